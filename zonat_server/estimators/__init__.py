@@ -1,0 +1,1 @@
+"""Estimators of the natural gradient (regression) and of the gradient and Hessian (Stein)."""

@@ -1,0 +1,1 @@
+"""Exponential families: their samples and their sufficient statistics."""

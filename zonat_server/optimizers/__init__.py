@@ -1,0 +1,1 @@
+"""Search methods. They see only arrays in standardized coordinates; `base` has the contract."""

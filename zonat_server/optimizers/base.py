@@ -1,0 +1,115 @@
+"""The contract between a study and its method.
+
+A method minimizes the mean of noisy values. It holds only frozen settings. All that it learns is in a state: a
+dataclass of arrays, numbers, strings, None, tuples and other such dataclasses. `update` returns a new state and
+leaves the old one as it was, and randomness comes only from the generator that is passed in. So the state is a
+function of the result log, which is what lets a study resume exactly.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from zonat_server.optimizers.domain import Array
+
+Integers = NDArray[np.int64]
+State = TypeVar("State")
+
+LARGEST_SEED = 2**31 - 1
+OUTSIDE = -1  # the group of a result that the method did not propose
+
+
+class Settings(BaseModel):
+    """The base of a method's options."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class UnsuitableError(ValueError):
+    """The method or an option does not suit the space. The message says what would work."""
+
+
+def draw_seeds(rng: np.random.Generator, count: int) -> Integers:
+    return rng.integers(1, LARGEST_SEED, count, endpoint=True)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Trials to hand out, in order. All are handed out before the next batch is proposed, budget allowing."""
+
+    points: Array  # (n, size), as `Domain.snap` leaves them
+    seeds: Integers  # trials that are compared share one
+    groups: Integers  # numbered from 0 in each batch; a pair or a triple shares one
+    roles: tuple[str, ...]  # "centre", "plus", "minus", "sample", ...
+    memos: Array  # (n, k), k >= 0: stored with each trial and returned with its result
+
+
+@dataclass(frozen=True)
+class Results:
+    """Results in order of arrival. They may be late, and a group's may be spread over several updates."""
+
+    points: Array
+    values: Array  # NaN where the run failed
+    seeds: Integers  # 0 where unknown
+    groups: Integers  # unique in the study; OUTSIDE for imported and enqueued points
+    roles: tuple[str, ...]
+    memos: tuple[Array, ...]  # empty arrays for OUTSIDE
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+
+@dataclass(frozen=True)
+class Farm:
+    """What is going on outside the state when a batch is proposed."""
+
+    proposed: int  # search trials so far, finished or not
+    running: int  # of those, the ones with no result yet
+    unseen_points: Callable[[], Array]  # points that are running, or finished since the last update
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    point: Array
+    value: float  # the model's estimate of the mean there; NaN if it has none
+    standard_error: float  # NaN if unknown
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A term of the fitted model, sized by the standard deviation that it causes under the search distribution."""
+
+    coordinates: tuple[int, ...]  # one for a main effect, more for an interaction
+    size: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The search distribution or iterate, and what is known of the objective around it."""
+
+    mean: Array  # for a categorical coordinate, the likeliest index
+    spread: Array  # a standard deviation for each coordinate
+    gradient: Array | None = None  # at the mean
+    hessian: Array | None = None
+    effects: tuple[Effect, ...] = ()  # if empty, the study derives them from the gradient and the Hessian
+
+
+class Optimizer(Protocol[State]):
+    def start(self) -> State: ...
+
+    def propose(self, state: State, rng: np.random.Generator, farm: Farm) -> Batch:
+        """At least one trial. With many workers this is called again and again on one state."""
+
+    def due(self, state: State) -> int:
+        """How many more results of its own trials, failures included, the next update waits for."""
+
+    def update(self, state: State, results: Results, rng: np.random.Generator) -> State:
+        """Usually `due` results, but any number from 1 up: a study's last few, or thousands of imported ones."""
+
+    def recommend(self, state: State) -> Recommendation: ...
+
+    def describe(self, state: State) -> Summary: ...
