@@ -1,0 +1,98 @@
+"""Random search: a baseline, and a load for testing the service."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from math import isqrt
+from typing import Any
+
+import numpy as np
+
+from zonat_server.optimizers.base import Batch, Farm, Recommendation, Results, Settings, Summary, draw_seeds
+from zonat_server.optimizers.domain import Array, Domain, Kind
+
+BATCH = 64
+LEADERS = 32
+
+
+class RandomSettings(Settings):
+    pass
+
+
+@dataclass(frozen=True)
+class RandomState:
+    leaders: Array  # the points with the least values so far, best first
+    values: Array
+    successes: int
+
+
+@dataclass(frozen=True)
+class RandomSearch:
+    """Uniform between two bounds. Elsewhere Gaussian around the start, mirrored at the bound if there is one."""
+
+    domain: Domain
+
+    @cached_property
+    def _bounded(self) -> np.ndarray:
+        return np.isfinite(self.domain.lower) & np.isfinite(self.domain.upper)
+
+    @cached_property
+    def _range(self) -> tuple[Array, Array]:
+        """The bounds, with half a unit more for whole numbers so that rounding does not slight the two ends."""
+        domain = self.domain
+        whole = (domain.kinds != Kind.REAL) & self._bounded
+        ends = np.array([domain.lower, domain.upper])
+        wider = domain.to_points(domain.to_values(np.where(whole, ends, 0.0)) + np.outer([-0.5, 0.5], whole))
+        lower, upper = np.where(whole, wider, ends)
+        return lower, upper
+
+    def start(self) -> RandomState:
+        return RandomState(np.empty((0, self.domain.size)), np.empty(0), 0)
+
+    def propose(self, state: RandomState, rng: np.random.Generator, farm: Farm) -> Batch:
+        (lower, upper), bounded = self._range, self._bounded
+        points = np.empty((BATCH, self.domain.size))
+        points[:, bounded] = rng.uniform(lower[bounded], upper[bounded], (BATCH, bounded.sum()))
+        if (free := ~bounded).any():
+            normal = self.domain.start[free] + rng.standard_normal((BATCH, free.sum()))
+            points[:, free] = 2 * np.clip(normal, lower[free], upper[free]) - normal
+        roles, memos = ("sample",) * BATCH, np.empty((BATCH, 0))
+        return Batch(self.domain.snap(points), draw_seeds(rng, BATCH), np.arange(BATCH), roles, memos)
+
+    def due(self, state: RandomState) -> int:
+        return BATCH
+
+    def update(self, state: RandomState, results: Results, rng: np.random.Generator) -> RandomState:
+        ran = np.isfinite(results.values)
+        values = np.concatenate([state.values, results.values[ran]])
+        best = np.argsort(values, kind="stable")[:LEADERS]
+        leaders = np.concatenate([state.leaders, results.points[ran]])[best]
+        return RandomState(leaders, values[best], state.successes + int(ran.sum()))
+
+    def recommend(self, state: RandomState) -> Recommendation:
+        """The centre of the tightest half of the leaders: one lucky value cannot decide it, nor two basins blur it."""
+        if not state.successes:
+            return Recommendation(self.domain.start, np.nan, np.nan)
+        leaders = state.leaders[: isqrt(state.successes)]
+        unordered = self.domain.kinds == Kind.CATEGORICAL
+        gaps = leaders[:, None] - leaders
+        distances = np.where(unordered, gaps != 0, (gaps / self._spread) ** 2).sum(axis=2)
+        nearest = np.argsort(distances, axis=1, kind="stable")[:, : len(leaders) // 2 + 1]
+        cluster = leaders[nearest[np.take_along_axis(distances, nearest, axis=1).sum(axis=1).argmin()]]
+        point = cluster.mean(axis=0)
+        for column in np.flatnonzero(unordered):
+            point[column] = np.bincount(cluster[:, column].round().astype(int)).argmax()
+        return Recommendation(self.domain.snap(point), np.nan, np.nan)
+
+    def describe(self, state: RandomState) -> Summary:
+        return Summary(self.recommend(state).point, self._spread)
+
+    @cached_property
+    def _spread(self) -> Array:
+        lower, upper = self._range
+        return np.where(self._bounded & (self.domain.kinds != Kind.BINARY), (upper - lower) / np.sqrt(12), 1.0)
+
+
+def build(options: Mapping[str, Any], domain: Domain, budget: int) -> RandomSearch:
+    RandomSettings(**options)
+    return RandomSearch(domain)

@@ -1,0 +1,91 @@
+"""Methods by name. A method's module is imported when it is asked for, and has `build(options, domain, budget)`."""
+
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from typing import Any
+
+from pydantic import ValidationError
+
+from zonat_server.optimizers.base import Optimizer, Settings, UnsuitableError
+from zonat_server.optimizers.domain import Domain
+
+APPROXIMATIONS = {
+    "stein-newton": "approximation.stein_newton",
+    "spsa": "approximation.spsa",
+    "2spsa": "approximation.second_order_spsa",
+    "2rdsa": "approximation.second_order_rdsa",
+    "finite-difference-newton": "approximation.finite_differences",
+}
+METHODS = ("auto", "natural-gradient", *APPROXIMATIONS, "random")
+NATURAL_GRADIENT_ESTIMATORS = (
+    "bayesian",
+    "vanilla",
+    "least-squares",
+    "orthogonal",
+    "ridge",
+    "shrinkage",
+    "lasso",
+    "forward-selection",
+    "dual",
+    "kernel",
+)
+
+
+def resolve(method: str) -> str:
+    return "natural-gradient" if method == "auto" else method
+
+
+def build(method: str, options: Mapping[str, Any], domain: Domain, budget: int) -> Optimizer:
+    """`budget` counts search evaluations. Every refusal is an `UnsuitableError` that says what would work."""
+    method, options = resolve(method), dict(options)
+    subject = f"method {method!r}"
+    if method == "random":
+        module = "random_search"
+    elif method in APPROXIMATIONS:
+        if not domain.continuous:
+            raise UnsuitableError(
+                f"{subject} needs real parameters only; for integers, switches and choices use 'auto' or 'random'"
+            )
+        module = APPROXIMATIONS[method]
+    elif method == "natural-gradient":
+        estimator = options.get("estimator", "bayesian")
+        if estimator not in NATURAL_GRADIENT_ESTIMATORS:
+            known = ", ".join(NATURAL_GRADIENT_ESTIMATORS)
+            raise UnsuitableError(f"option 'estimator' of {subject} is {estimator!r}; use one of: {known}")
+        subject += f" with estimator {estimator!r}"
+        if not domain.continuous:
+            module = "discrete"
+        elif estimator == "bayesian":
+            module = "bayesian"
+            options.pop("estimator", None)
+        else:
+            module = "natural_gradient"
+    else:
+        raise UnsuitableError(f"unknown method {method!r}; use one of: {', '.join(METHODS)}")
+    try:
+        return import_module(f"{__package__}.{module}").build(options, domain, budget)
+    except ValidationError as error:
+        raise UnsuitableError("; ".join(_complaints(error, subject, module))) from None
+
+
+def _complaints(error: ValidationError, subject: str, module: str) -> Iterator[str]:
+    for fault in error.errors():
+        reason = fault["msg"].removeprefix("Value error, ")
+        reason = reason[0].lower() + reason[1:]
+        if not fault["loc"]:
+            yield f"options of {subject}: {reason}"
+        elif fault["type"] == "extra_forbidden":
+            known = ", ".join(_option_names(error.title, module))
+            yield f"{subject} has no option {fault['loc'][0]!r} (it takes {known or 'none'})"
+        else:
+            yield f"option {fault['loc'][0]!r} of {subject} is {fault['input']!r}: {reason}"
+
+
+def _option_names(title: str, module: str) -> list[str]:
+    """A pydantic error gives only the name of the class that raised it, so look that up among the method's own."""
+    classes: list[type[Settings]] = [Settings]
+    for settings in classes:
+        if settings.__name__ == title and settings.__module__.startswith(f"{__package__}.{module}"):
+            return sorted(settings.model_fields)
+        classes.extend(settings.__subclasses__())
+    return []
