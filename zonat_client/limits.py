@@ -1,0 +1,23 @@
+"""Limits on input, all set above real use. docs/limits.md lists them."""
+
+COORDINATES = 10_000  # numbers and choices in a study, each element of a vector counted
+CHOICES = 1_000
+NAME_LENGTH = 200  # of studies, parameters, workers and request ids
+CHOICE_LENGTH = 1_000
+MESSAGE_LENGTH = 10_000  # of a failure's text; the middle of a longer one is cut out
+SPEC_BYTES = 2**21
+BUDGET = 10**9
+BATCH = 10_000  # trials in one ask, tell, renew, release or enqueue
+IMPORT_ROWS = 1_000_000
+REQUEST_BYTES = 2**26
+REPLY_BYTES = 3 * 2**20  # below the 4 MiB that gRPC clients accept by default
+LEASE_SECONDS = 90 * 86_400.0
+WHOLE_NUMBER = 2**53  # what a double holds exactly
+
+
+def shorten(message: str) -> str:
+    """Refusing a long message would lose the failure, so keep its start and its end."""
+    if len(message) > MESSAGE_LENGTH:
+        half = MESSAGE_LENGTH // 2 - 5
+        message = f"{message[:half]}\n[...]\n{message[-half:]}"
+    return message.encode(errors="replace").decode()

@@ -1,0 +1,171 @@
+"""What a study reports. Times are seconds since 1970, and values are in the user's units and sign."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from zonat_client.parameters import Params, Scalar
+from zonat_client.spec import StudySpec
+
+Interval = tuple[float, float]
+
+
+class TrialState(StrEnum):
+    RUNNING = "running"
+    WAITING = "waiting"  # its lease was lost or handed back; it will be issued again
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    REFUNDED = "refunded"  # issued before the objective first worked; uses no budget and informs no model
+
+
+class Failure(StrEnum):
+    ERROR = "error"  # the objective raised, or its output held no number
+    CRASH = "crash"  # its process died or exited with an error
+    TIMEOUT = "timeout"
+    NON_FINITE = "non-finite"
+    LOST = "lost"  # three attempts ended without a word
+
+
+class Receipt(StrEnum):
+    ACCEPTED = "accepted"
+    DUPLICATE = "duplicate"  # a repeat of the tell that was accepted
+    SUPERSEDED = "superseded"  # another attempt's result came first
+
+
+class StudyState(StrEnum):
+    SEARCHING = "searching"
+    CONFIRMING = "confirming"
+    FINISHED = "finished"
+    STOPPED = "stopped"  # its first trials all failed; creating it again starts it again
+
+
+class Role(StrEnum):
+    """The roles that a study gives. A method's own are "centre", "plus", "minus", "sample" and the like."""
+
+    CONFIRM = "confirm"
+    CONFIRM_START = "confirm-start"
+    ENQUEUED = "enqueued"
+    IMPORTED = "imported"
+
+
+@dataclass(slots=True)
+class Trial:
+    id: int
+    params: Params
+    seed: int  # 0 only for an imported result that came without one
+    group: int
+    role: str
+    state: TrialState = TrialState.RUNNING
+    attempt: int = 1  # how many times it has been issued
+    value: float | None = None
+    failure: Failure | None = None
+    message: str = ""
+    lost: int = 0  # attempts that ended without a word
+    worker: str = ""
+    issued_at: float | None = None  # of the latest attempt
+    finished_at: float | None = None
+
+
+class Trials(list[Trial]):
+    """The answer to an ask. When it is empty, `finished` says whether to stop or to ask again later."""
+
+    def __init__(self, trials: Iterable[Trial] = (), finished: bool = False) -> None:
+        super().__init__(trials)
+        self.finished = finished
+
+
+class Attempt(NamedTuple):
+    trial: int
+    number: int = 0  # 0: not known
+
+
+class Outcome(NamedTuple):
+    """How an attempt ended: with a value, or with a failure."""
+
+    attempt: Attempt
+    value: float | None
+    failure: Failure | None = None
+    message: str = ""
+
+
+class EarlierResult(NamedTuple):
+    """A run made outside the study: a value, or None and a failure."""
+
+    params: Params
+    value: float | None
+    seed: int = 0
+    failure: Failure | None = None
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Status:
+    spec: StudySpec  # with today's budget, and the seed that was drawn
+    uid: str  # changes when the name comes to mean another problem
+    state: StudyState
+    succeeded: int
+    failed: int
+    running: int
+    reissued: int
+    imported: int
+    created_at: float
+    reason: str = ""  # why it stopped
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def budget(self) -> int:
+        return self.spec.budget
+
+    @property
+    def evaluations(self) -> int:
+        return self.succeeded + self.failed
+
+    @property
+    def finished(self) -> bool:
+        """Nothing more will be handed out."""
+        return self.state in (StudyState.FINISHED, StudyState.STOPPED)
+
+
+@dataclass(frozen=True)
+class Best:
+    """The method's recommendation. Until `confirmed`, the value and its interval are the model's estimate."""
+
+    params: Params
+    value: float
+    interval: Interval | None  # 95%, for the mean; None while there are too few results to tell
+    evaluations: int
+    confirmed: bool = False
+    runs: int = 0  # confirmation runs of this point that succeeded
+    failed_runs: int = 0
+    start_value: float | None = None
+    start_runs: int = 0
+    failed_start_runs: int = 0
+    gain: float | None = None  # over the start; above 0 is better, whatever the goal
+    gain_interval: Interval | None = None
+
+    @property
+    def improved(self) -> bool:
+        """The confirmation runs show a gain over the start beyond their noise."""
+        return self.gain_interval is not None and self.gain_interval[0] > 0
+
+
+@dataclass(frozen=True)
+class Effect:
+    parameters: tuple[str, ...]  # one for a main effect, more for an interaction
+    size: float  # the standard deviation that it causes in the objective, under the search distribution
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """The search distribution or iterate. The lists follow `names`: each free parameter or element of a vector."""
+
+    names: list[str]
+    mean: list[Scalar]
+    spread: list[float]  # standard deviations
+    gradient: list[float] | None  # of the objective at the mean, where the method has one
+    hessian: list[list[float]] | None
+    effects: list[Effect]  # strongest first

@@ -1,0 +1,69 @@
+"""The definition of a study."""
+
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+
+from zonat_client import limits
+from zonat_client.errors import InvalidInputError, brief
+from zonat_client.parameters import Model, Scalar, Whole, element_names, parse_parameter, plain
+
+# The columns of an export, and the placeholders of a template.
+TRIAL_FIELDS = (
+    *("id", "state", "value", "seed", "group", "role", "failure", "message"),
+    *("attempt", "lost", "worker", "issued_at", "finished_at"),
+)
+RESERVED_NAMES = frozenset({*TRIAL_FIELDS, "params", "trial", "input"})
+
+
+def check_name(name: str) -> str:
+    if not 0 < len(name) <= limits.NAME_LENGTH:
+        raise InvalidInputError(f"a name must have 1 to {limits.NAME_LENGTH} characters, not {len(name)}")
+    if not name.isprintable() or name != name.strip():
+        raise InvalidInputError(f"the name {brief(name)} has a control character or a space at one end")
+    return name
+
+
+def _option(value: Any) -> Scalar:
+    if not isinstance(value := plain(value), Scalar):
+        raise ValueError(f"must be a text, a number, true or false, not {brief(value)}")
+    return value
+
+
+def _count_coordinates(parameters: Any) -> Any:
+    """Before each parameter is checked, so that an oversized study is refused at once."""
+    if isinstance(parameters, dict):
+        sizes = (p.get("size") if isinstance(p, dict) else getattr(p, "size", 1) for p in parameters.values())
+        count = sum(size if isinstance(size, int) else 1 for size in sizes)
+        if count > limits.COORDINATES:
+            raise ValueError(f"{count} values to tune are past the limit of {limits.COORDINATES}")
+    return parameters
+
+
+class StudySpec(Model):
+    name: Annotated[str, AfterValidator(check_name)]
+    parameters: Annotated[
+        dict[str, Annotated[Any, PlainValidator(parse_parameter)]], BeforeValidator(_count_coordinates)
+    ]
+    budget: Annotated[Whole, Field(ge=1, le=limits.BUDGET)]
+    goal: Literal["minimize", "maximize"] = "minimize"
+    method: str = "auto"
+    options: dict[str, Annotated[Any, PlainValidator(_option)]] = Field(default_factory=dict)
+    seed: Annotated[Whole, Field(ge=0, le=limits.WHOLE_NUMBER)] | None = None
+    # A hash for each part of the objective (its command or function, each file). Empty if the caller has none.
+    objective: dict[str, str] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.parameters:
+            raise ValueError("parameters: a study needs at least one")
+        for name in self.parameters:
+            if check_name(name) in RESERVED_NAMES:
+                raise ValueError(f"parameters.{name}: templates and exports use this name; choose another")
+        columns = Counter(column for item in self.parameters.items() for column in element_names(*item))
+        if (most := columns.most_common(1)[0])[1] > 1:
+            raise ValueError(f"parameters.{most[0]}: this is also the name of a vector's element")
+        if (size := len(repr(self).encode(errors="replace"))) > limits.SPEC_BYTES:
+            raise ValueError(f"the study's definition takes {size} bytes, past the limit of {limits.SPEC_BYTES}")
+        return self
