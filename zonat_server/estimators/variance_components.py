@@ -1,0 +1,58 @@
+"""Bayesian regression in dual form, with the size of each kind of term fitted by evidence.
+
+The values have the covariance C = sum_k variance_k K_k, where K_k is the Gram matrix of one group of statistics, or
+a diagonal of noise.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Array = NDArray[np.float64]
+
+JITTER = 1e-11  # of each diagonal entry
+SPARE_FREEDOM = 0.1  # each component keeps this many degrees of freedom, so that none dies for good
+LARGEST_FACTOR = 20.0
+
+
+@dataclass(frozen=True)
+class Solution:
+    whitener: Array  # the inverse of C's Cholesky factor
+    precision: Array  # the inverse of C
+    weights: Array  # precision @ values
+
+    @property
+    def held_out(self) -> Array:
+        """Each value less its prediction from all the others."""
+        return self.weights / np.diag(self.precision)
+
+
+def solve(covariance: Array, values: Array) -> Solution:
+    diagonal, jitter = np.diag(np.diag(covariance)), JITTER
+    while True:
+        root, failed = lapack.dpotrf(covariance + jitter * diagonal, lower=1, clean=1, overwrite_a=1)
+        if not failed:
+            break
+        jitter *= 100
+    whitener = lapack.dtrtri(root, lower=1, overwrite_c=1)[0]
+    return Solution(whitener, whitener.T @ whitener, whitener.T @ (whitener @ values))
+
+
+def covariance_of(variances: Array, grams: Array, diagonals: Array) -> Array:
+    """`variances` holds those of the Gram matrices, then those of the diagonals."""
+    covariance = np.tensordot(variances[: len(grams)], grams, 1)
+    covariance[np.diag_indices_from(covariance)] += variances[len(grams) :] @ diagonals
+    return covariance
+
+
+def evidence_step(variances: Array, grams: Array, diagonals: Array, solution: Solution) -> Array:
+    """MacKay's fixed point: scale each variance by (what its component explains) / (what it should by chance)."""
+    weights, precision = solution.weights, solution.precision
+    explained = np.r_[(grams @ weights) @ weights, diagonals @ weights**2]
+    expected = np.r_[grams.reshape(len(grams), -1) @ precision.ravel(), diagonals @ np.diag(precision)]
+    present = variances * expected > 1e-12
+    factor = (variances * explained + SPARE_FREEDOM) / np.where(present, variances * expected, 1)
+    factor = np.where(present, factor, np.where(expected > 0, LARGEST_FACTOR, 1))
+    return variances * np.clip(factor, 1 / LARGEST_FACTOR, LARGEST_FACTOR)

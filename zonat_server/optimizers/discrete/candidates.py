@@ -1,0 +1,100 @@
+"""The search distribution of a mixed space: points around a centre, at all scales, shaped by the model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zonat_server.families import lattice
+from zonat_server.optimizers.discrete.embedding import Embedding
+from zonat_server.optimizers.discrete.surrogate import Surrogate
+from zonat_server.optimizers.domain import Array
+
+LARGEST_CONDITION = 1e8
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    centre: Array  # embedded, like the rest
+    shape: Array  # a covariance whose widest coordinate has variance 1
+    descents: Array  # damped Newton steps from the centre, short to long
+    finest: float  # the least and the greatest standard deviation to draw with
+    widest: float
+
+
+def survey(surrogate: Surrogate, centre: Array) -> Neighbourhood:
+    """Take the inverse Hessian as the shape, with its flat directions floored in the model's metric."""
+    embedding = surrogate.embedding
+    gradient, hessian = surrogate.derivatives(centre)
+    inverse_root = np.linalg.inv(surrogate.root_metric)
+    curvatures, axes = np.linalg.eigh(inverse_root @ hessian @ inverse_root)
+    axes = inverse_root @ axes
+    curvatures = np.abs(curvatures) + 1e-100
+    floored = curvatures + 0.3 * np.median(curvatures)
+    shape = (axes / floored) @ axes.T
+    shape = shape / np.diag(shape).max() + np.eye(len(centre)) / LARGEST_CONDITION
+
+    widest = 1.2 * max(1.0, np.abs(centre).max() / 4)
+    pinned = ((centre <= embedding.lower) & (gradient > 0)) | ((centre >= embedding.upper) & (gradient < 0))
+    pinned[: embedding.hot] = True
+    slopes = np.where(pinned, 0, gradient) @ axes
+    dampings = np.median(curvatures) * np.geomspace(30, 1e-3, 8)[:, None]
+    descents = -(slopes / (curvatures + dampings)) @ axes.T
+    descents /= np.maximum(np.abs(descents).max(1, keepdims=True) / (2 * widest), 1)
+
+    offsets = surrogate.vectors - centre
+    distances = np.sqrt((offsets * np.linalg.solve(shape, offsets.T).T).mean(1).clip(0))
+    distances = np.unique(np.r_[distances[distances > 0], widest])
+    return Neighbourhood(centre, shape, descents, max(distances[:3].mean() / 8, 1e-12), widest)
+
+
+def scatter(embedding: Embedding, count: int, rng: np.random.Generator) -> Array:
+    """Points for a start: a step around the user's start, with every switch and choice equally likely."""
+    start = embedding.embed(embedding.domain.start[None])
+    vectors = start + rng.uniform(-1, 1, (count, embedding.size)) * 1.7
+    few = np.isin(embedding.owners, np.flatnonzero(embedding.levels == 2))
+    few[: embedding.hot] = True
+    vectors[:, few] = rng.uniform(embedding.lower[few], embedding.upper[few], (count, few.sum()))
+    return embedding.points(vectors)
+
+
+def around(embedding: Embedding, near: Neighbourhood, bases: Array, count: int, rng: np.random.Generator) -> Array:
+    """Gaussian draws about the centre, its Newton steps and the other `bases`.
+
+    A third are pushed to a neighbouring integer whatever the scale, and the other coordinates follow: so no
+    integer freezes when the spread rounds to nothing.
+    """
+    starts = np.r_[near.centre[None], near.centre + near.descents, bases]
+    shares = np.r_[1, np.full(len(near.descents), 1 / len(near.descents)), np.full(len(bases), 1 / len(bases))]
+    picks = rng.choice(len(starts), count, p=shares / shares.sum())
+    means = starts[picks]
+    scales = near.finest * (near.widest / near.finest) ** rng.random(count) ** 0.7
+    scales[(picks > 0) & (rng.random(count) < 0.3)] = 0
+    shocks = scales[:, None] * rng.normal(size=means.shape)
+
+    columns = np.flatnonzero(embedding.whole)[embedding.hot :]
+    pushed = rng.integers(3 * len(columns) + 1, size=count)
+    for index, column in enumerate(columns):
+        rows = np.flatnonzero(pushed == index)
+        move = embedding.nearest(column, means[rows, column], rng.choice([-1, 1], len(rows))) - means[rows, column]
+        means[rows] += np.outer(move / near.shape[column, column], near.shape[column])
+
+    hot = np.where(picks[:, None] > len(near.descents), starts[picks], near.centre)[:, : embedding.hot]
+    for block in embedding.blocks:
+        rows = np.flatnonzero(rng.random(count) < (0.3 + scales / near.widest) / (len(embedding.blocks) + 1))
+        hot[rows, block] = 0
+        hot[rows, rng.integers(block.start, block.stop, len(rows))] = 1
+
+    def nearest(column: int, values: Array) -> Array:
+        return hot[:, column] if column < embedding.hot else embedding.nearest(column, values)
+
+    return embedding.points(lattice.sample(means, np.linalg.cholesky(near.shape), shocks, nearest))
+
+
+def along_axes(embedding: Embedding, near: Neighbourhood, count: int, rng: np.random.Generator) -> Array:
+    """The centre with a few coordinates drawn afresh, which is what helps where parameters act separately."""
+    size = embedding.domain.size
+    keys = rng.random((count, size))
+    chosen = ((keys < 0.7 / size) | (keys == keys.min(1, keepdims=True)))[:, embedding.owners]
+    moves = near.widest * rng.normal(size=chosen.shape) * np.where(embedding.whole, 1, rng.random(chosen.shape) ** 2)
+    moves[:, : embedding.hot] = 10 * rng.random((count, embedding.hot))
+    return embedding.points(near.centre + chosen * moves)

@@ -1,0 +1,61 @@
+"""The results that a model is fitted to. Runs of one point can be merged, so that the table stays small."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from zonat_server.optimizers.base import Integers
+from zonat_server.optimizers.discrete.embedding import first_of_each
+from zonat_server.optimizers.domain import Array
+
+LARGEST_VALUE = 1e300  # so that differences and sums stay finite
+
+
+@dataclass(frozen=True)
+class Runs:
+    points: Array
+    values: Array  # the mean of a row's runs
+    counts: Array
+    spans: Array  # the largest of a row's runs less the smallest
+    seeds: Integers  # 0 for merged rows
+
+    @classmethod
+    def of(cls, points: Array, values: Array, seeds: Integers) -> "Runs":
+        values = np.clip(values, -LARGEST_VALUE, LARGEST_VALUE)
+        return cls(points + 0.0, values, np.ones(len(values)), np.zeros(len(values)), seeds.astype(np.int64))
+
+    @classmethod
+    def empty(cls, size: int) -> "Runs":
+        return cls.of(np.empty((0, size)), np.empty(0), np.empty(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Runs":
+        return Runs(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self, other: "Runs") -> "Runs":
+        return Runs(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+
+    def largest_span(self) -> float:
+        """The most that two runs of one point have differed: 0 as long as the objective looks deterministic."""
+        return float(self.merged(len(self), np.zeros(len(self))).spans.max(initial=0))
+
+    def merged(self, excess: int, seed_effects: Array) -> "Runs":
+        """Fold up to `excess` rows, oldest first, into earlier ones of the same point, net of their seeds' effects."""
+        rows, firsts = np.arange(len(self)), first_of_each(self.points)
+        folded = np.flatnonzero(firsts != rows)[: max(excess, 0)]
+        if not len(folded):
+            return self
+        targets = rows.copy()
+        targets[folded] = firsts[folded]
+        kept, targets = np.unique(targets, return_inverse=True)
+        shared = np.bincount(targets) > 1
+        counts = np.bincount(targets, self.counts)
+        values = self.values - seed_effects * shared[targets]
+        means = values[kept] + np.bincount(targets, (values - values[kept][targets]) * (self.counts / counts[targets]))
+        highest, lowest = np.full(len(kept), -np.inf), np.full(len(kept), np.inf)
+        np.maximum.at(highest, targets, self.values + self.spans / 2)
+        np.minimum.at(lowest, targets, self.values - self.spans / 2)
+        seeds = np.where(shared, 0, self.seeds[kept])
+        return replace(self[kept], values=means, counts=counts, spans=highest - lowest, seeds=seeds)
