@@ -126,7 +126,8 @@ class Study:
                 checked.append(self._checked(EarlierResult(*entry)))  # type: ignore[arg-type]
             except InvalidInputError as error:
                 raise InvalidInputError(f"result {number}: {error}") from None
-        return self._transport.add(self._ref, checked, "")
+        first = self._transport.add(self._ref, checked, "")
+        return list(range(first, first + len(checked)))
 
     def _checked(self, result: EarlierResult) -> EarlierResult:
         return EarlierResult(
@@ -139,11 +140,9 @@ class Study:
 
     def enqueue(self, params: Mapping[str, Any]) -> int:
         """Have this point handed out next, from the budget. Returns its trial id."""
-        return self._transport.enqueue(self._ref, [typed_params(self.parameters, params)], "")[0]
+        return self._transport.enqueue(self._ref, [typed_params(self.parameters, params)], "")
 
-    def optimize(
-        self, fun: Callable[..., float], executor: Executor | None = None, workers: int | None = None
-    ) -> Best:
+    def optimize(self, fun: Callable[..., float], executor: Executor | None = None, workers: int | None = None) -> Best:
         """Spend the budget on `fun(params, seed)`, here or on an executor with `workers` trials at a time."""
         from zonat_client.adapters.futures import optimize
 

@@ -1,0 +1,1 @@
+"""The gRPC protocol: generated messages (`make wire`), their converters, and the transport."""

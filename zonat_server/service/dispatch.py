@@ -1,0 +1,75 @@
+"""Runs the blocking handlers off the event loop, so that a slow call holds up only those that must follow it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from weakref import WeakValueDictionary
+
+import grpc
+
+from zonat_client.errors import DamagedStoreError, StorageError, ZonatError
+from zonat_client.wire.codes import CODES
+from zonat_server.service.handlers import Handlers
+from zonat_server.service.metrics import Metrics
+
+# These may wait for a fit. A study's wait their turn on the event loop, where waiting takes no thread.
+NEED_THE_MODEL = {"Ask", "GetBest", "GetDistribution"}
+# These keep work from being lost, so they have threads of their own.
+HEARTBEATS = {"Tell", "Fail", "RenewLeases", "ReleaseLeases", "GetStudy"}
+DETAILS_BYTES = 2000  # a status travels percent-encoded in headers, which clients limit to 8 KiB
+
+logger = logging.getLogger(__name__)
+
+
+def _details(message: str) -> str:
+    data, half = message.encode(errors="replace"), DETAILS_BYTES // 2
+    return (data if len(data) <= DETAILS_BYTES else data[:half] + b" [...] " + data[-half:]).decode(errors="ignore")
+
+
+class Dispatcher:
+    """The servicer: each of its attributes is a method of the protocol."""
+
+    def __init__(self, handlers: Handlers, metrics: Metrics) -> None:
+        self._handlers, self._metrics = handlers, metrics
+        self._quick, self._slow = ThreadPoolExecutor(2, "zonat-quick"), ThreadPoolExecutor(64, "zonat-slow")
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def __getattr__(self, method: str) -> Callable[[Any, Any], Awaitable[Any]]:
+        handler, threads = getattr(self._handlers, method), self._quick if method in HEARTBEATS else self._slow
+        seconds, succeeded = self._metrics.seconds.labels(method), self._metrics.calls.labels(method, "OK")
+
+        async def run(request: Any) -> Any:
+            if method not in NEED_THE_MODEL:
+                return await asyncio.get_running_loop().run_in_executor(threads, handler, request)
+            async with self._turns.setdefault(request.study, asyncio.Lock()):
+                return await asyncio.get_running_loop().run_in_executor(threads, handler, request)
+
+        async def call(request: Any, context: Any) -> Any:
+            began = time.perf_counter()
+            try:
+                reply = await run(request)
+            except Exception as error:
+                code, message = self._refusal(method, error)
+                self._metrics.calls.labels(method, code.name).inc()
+                await context.abort(code, _details(message))
+            seconds.observe(time.perf_counter() - began)
+            succeeded.inc()
+            return reply
+
+        return call
+
+    @staticmethod
+    def _refusal(method: str, error: Exception) -> tuple[grpc.StatusCode, str]:
+        if not isinstance(error, ZonatError):
+            logger.error("%s failed", method, exc_info=error)
+            return grpc.StatusCode.INTERNAL, f"the server failed ({error!r}); its log has more"
+        grave = isinstance(error, StorageError | DamagedStoreError)
+        logger.log(logging.ERROR if grave else logging.DEBUG, "%s refused: %r", method, str(error))
+        return CODES.get(type(error), grpc.StatusCode.UNKNOWN), str(error)
+
+    def close(self) -> None:
+        for threads in (self._quick, self._slow):
+            threads.shutdown(cancel_futures=True)

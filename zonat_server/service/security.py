@@ -1,0 +1,72 @@
+"""Who may reach a server."""
+
+import hmac
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from zonat_client.connection import check_token, is_loopback, read_credential
+from zonat_client.errors import InvalidInputError
+
+
+@dataclass(frozen=True)
+class Security:
+    token: str | None = field(default=None, repr=False)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    insecure: bool = False  # allows listening off loopback without a token and TLS
+
+    def __post_init__(self) -> None:
+        if self.token is not None:
+            check_token(self.token)
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise InvalidInputError("TLS needs both --tls-cert and --tls-key")
+        self.ssl_context()
+
+    def check_host(self, host: str) -> None:
+        if not (is_loopback(host) or self.insecure or (self.token and self.tls_cert)):
+            raise InvalidInputError(
+                f"listening on {host} opens the server to the network, so it needs a token (--token-file or "
+                "ZONAT_TOKEN) and TLS (--tls-cert, --tls-key), or else --insecure"
+            )
+
+    def accepts(self, token: str) -> bool:
+        return self.token is None or hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
+
+    def ssl_context(self) -> ssl.SSLContext | None:
+        if not self.tls_cert:
+            return None
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(self.tls_cert, self.tls_key, password="")
+        except OSError as error:
+            raise InvalidInputError(
+                f"{self.tls_cert} and {self.tls_key} must be a PEM certificate and its unencrypted key: {error}"
+            ) from None
+        return context
+
+    def credentials(self) -> grpc.ServerCredentials | None:
+        if not (self.tls_cert and self.tls_key):
+            return None
+        return grpc.ssl_server_credentials([(read_credential(self.tls_key), read_credential(self.tls_cert))])
+
+
+class TokenCheck(grpc.aio.ServerInterceptor):
+    """On every call, health checks and reflection too, before its message is read."""
+
+    def __init__(self, security: Security) -> None:
+        self._security = security
+
+    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
+        scheme, _, token = dict(handler_call_details.invocation_metadata).get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and self._security.accepts(token):
+            return await continuation(handler_call_details)
+        cause = "the token is wrong" if token else "this server needs a token: set ZONAT_TOKEN"
+
+        async def refuse(requests: Any, context: Any) -> None:
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, cause)
+
+        return grpc.stream_stream_rpc_method_handler(refuse)

@@ -1,0 +1,1 @@
+"""The SQLite store: all SQL, the schema and its migrations."""

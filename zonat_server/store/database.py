@@ -1,0 +1,166 @@
+"""Opening a database safely, and its transactions."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+
+import filelock
+import psutil
+
+from zonat_client.errors import DamagedStoreError, InvalidInputError, NotFoundError, StorageError, ZonatError
+from zonat_server.store.schema import APPLICATION_ID, FORMAT, MIGRATIONS
+from zonat_server.store.tables import Tables
+
+# WAL needs memory shared by all who open the file, which these cannot give across machines.
+NETWORK_FILE_SYSTEMS = (
+    *("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "afs", "panfs", "wekafs", "orangefs", "pvfs"),
+    *("gfs", "ocfs", "glusterfs", "9p", "virtiofs", "vboxsf", "davfs", "webdav", "fuse"),
+)
+BUSY_SECONDS = 60
+
+
+def on_network(path: Path) -> bool:
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
+    # Of two mounts on one point, the later is in force.
+    innermost = sorted(mounts, key=lambda mount: len(mount.mountpoint))[-1:]
+    return any(mount.fstype.startswith(NETWORK_FILE_SYSTEMS) for mount in innermost)
+
+
+class Database:
+    """One connection, which threads take in turn. Other processes may have the file open too.
+
+    With no path the store is private: it lives in memory, spills to a nameless file when large, and ends with the
+    process. With `hold`, as for a server, no other process can hold it at the same time.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, create: bool = True, hold: bool = False) -> None:
+        self.path = None if path is None else Path(path).resolve()
+        self._turn = threading.Lock()
+        self._hold = None
+        if self.path:
+            self._check_path(self.path, create)
+            self._hold = self._take_hold(self.path) if hold else None
+        try:
+            with self._translated():
+                self._connection = sqlite3.connect(
+                    self.path or "", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                )
+                self._tables = Tables(self._connection)
+                self._prepare(check=hold)
+        except BaseException:
+            self.close()
+            raise
+
+    @staticmethod
+    def _check_path(path: Path, create: bool) -> None:
+        if path.is_dir():
+            raise InvalidInputError(f"{path} is a folder; a database is a file")
+        if not path.parent.is_dir():
+            raise NotFoundError(f"there is no folder {path.parent} for the database")
+        journal = path.with_name(f"{path.name}-wal")
+        if not (path.exists() and path.stat().st_size) and journal.exists() and journal.stat().st_size:
+            raise DamagedStoreError(
+                f"{path} is missing or empty, but its journal {journal.name} is there. "
+                "Restore the database from a backup, or delete the journal to start afresh."
+            )
+        if not create and not path.exists():
+            raise NotFoundError(f"there is no database at {path}")
+
+    @staticmethod
+    def _take_hold(path: Path) -> filelock.BaseFileLock:
+        lock = filelock.FileLock(f"{path}.lock", thread_local=False)
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise ZonatError(f"{path} is in use by another server or run; connect to it, or use another file") from None
+        except OSError as error:
+            raise StorageError(f"cannot lock {path}: {error.strerror}") from None
+        return lock
+
+    def _prepare(self, check: bool) -> None:
+        run = self._connection.execute
+        version = self._format()
+        if check and (fault := run("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise DamagedStoreError(f"{self.path} is damaged ({fault}); restore it from a backup")
+        if self.path:
+            run(f"PRAGMA journal_mode = {'DELETE' if on_network(self.path) else 'WAL'}")
+        run("PRAGMA synchronous = EXTRA")  # FULL, and in DELETE mode the folder is synced as well
+        run("PRAGMA fullfsync = ON")
+        run("PRAGMA foreign_keys = ON")
+        run("PRAGMA cache_size = -16000")
+        if version < FORMAT:
+            with self.write():
+                for migration in MIGRATIONS[self._format() :]:
+                    for statement in migration:
+                        run(statement)
+                run(f"PRAGMA application_id = {APPLICATION_ID}")
+                run(f"PRAGMA user_version = {FORMAT}")
+
+    def _format(self) -> int:
+        owner, version, tables = self._connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if owner != APPLICATION_ID and (owner or version or tables):
+            raise DamagedStoreError(f"{self.path} is another program's database")
+        if version > FORMAT:
+            raise DamagedStoreError(
+                f"{self.path} has format {version}, and this zonat reads up to {FORMAT}: upgrade it"
+            )
+        return version
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise self._explained(error) from error
+
+    def _explained(self, error: sqlite3.DatabaseError) -> Exception:
+        where = self.path or "the temporary store"
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return DamagedStoreError(f"{where} is damaged or is not a database ({error}); restore it from a backup")
+        return StorageError(f"cannot use {where}: {error}")
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Tables]:
+        with self._turn:
+            try:
+                try:
+                    self._connection.execute(begin)
+                    yield self._tables
+                    self._connection.commit()
+                finally:
+                    self._connection.rollback()
+            except sqlite3.DatabaseError as error:
+                raise self._explained(error) from error
+
+    def read(self) -> AbstractContextManager[Tables]:
+        return self._transaction("BEGIN")
+
+    def write(self) -> AbstractContextManager[Tables]:
+        """All or nothing, and on disk when the block ends."""
+        return self._transaction("BEGIN IMMEDIATE")
+
+    def back_up(self, target: Path) -> None:
+        """A consistent copy, made while others go on writing. It appears whole or not at all."""
+        if target.exists():
+            raise InvalidInputError(f"{target} exists already")
+        partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+        try:
+            with self._turn, closing(sqlite3.connect(partial)) as copy:
+                self._connection.backup(copy)
+            partial.rename(target)
+        except sqlite3.DatabaseError as error:
+            raise StorageError(f"cannot copy {self.path} to {target}: {error}") from error
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        with self._turn:
+            if hasattr(self, "_connection"):
+                self._connection.close()
+            if self._hold:
+                self._hold.release()

@@ -1,0 +1,76 @@
+"""The rows of the store. Each field is a column, in the schema's order."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+QUEUED = "queued"  # proposed and not yet issued; no client sees this state
+
+# A trial's `due` is the time from which it may be handed out: for a running one, the end of its lease. Those that
+# may go now have one of these instead, and go in this order.
+DUE_REISSUE, DUE_ENQUEUED, DUE_PROPOSED = -3.0, -2.0, -1.0
+
+
+@dataclass(slots=True)
+class StudyRow:
+    id: int
+    name: str
+    uid: str
+    created_at: float
+    budget: int
+    last_trial: int = 0
+    next_group: int = 1
+    batches: int = 0  # numbers the random streams of proposals
+    planned: int = 0  # trials that take budget: queued, running or done
+    succeeded: int = 0
+    failed: int = 0
+    reissued: int = 0
+    imported: int = 0
+    logged: int = 0  # the length of the result log
+    imports_pending: bool = False  # the next proposal must first learn from the whole log
+    round: int = 0  # a search and its confirmation; raising the budget afterwards begins another
+    round_start: int = 0  # `planned` when it began
+    frozen: bool = False
+    stopped: str = ""  # why, if it is
+
+    @property
+    def unfinished(self) -> int:
+        return self.planned - self.succeeded - self.failed
+
+
+@dataclass(slots=True)
+class TrialRow:
+    study: int
+    id: int
+    grp: int
+    role: str
+    seed: int
+    round: int | None = None  # of a confirmation run
+    state: str = QUEUED
+    due: float | None = DUE_PROPOSED
+    attempt: int = 0
+    lost: int = 0
+    lease: float = 0.0
+    worker: str = ""
+    issued_at: float | None = None
+    finished_at: float | None = None
+    told_attempt: int = 0  # whose result is stored; 0 if unknown, -1 if nobody's
+    value: float | None = None
+    failure: str | None = None
+    message: str = ""
+    params: bytes = b""  # little-endian doubles in the user's units; a choice is its index
+    point: bytes = b""  # the same in the method's coordinates
+    memo: bytes = b""
+
+
+class LogEntry(NamedTuple):
+    """A result as the method learns from it."""
+
+    position: int
+    budget: int  # in force when it arrived
+    forces_update: bool
+    grp: int
+    role: str
+    seed: int
+    value: float | None
+    point: bytes
+    memo: bytes

@@ -1,0 +1,130 @@
+"""The queries, on a connection that is inside a transaction."""
+
+import dataclasses
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+from zonat_server.store.rows import DUE_PROPOSED, QUEUED, LogEntry, StudyRow, TrialRow
+
+_STUDY = [field.name for field in dataclasses.fields(StudyRow)]
+_TRIAL = [field.name for field in dataclasses.fields(TrialRow)]
+_COUNTERS = _STUDY[_STUDY.index("uid") :]
+_PROGRESS = _TRIAL[_TRIAL.index("state") : _TRIAL.index("params")]
+_study_values, _counter_values = attrgetter(*_STUDY[1:]), attrgetter(*_COUNTERS, "id")
+_trial_values, _progress_values = attrgetter(*_TRIAL), attrgetter(*_PROGRESS, "study", "id")
+
+_INSERT_STUDY = f"INSERT INTO studies VALUES (NULL{', ?' * len(_STUDY[1:])})"
+_UPDATE_STUDY = f"UPDATE studies SET {' = ?, '.join(_COUNTERS)} = ? WHERE id = ?"
+_INSERT_TRIAL = f"INSERT INTO trials VALUES (?{', ?' * len(_TRIAL[1:])})"
+_UPDATE_TRIAL = f"UPDATE trials SET {' = ?, '.join(_PROGRESS)} = ? WHERE study = ? AND id = ?"
+_OPEN = "INDEXED BY open_trials WHERE study = ? AND due IS NOT NULL"
+
+
+class Tables:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._run, self._run_many = connection.execute, connection.executemany
+
+    def study(self, name: str) -> StudyRow | None:
+        row = self._run("SELECT * FROM studies WHERE name = ?", (name,)).fetchone()
+        return StudyRow(*row) if row else None
+
+    def studies(self, after: str, count: int) -> list[StudyRow]:
+        rows = self._run("SELECT * FROM studies WHERE name > ? ORDER BY name LIMIT ?", (after, count))
+        return [StudyRow(*row) for row in rows]
+
+    def insert_study(self, study: StudyRow, problem: str, objective: dict[str, str]) -> None:
+        study.id = self._run(_INSERT_STUDY, _study_values(study)).lastrowid or 0
+        self._run("INSERT INTO definitions VALUES (?, ?, ?)", (study.id, problem, json.dumps(objective)))
+
+    def update_study(self, study: StudyRow) -> None:
+        self._run(_UPDATE_STUDY, _counter_values(study))
+
+    def delete_study(self, study: int) -> None:
+        self._run("DELETE FROM studies WHERE id = ?", (study,))
+
+    def problem(self, study: int) -> str:
+        return self._run("SELECT problem FROM definitions WHERE study = ?", (study,)).fetchone()[0]
+
+    def objective(self, study: int) -> dict[str, str]:
+        return json.loads(self._run("SELECT objective FROM definitions WHERE study = ?", (study,)).fetchone()[0])
+
+    def set_objective(self, study: int, objective: dict[str, str]) -> None:
+        self._run("UPDATE definitions SET objective = ? WHERE study = ?", (json.dumps(objective), study))
+
+    def _trials(self, clause: str, *arguments: Any) -> list[TrialRow]:
+        return [TrialRow(*row) for row in self._run(f"SELECT * FROM trials {clause}", arguments)]
+
+    def insert_trials(self, trials: Iterable[TrialRow]) -> None:
+        self._run_many(_INSERT_TRIAL, map(_trial_values, trials))
+
+    def update_trials(self, trials: Iterable[TrialRow]) -> None:
+        self._run_many(_UPDATE_TRIAL, map(_progress_values, trials))
+
+    def delete_trials(self, trials: Iterable[TrialRow]) -> None:
+        self._run_many("DELETE FROM trials WHERE study = ? AND id = ?", ((t.study, t.id) for t in trials))
+
+    def trials_by_id(self, study: int, ids: Sequence[int]) -> dict[int, TrialRow]:
+        clause = "WHERE study = ? AND id IN (SELECT value FROM json_each(?))"
+        return {trial.id: trial for trial in self._trials(clause, study, json.dumps(ids))}
+
+    def trial_page(self, study: int, after: int, count: int) -> list[TrialRow]:
+        return self._trials(
+            "WHERE study = ? AND id > ? AND state != ? ORDER BY id LIMIT ?", study, after, QUEUED, count
+        )
+
+    def charged_trials(self, study: int, count: int = -1) -> list[TrialRow]:
+        """The first `count` that were issued and not refunded."""
+        clause = "WHERE study = ? AND attempt > 0 AND state != 'refunded' ORDER BY id LIMIT ?"
+        return self._trials(clause, study, count)
+
+    def confirmation_trials(self, study: int, number: int) -> list[TrialRow]:
+        return self._trials("WHERE study = ? AND round = ? ORDER BY id", study, number)
+
+    def ready_trials(self, study: int, count: int = -1) -> list[TrialRow]:
+        """Those that may be handed out, in the order in which they go."""
+        return self._trials(f"{_OPEN} AND due <= ? ORDER BY due, id LIMIT ?", study, DUE_PROPOSED, count)
+
+    def leased_trials(self, study: int, ending_by: float = float("inf")) -> list[TrialRow]:
+        return self._trials(f"{_OPEN} AND due > ? AND due <= ? ORDER BY id", study, DUE_PROPOSED, ending_by)
+
+    def count_leases(self, study: int, now: float) -> int:
+        return self._run(f"SELECT count(*) FROM trials {_OPEN} AND due > ?", (study, now)).fetchone()[0]
+
+    def open_points(self, study: int) -> list[bytes]:
+        return [row[0] for row in self._run(f"SELECT point FROM trials {_OPEN} ORDER BY id", (study,))]
+
+    def restart_leases(self, now: float) -> None:
+        self._run("UPDATE trials SET due = max(due, ? + lease) WHERE due > ?", (now, DUE_PROPOSED))
+
+    def append_log(self, study: StudyRow, trials: Sequence[TrialRow]) -> None:
+        entries = ((study.id, study.logged + at, trial.id, study.budget) for at, trial in enumerate(trials, 1))
+        self._run_many("INSERT INTO log (study, position, trial, budget) VALUES (?, ?, ?, ?)", entries)
+        study.logged += len(trials)
+
+    def force_update(self, study: int, position: int) -> None:
+        self._run("UPDATE log SET forces_update = 1 WHERE study = ? AND position = ?", (study, position))
+
+    def log(self, study: int, after: int, last: int) -> list[LogEntry]:
+        rows = self._run(
+            """SELECT position, budget, forces_update, grp, role, seed, value, point, memo
+            FROM log CROSS JOIN trials ON trials.study = log.study AND trials.id = log.trial
+            WHERE log.study = ? AND position > ? AND position <= ? ORDER BY position""",
+            (study, after, last),
+        )
+        return list(map(LogEntry._make, rows))
+
+    def reply(self, study: int, request: str) -> Any:
+        row = self._run("SELECT reply FROM replies WHERE study = ? AND request = ?", (study, request)).fetchone()
+        return json.loads(row[0]) if row else None
+
+    def save_reply(self, study: int, request: str, reply: Any) -> None:
+        self._run("INSERT INTO replies VALUES (?, ?, ?)", (study, request, json.dumps(reply)))
+
+    def checkpoint(self, study: int) -> tuple[int, bytes] | None:
+        return self._run("SELECT position, state FROM checkpoints WHERE study = ?", (study,)).fetchone()
+
+    def save_checkpoint(self, study: int, position: int, state: bytes) -> None:
+        self._run("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", (study, position, state))

@@ -1,0 +1,1 @@
+"""The life of a study: budget, leases, learning and confirmation. Time is always an argument."""

@@ -1,0 +1,51 @@
+"""What the method knows, in the user's names, units and sign."""
+
+import numpy as np
+
+from zonat_client.records import Distribution, Effect
+from zonat_server.optimizers import base
+from zonat_server.optimizers.domain import Array
+from zonat_server.study.space import Space
+
+STRONGEST = 50
+LARGEST_HESSIAN = 300
+
+
+def _quadratic_effects(summary: base.Summary) -> list[base.Effect]:
+    """For independent Gaussian coordinates, g x + h x^2 / 2 has variance (g s)^2 + (h s^2)^2 / 2."""
+    spread, size = summary.spread, len(summary.spread)
+    slopes = np.zeros(size) if summary.gradient is None else summary.gradient * spread
+    if summary.hessian is None:
+        return [base.Effect((i,), abs(slope)) for i, slope in enumerate(slopes)]
+    curvatures = np.abs(summary.hessian * np.outer(spread, spread))
+    mains = np.hypot(slopes, np.diag(curvatures) / np.sqrt(2))
+    pairs = np.triu(curvatures, 1)
+    strongest = (divmod(int(at), size) for at in np.argsort(-pairs, axis=None)[:STRONGEST])
+    return [base.Effect((i,), main) for i, main in enumerate(mains)] + [base.Effect(p, pairs[p]) for p in strongest]
+
+
+def _listed(array: Array | None) -> list | None:
+    return array.tolist() if array is not None and np.isfinite(array).all() else None
+
+
+@np.errstate(all="ignore")
+def distribution(space: Space, summary: base.Summary, sign: float) -> Distribution:
+    domain = space.domain
+    values = domain.to_values(summary.mean)
+    stretch = domain.step * np.where(domain.log, values, 1)  # dx/dz
+    gradient = None if summary.gradient is None else sign * summary.gradient / stretch
+    hessian = None
+    if summary.hessian is not None and domain.size <= LARGEST_HESSIAN:
+        hessian = sign * summary.hessian / np.outer(stretch, stretch)
+        if gradient is not None:  # on a log scale z is curved in x
+            hessian -= np.diag(np.where(domain.log, gradient / values, 0))
+    effects = [effect for effect in summary.effects or _quadratic_effects(summary) if 0 < effect.size < np.inf]
+    effects.sort(key=lambda effect: -effect.size)
+    return Distribution(
+        names=space.names,
+        mean=space.free_values(summary.mean),
+        spread=np.nan_to_num(summary.spread * stretch).tolist(),
+        gradient=_listed(gradient),
+        hessian=_listed(hessian),
+        effects=[Effect(tuple(space.names[i] for i in e.coordinates), float(e.size)) for e in effects[:STRONGEST]],
+    )

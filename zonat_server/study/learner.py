@@ -1,0 +1,132 @@
+"""A study's method, kept in step with its result log."""
+
+import logging
+import threading
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from zonat_client.errors import InvalidInputError
+from zonat_client.records import Role
+from zonat_client.spec import StudySpec
+from zonat_server.optimizers import registry
+from zonat_server.optimizers.base import OUTSIDE, Optimizer, Results, UnsuitableError
+from zonat_server.optimizers.checkpoint import dump_state, load_state
+from zonat_server.store.database import Database
+from zonat_server.store.rows import LogEntry, StudyRow
+from zonat_server.study.blas import single_threaded
+from zonat_server.study.budget import search_runs
+from zonat_server.study.space import Space, unpack
+
+PROPOSALS, UPDATES, CONFIRMATION, ENQUEUED = range(4)  # independent random streams
+PAGE = 2000
+CHECKPOINT_EVERY = 200  # results, or more where that keeps checkpoints below the bytes a result given here
+CHECKPOINT_BYTES_PER_RESULT = 50_000
+
+logger = logging.getLogger(__name__)
+
+
+class Learner:
+    """The state is a function of the log: updates fall at fixed positions in it, with random numbers seeded by the
+    position. So it does not matter when, or in which process, the log is read, and a checkpoint only saves time.
+    """
+
+    def __init__(self, spec: StudySpec) -> None:
+        self.spec, self.space = spec, Space(spec.parameters)
+        self.sign = -1.0 if spec.goal == "maximize" else 1.0
+        self.turn = threading.Lock()  # held to use the state
+        self._built: tuple[int, Optimizer[Any]] | None = None
+        self._state: Any = None
+        self._position = 0  # the state has learnt from the log up to here
+        self._unlearnt: list[LogEntry] = []
+        self._saved, self._save_every = 0, CHECKPOINT_EVERY
+
+    def method(self, budget: int) -> Optimizer[Any]:
+        if not self._built or self._built[0] != budget:
+            if not self.space.domain.size:
+                raise InvalidInputError("parameters: all are fixed, so there is nothing to tune")
+            try:
+                built = registry.build(self.spec.method, self.spec.options, self.space.domain, search_runs(budget))
+            except UnsuitableError as error:
+                raise InvalidInputError(str(error)) from None
+            self._built = budget, built
+        return self._built[1]
+
+    def random(self, stream: int, number: int) -> np.random.Generator:
+        return np.random.default_rng([stream, number, self.spec.seed or 0])
+
+    @contextmanager
+    def caught_up(self, database: Database, study: StudyRow, everything: bool = False) -> Iterator[Any]:
+        """The state after every update that is due, for use in the block. The caller holds `turn`.
+
+        With `everything`, a copy that has also learnt from the results that do not yet make an update.
+        """
+        method = self.method(study.budget)  # first, so that the BLAS that it loads is limited too
+        with single_threaded():
+            if not self._position:  # the first state depends on the budget, which may change until a result is in
+                self._restore(database, study)
+            self._catch_up(database, study)
+            if everything and self._unlearnt:
+                yield method.update(
+                    self._state, self.results(self._unlearnt), self.random(UPDATES, self._unlearnt[-1].position)
+                )
+            else:
+                yield self._state
+
+    def _restore(self, database: Database, study: StudyRow) -> None:
+        with database.read() as tables:
+            checkpoint, first = tables.checkpoint(study.id), tables.log(study.id, 0, 1)
+        if checkpoint:
+            try:
+                self._state, self._position, self._saved = load_state(checkpoint[1]), checkpoint[0], checkpoint[0]
+                return
+            except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+                logger.warning(
+                    "study %r: learning again from its results, as its checkpoint is unusable: %s", study.name, error
+                )
+        self._state = self.method(first[0].budget if first else study.budget).start()
+
+    def _catch_up(self, database: Database, study: StudyRow) -> None:
+        entries: list[LogEntry] = []
+        own = 0
+        for entry in self._entries(database, study):
+            entries.append(entry)
+            own += entry.role != Role.IMPORTED
+            method = self.method(entry.budget)
+            if entry.forces_update or own >= max(1, method.due(self._state)):
+                state = method.update(self._state, self.results(entries), self.random(UPDATES, entry.position))
+                self._state, self._position, entries, own = state, entry.position, [], 0
+        self._unlearnt = entries
+
+    def _entries(self, database: Database, study: StudyRow) -> Iterator[LogEntry]:
+        for after in range(self._position, study.logged, PAGE):
+            with database.read() as tables:
+                page = tables.log(study.id, after, min(after + PAGE, study.logged))
+            yield from page
+
+    def results(self, entries: Sequence[LogEntry]) -> Results:
+        _, _, _, groups, roles, seeds, values, points, memos = zip(*entries, strict=True)
+        outside = [role in (Role.IMPORTED, Role.ENQUEUED) for role in roles]
+        return Results(
+            points=unpack(points, self.space.domain.size),
+            values=self.sign * np.array(values, float),
+            seeds=np.array(seeds, np.int64),
+            groups=np.where(outside, OUTSIDE, groups),
+            roles=roles,
+            memos=tuple(np.frombuffer(memo, "<f8") for memo in memos),
+        )
+
+    def unlearnt_points(self) -> list[bytes]:
+        return [entry.point for entry in self._unlearnt]
+
+    def save_checkpoint(self, database: Database, study: StudyRow, now_if_behind: bool) -> None:
+        if database.path and self._position - self._saved >= (1 if now_if_behind else self._save_every):
+            data = dump_state(self._state)
+            with database.write() as tables:
+                if (current := tables.study(study.name)) and current.id == study.id:
+                    tables.save_checkpoint(study.id, self._position, data)
+            self._saved = self._position
+            self._save_every = max(CHECKPOINT_EVERY, len(data) // CHECKPOINT_BYTES_PER_RESULT)

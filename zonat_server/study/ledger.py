@@ -1,0 +1,197 @@
+"""The rules by which a study's trials change state, inside one transaction."""
+
+import math
+from collections.abc import Sequence
+
+from zonat_client import limits
+from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError
+from zonat_client.records import Attempt, Failure, Outcome, Receipt, Role, TrialState
+from zonat_server.store.rows import DUE_REISSUE, QUEUED, StudyRow, TrialRow
+from zonat_server.store.tables import Tables
+from zonat_server.study.budget import search_room
+
+ATTEMPTS = 3
+PROBATION = 8  # if this many trials are the first issued and all fail, the objective is broken
+NOBODY = -1
+
+
+def settled(outcome: Outcome) -> Outcome:
+    """A value that is not finite is a failure."""
+    if outcome.failure:
+        return Outcome(outcome.attempt, None, outcome.failure, limits.shorten(outcome.message))
+    if outcome.value is None:
+        raise InvalidInputError("a result needs a value or a failure")
+    if not math.isfinite(outcome.value):
+        return Outcome(outcome.attempt, None, Failure.NON_FINITE, f"the value was {outcome.value}")
+    return outcome
+
+
+class Ledger:
+    """The caller saves `study` when it is done."""
+
+    def __init__(self, tables: Tables, study: StudyRow, now: float) -> None:
+        self.tables, self.study, self.now = tables, study, now
+
+    def add(self, trials: Sequence[TrialRow]) -> int:
+        """Number new trials, whose groups count from 0, and store them. Returns the first id."""
+        study, first = self.study, self.study.last_trial + 1
+        for number, trial in enumerate(trials, first):
+            trial.study, trial.id, trial.grp = study.id, number, study.next_group + trial.grp
+        study.last_trial += len(trials)
+        study.next_group = max((trial.grp + 1 for trial in trials), default=study.next_group)
+        study.planned += sum(trial.role != Role.IMPORTED for trial in trials)
+        self.tables.insert_trials(trials)
+        return first
+
+    def issue(self, trials: Sequence[TrialRow], lease: float, worker: str) -> None:
+        for trial in trials:
+            self.study.reissued += trial.attempt > 0
+            trial.state, trial.attempt, trial.worker = TrialState.RUNNING, trial.attempt + 1, worker
+            trial.lease, trial.due, trial.issued_at = lease, self.now + lease, self.now
+        self.tables.update_trials(trials)
+
+    def _find(self, attempts: Sequence[Attempt]) -> list[TrialRow]:
+        found = self.tables.trials_by_id(self.study.id, [attempt.trial for attempt in attempts])
+        for number, attempt in attempts:
+            if number not in found or not found[number].attempt:
+                raise NotFoundError(f"study {self.study.name!r} has issued no trial {number}")
+            if not 0 <= attempt <= found[number].attempt:
+                raise InvalidInputError(f"trial {number} has had no attempt {attempt}")
+        return [found[attempt.trial] for attempt in attempts]
+
+    def tell(self, outcomes: Sequence[Outcome]) -> list[Receipt]:
+        receipts, accepted = [], []
+        for trial, outcome in zip(self._find([o.attempt for o in outcomes]), map(settled, outcomes), strict=True):
+            attempt = outcome.attempt.number or int(trial.attempt == 1)
+            if trial.due is None:
+                receipts.append(self._answer_repeat(trial, attempt, outcome))
+            else:
+                self._close(trial, attempt, outcome)
+                accepted.append(trial)
+                receipts.append(Receipt.ACCEPTED)
+        self._count(accepted)
+        return receipts
+
+    @staticmethod
+    def _answer_repeat(trial: TrialRow, attempt: int, outcome: Outcome) -> Receipt:
+        told = trial.told_attempt
+        if told == NOBODY or (attempt and told and attempt != told):
+            return Receipt.SUPERSEDED
+        if outcome.value == trial.value:
+            return Receipt.DUPLICATE
+        if not (attempt and told):
+            return Receipt.SUPERSEDED
+        stored, offered = ("a failure" if value is None else repr(value) for value in (trial.value, outcome.value))
+        raise ConflictError(f"trial {trial.id} was told {stored} by the same attempt, so {offered} conflicts with it")
+
+    def _close(self, trial: TrialRow, attempt: int, outcome: Outcome) -> None:
+        trial.state = TrialState.FAILED if outcome.failure else TrialState.SUCCEEDED
+        trial.value, trial.failure, trial.message = outcome.value, outcome.failure, outcome.message
+        trial.due, trial.told_attempt, trial.finished_at = None, attempt, self.now
+
+    def _count(self, closed: Sequence[TrialRow]) -> None:
+        """Store results. Failures are kept out of the log until a success shows that the objective can work."""
+        study, on_probation = self.study, not self.study.succeeded
+        successes = sum(trial.value is not None for trial in closed)
+        held_back = self._failures() if on_probation and successes else []
+        self.tables.update_trials(closed)
+        study.succeeded += successes
+        study.failed += len(closed) - successes
+        if study.succeeded:
+            study.stopped = ""
+            self.tables.append_log(study, [trial for trial in (*held_back, *closed) if trial.round is None])
+        elif closed:
+            self._stop_if_broken()
+
+    def _failures(self) -> list[TrialRow]:
+        return [trial for trial in self.tables.charged_trials(self.study.id) if trial.state == TrialState.FAILED]
+
+    def _stop_if_broken(self) -> None:
+        study = self.study
+        if not study.stopped:
+            first = self.tables.charged_trials(study.id, PROBATION)
+            more_to_come = len(first) < PROBATION and (study.unfinished > 0 or search_room(study) > 0)
+            if more_to_come or any(trial.state != TrialState.FAILED for trial in first):
+                return
+            trials = f"{len(first)} trials all" if len(first) > 1 else "trial"
+            cause = f"Trial {first[0].id} ({first[0].failure}): {first[0].message}"
+            study.stopped = f"its first {trials} failed, and used no budget. {cause}"
+        self._refund(self._failures())
+
+    def refund_all(self) -> None:
+        """Before any success, as when the objective is replaced. Results still to come are superseded."""
+        trials = self.tables.charged_trials(self.study.id)
+        for trial in trials:
+            if trial.due is not None:
+                trial.due, trial.told_attempt = None, NOBODY
+        self._refund(trials)
+
+    def _refund(self, trials: Sequence[TrialRow]) -> None:
+        for trial in trials:
+            trial.state = TrialState.REFUNDED
+        self.tables.update_trials(trials)
+        self.study.planned -= len(trials)
+        self.study.failed = 0
+        self.withdraw()
+
+    def withdraw(self, count: int | None = None, enqueued_too: bool = False) -> int:
+        """Forget the last `count` trials that were never issued, or all. Returns how many there were."""
+        queued = [trial for trial in self.tables.ready_trials(self.study.id) if trial.state == QUEUED]
+        dropped = [trial for trial in reversed(queued) if enqueued_too or trial.role != Role.ENQUEUED][:count]
+        self.tables.delete_trials(dropped)
+        self.study.planned -= len(dropped)
+        return len(dropped)
+
+    def renew(self, attempts: Sequence[Attempt], lease: float | None) -> list[bool]:
+        """A lease that ran out is still its holder's, as long as nobody has asked since."""
+        trials = self._find(attempts)
+        held = [self._holds(attempt, trial) for attempt, trial in zip(attempts, trials, strict=True)]
+        renewed = [trial for trial, is_held in zip(trials, held, strict=True) if is_held]
+        for trial in renewed:
+            trial.lease = lease or trial.lease
+            trial.due = self.now + trial.lease
+        self.tables.update_trials(renewed)
+        return held
+
+    @staticmethod
+    def _holds(attempt: Attempt, trial: TrialRow) -> bool:
+        return trial.state == TrialState.RUNNING and attempt.number in (0, trial.attempt)
+
+    def release(self, attempts: Sequence[Attempt], worker: str, lost: bool) -> None:
+        trials = [t for attempt, t in zip(attempts, self._find(attempts), strict=True) if self._holds(attempt, t)]
+        if worker:
+            trials += [trial for trial in self.tables.leased_trials(self.study.id) if trial.worker == worker]
+        self._take_back(list({trial.id: trial for trial in trials}.values()), lost)
+
+    def expire_leases(self) -> None:
+        if expired := self.tables.leased_trials(self.study.id, ending_by=self.now):
+            self._take_back(expired, lost=True)
+
+    def _take_back(self, trials: Sequence[TrialRow], lost: bool) -> None:
+        for trial in trials:
+            trial.state, trial.due, trial.lost = TrialState.WAITING, DUE_REISSUE, trial.lost + lost
+        self.tables.update_trials(trials)
+        given_up = [trial for trial in trials if trial.lost >= ATTEMPTS]
+        for trial in given_up:
+            message = f"{ATTEMPTS} attempts were lost without a result"
+            self._close(trial, NOBODY, Outcome(Attempt(trial.id), None, Failure.LOST, message))
+        self._count(given_up)
+
+    def set_budget(self, budget: int) -> None:
+        study, raised = self.study, budget > self.study.budget
+        study.budget = budget
+        if raised and study.frozen:
+            # A raise too small for a search and a confirmation of its own goes to the present confirmation.
+            study.frozen = False
+            study.frozen = search_room(study) <= 0
+            if not study.frozen:
+                self.withdraw()
+                study.round, study.round_start = study.round + 1, study.planned
+        elif not raised:
+            if not study.frozen:
+                self.withdraw(max(0, -search_room(study)))
+            self.withdraw(max(0, study.planned - budget), enqueued_too=True)
+            if study.planned > budget:
+                raise InvalidInputError(f"budget: {study.planned} trials have been handed out, so {budget} is too low")
+            if study.failed and not study.succeeded:
+                self._stop_if_broken()

@@ -1,0 +1,60 @@
+"""Points that the user brings: results of earlier runs, and points to be run."""
+
+from collections.abc import Sequence
+
+from zonat_client.errors import InvalidInputError
+from zonat_client.parameters import Params, typed_params
+from zonat_client.records import Attempt, EarlierResult, Outcome, Role, TrialState
+from zonat_server.optimizers.base import LARGEST_SEED, draw_seeds
+from zonat_server.store.rows import DUE_ENQUEUED, TrialRow
+from zonat_server.study.budget import search_room
+from zonat_server.study.learner import ENQUEUED, Learner
+from zonat_server.study.ledger import Ledger, settled
+from zonat_server.study.space import pack
+
+
+def given_trials(learner: Learner, points: Sequence[Params]) -> list[TrialRow]:
+    space, checked = learner.space, []
+    for number, params in enumerate(points, 1):
+        try:
+            checked.append(typed_params(space.parameters, params))
+        except InvalidInputError as error:
+            raise InvalidInputError(f"point {number}: {error}") from None
+    rows = space.from_params(checked)
+    return [
+        TrialRow(0, 0, group, Role.ENQUEUED, 0, due=DUE_ENQUEUED, params=params, point=point)
+        for group, (params, point) in enumerate(zip(pack(rows), pack(space.to_points(rows)), strict=True))
+    ]
+
+
+def imported_trials(learner: Learner, earlier: Sequence[EarlierResult], now: float) -> list[TrialRow]:
+    trials = given_trials(learner, [result.params for result in earlier])
+    for trial, result in zip(trials, earlier, strict=True):
+        if not 0 <= result.seed <= LARGEST_SEED:
+            raise InvalidInputError(f"point {trial.grp + 1}: seed must be from 0 to {LARGEST_SEED}, not {result.seed}")
+        _, trial.value, trial.failure, trial.message = settled(Outcome(Attempt(0), result.value, *result[3:]))
+        trial.state = TrialState.FAILED if trial.failure else TrialState.SUCCEEDED
+        trial.role, trial.seed, trial.due, trial.finished_at = Role.IMPORTED, result.seed, None, now
+    return trials
+
+
+def record(ledger: Ledger, trials: Sequence[TrialRow]) -> int:
+    study = ledger.study
+    if trials and not study.frozen:
+        ledger.withdraw()  # proposals made without these results
+    study.imports_pending |= bool(trials)
+    first = ledger.add(trials)
+    ledger.tables.append_log(study, trials)
+    study.imported += len(trials)
+    return first
+
+
+def enqueue(ledger: Ledger, learner: Learner, trials: Sequence[TrialRow]) -> int:
+    study = ledger.study
+    if not study.frozen:
+        ledger.withdraw(max(0, len(trials) - search_room(study)))
+    if len(trials) > (room := max(0, search_room(study))):
+        raise InvalidInputError(f"study {study.name!r} has budget for {room} more search trials; raise its budget")
+    for trial, seed in zip(trials, draw_seeds(learner.random(ENQUEUED, study.last_trial), len(trials)), strict=True):
+        trial.seed = int(seed)
+    return ledger.add(trials)

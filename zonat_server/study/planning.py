@@ -1,0 +1,100 @@
+"""New trials: the method's proposals, then the runs that confirm its recommendation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zonat_client.records import Role
+from zonat_server.optimizers.base import Farm, draw_seeds
+from zonat_server.optimizers.domain import Array
+from zonat_server.store.database import Database
+from zonat_server.store.rows import StudyRow, TrialRow
+from zonat_server.study.budget import search_room
+from zonat_server.study.learner import CONFIRMATION, PROPOSALS, Learner
+from zonat_server.study.ledger import Ledger
+from zonat_server.study.space import pack, unpack
+
+
+def _basis(study: StudyRow) -> tuple[object, ...]:
+    return study.id, study.batches, study.budget, study.planned, study.imported, study.round
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Made outside any transaction, as a fit may be slow."""
+
+    basis: tuple[object, ...]
+    batches: list[list[TrialRow]]
+    freezes: bool
+
+    def apply(self, ledger: Ledger) -> None:
+        """Unless another call has planned, or changed the budget, in the meantime."""
+        if _basis(ledger.study) == self.basis:
+            for batch in self.batches:
+                ledger.add(batch)
+            ledger.study.batches += len(self.batches)
+            ledger.study.frozen = self.freezes
+
+
+def plan(database: Database, learner: Learner, study: StudyRow, wanted: int) -> Plan:
+    if search_room(study) > 0:
+        return Plan(_basis(study), _proposals(database, learner, study, wanted), freezes=False)
+    return Plan(_basis(study), [_confirmation(database, learner, study)], freezes=True)
+
+
+def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: int) -> list[list[TrialRow]]:
+    """Whole batches, until there are `wanted` trials or the search's budget is planned."""
+    space, room = learner.space, search_room(study)
+    batches: list[list[TrialRow]] = []
+    count = 0
+
+    def unseen_points() -> Array:
+        with database.read() as tables:
+            points = tables.open_points(study.id)
+        proposed = [trial.point for batch in batches for trial in batch]
+        return unpack(points + learner.unlearnt_points() + proposed, space.domain.size)
+
+    with learner.caught_up(database, study) as state:
+        while count < min(wanted, room):
+            farm = Farm(study.planned + count, study.unfinished + count, unseen_points)
+            rng = learner.random(PROPOSALS, study.batches + len(batches))
+            batch = learner.method(study.budget).propose(state, rng, farm)
+            if not (len(batch.points) and np.isfinite(batch.points).all()):
+                raise ArithmeticError(f"method {learner.spec.method} proposed no finite point")
+            columns = batch.groups.tolist(), batch.roles, batch.seeds.tolist()
+            blobs = pack(space.to_rows(batch.points)), pack(batch.points), pack(batch.memos)
+            trials = [
+                TrialRow(0, 0, group, role, seed, params=params, point=point, memo=memo)
+                for group, role, seed, params, point, memo in zip(*columns, *blobs, strict=True)
+            ]
+            batches.append(trials[: room - count])
+            count += len(batches[-1])
+    learner.save_checkpoint(database, study, now_if_behind=False)
+    return batches
+
+
+def _recommended(database: Database, learner: Learner, study: StudyRow) -> Array:
+    with learner.caught_up(database, study, everything=True) as state:
+        return learner.space.domain.snap(learner.method(study.budget).recommend(state).point)
+
+
+def _confirmation(database: Database, learner: Learner, study: StudyRow) -> list[TrialRow]:
+    """The rest of the budget. The start shares its seed with every second run of the recommendation."""
+    space = learner.space
+    with database.read() as tables:
+        earlier = tables.confirmation_trials(study.id, study.round)
+    point = unpack([earlier[0].point], space.domain.size)[0] if earlier else _recommended(database, learner, study)
+    learner.save_checkpoint(database, study, now_if_behind=True)
+
+    points = np.array([point, space.domain.start])
+    (best, start), (best_point, start_point) = pack(space.to_rows(points)), pack(points)
+    count = study.budget - study.planned
+    seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), count).tolist()
+    trials = []
+    for at in range(count):
+        if at % 3 == 1 and count > 2:
+            role, group, params, blob = Role.CONFIRM_START, at - 1, start, start_point
+        else:
+            role, group, params, blob = Role.CONFIRM, at, best, best_point
+        trials.append(TrialRow(0, 0, group, role, seeds[group], study.round, params=params, point=blob))
+    return trials

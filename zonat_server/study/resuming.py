@@ -1,0 +1,72 @@
+"""Opening a study that exists, so that two problems are never mixed."""
+
+import uuid
+from collections.abc import Mapping
+
+from zonat_client.errors import ConflictError, brief
+from zonat_client.parameters import Parameter
+from zonat_server.optimizers.registry import resolve
+from zonat_server.study.learner import Learner
+from zonat_server.study.ledger import Ledger
+
+SHOWN = 10
+
+
+def _written(parameter: Parameter) -> str:
+    fields = {"type": parameter.type} | parameter.model_dump(exclude_defaults=True)
+    return f"{{ {', '.join(f'{key} = {brief(value)}' for key, value in fields.items())} }}"
+
+
+def _problem_differences(stored: Learner, offered: Learner) -> list[str]:
+    old, new = stored.spec, offered.spec
+    differences = [f"parameter {name} was removed" for name in old.parameters if name not in new.parameters]
+    for name, parameter in new.parameters.items():
+        if name not in old.parameters:
+            differences.append(f"parameter {name} was added")
+        elif not stored.space.same_as(name, offered.space):
+            differences.append(f"parameter {name} was {_written(old.parameters[name])}, now {_written(parameter)}")
+    for field, was, now in (
+        ("goal", old.goal, new.goal),
+        ("method", resolve(old.method), resolve(new.method)),
+        ("options", old.options, new.options),
+        ("seed", old.seed, old.seed if new.seed is None else new.seed),
+    ):
+        if was != now:
+            differences.append(f"{field} was {brief(was)}, now {brief(now)}")
+    return differences
+
+
+def _objective_differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return [
+        f"{part[:200]} {'was added' if part not in old else 'was removed' if part not in new else 'has changed'}"
+        for part in sorted({*old, *new})
+        if old.get(part) != new.get(part)
+    ]
+
+
+def _listed(differences: list[str]) -> str:
+    more = [f"and {len(differences) - SHOWN} more"] if len(differences) > SHOWN else []
+    return "".join(f"\n  {line}" for line in differences[:SHOWN] + more)
+
+
+def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bool) -> None:
+    study, spec = ledger.study, offered.spec
+    if differences := _problem_differences(stored, offered):
+        raise ConflictError(
+            f"study {study.name!r} exists as another problem:{_listed(differences)}\nGive it a new name to start afresh."
+        )
+    objective = ledger.tables.objective(study.id)
+    if spec.objective and spec.objective != objective:
+        if objective and not same_objective:
+            if study.succeeded:
+                raise ConflictError(
+                    f"study {study.name!r} holds results of another objective:"
+                    f"{_listed(_objective_differences(objective, spec.objective))}\n"
+                    "Give it a new name to start afresh, or pass --same-objective if its values are unchanged."
+                )
+            ledger.refund_all()
+            study.uid = uuid.uuid4().hex  # shuts out workers that still run the old one
+        ledger.tables.set_objective(study.id, spec.objective)
+    study.stopped = ""
+    if spec.budget > study.budget:
+        ledger.set_budget(spec.budget)

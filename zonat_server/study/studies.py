@@ -1,0 +1,214 @@
+"""All the studies of one database: the transport that a client, near or far, ends at."""
+
+import dataclasses
+import json
+import logging
+import secrets
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from zonat_client import limits
+from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError, brief
+from zonat_client.parameters import Params
+from zonat_client.records import (
+    Attempt,
+    Best,
+    Distribution,
+    EarlierResult,
+    Outcome,
+    Receipt,
+    Status,
+    Trial,
+    Trials,
+)
+from zonat_client.spec import StudySpec
+from zonat_client.transport import StudyRef
+from zonat_server.store.database import Database
+from zonat_server.store.rows import StudyRow
+from zonat_server.store.tables import Tables
+from zonat_server.study import insight, outside, planning, resuming, views
+from zonat_server.study.answer import answer
+from zonat_server.study.budget import can_confirm, search_room
+from zonat_server.study.learner import Learner
+from zonat_server.study.ledger import Ledger
+
+PLAIN_LEASE = 86_400.0  # for a caller that does not say, and so may not renew
+STUDIES_A_PAGE = 100
+
+logger = logging.getLogger(__name__)
+
+
+def _check_size(field: str, size: int, most: int, least: int = 0) -> None:
+    if not least <= size <= most:
+        raise InvalidInputError(f"{field} must be from {least} to {most}, not {size}")
+
+
+def _check_lease(lease: float | None) -> None:
+    if lease is not None and not 0 < lease <= limits.LEASE_SECONDS:
+        raise InvalidInputError(f"lease must be above 0 and at most {limits.LEASE_SECONDS:.0f} seconds, not {lease}")
+
+
+class Studies:
+    """All that a study is lies in the database, and each call is one transaction. Fits run outside transactions,
+    so they hold up only the calls that need that study's model: ask, best and distribution.
+    """
+
+    def __init__(self, database: Database, clock: Callable[[], float]) -> None:
+        self.database, self._clock = database, clock
+        self._learners: dict[int, Learner] = {}
+
+    def _find(self, tables: Tables, ref: StudyRef) -> tuple[StudyRow, Learner]:
+        study = tables.study(ref.name)
+        if not study:
+            raise NotFoundError(f"there is no study named {brief(ref.name)}")
+        if ref.uid and ref.uid != study.uid:
+            raise ConflictError(f"study {ref.name!r} was replaced, or its objective was, since this client opened it")
+        if study.id not in self._learners:
+            spec = StudySpec(name=study.name, budget=study.budget, **json.loads(tables.problem(study.id)))
+            self._learners[study.id] = Learner(spec)
+        return study, self._learners[study.id]
+
+    def _read(self, ref: StudyRef) -> tuple[StudyRow, Learner]:
+        with self.database.read() as tables:
+            return self._find(tables, ref)
+
+    @contextmanager
+    def _change(self, ref: StudyRef) -> Iterator[tuple[Ledger, Learner]]:
+        with self.database.write() as tables:
+            study, learner = self._find(tables, ref)
+            before = dataclasses.replace(study)
+            yield Ledger(tables, study, self._clock()), learner
+            if study != before:
+                tables.update_study(study)
+        if study != before and (state := views.state(study)) != views.state(before):
+            logger.info("study %r: %s after %d evaluations", study.name, state, study.succeeded + study.failed)
+
+    def restart_leases(self) -> None:
+        """Nobody could renew while the server was down, so that time is not held against any trial."""
+        with self.database.write() as tables:
+            tables.restart_leases(self._clock())
+
+    def create_study(self, spec: StudySpec, same_objective: bool) -> Status:
+        offered = Learner(spec)
+        offered.method(spec.budget)
+        with self.database.write() as tables:
+            if new := not tables.study(spec.name):
+                problem = spec.model_dump(exclude={"name", "budget", "objective"})
+                problem["seed"] = secrets.randbelow(2**31) if spec.seed is None else spec.seed
+                study = StudyRow(0, spec.name, uuid.uuid4().hex, self._clock(), spec.budget)
+                tables.insert_study(study, json.dumps(problem), spec.objective)
+        if new:
+            logger.info("study %r: created with a budget of %d", spec.name, spec.budget)
+        with self._change(StudyRef(spec.name)) as (ledger, stored):
+            resuming.resume(ledger, stored, offered, same_objective)
+            return views.status(ledger.tables, ledger.study, stored, ledger.now)
+
+    def get_study(self, study: StudyRef) -> Status:
+        with self.database.read() as tables:
+            return views.status(tables, *self._find(tables, study), self._clock())
+
+    def list_studies(self, after: str) -> list[Status]:
+        with self.database.read() as tables:
+            found = (self._find(tables, StudyRef(row.name)) for row in tables.studies(after, STUDIES_A_PAGE))
+            return [views.status(tables, study, learner, self._clock()) for study, learner in found]
+
+    def delete_study(self, study: StudyRef, allow_missing: bool) -> None:
+        with self.database.write() as tables:
+            if allow_missing and not tables.study(study.name):
+                return
+            row, _ = self._find(tables, study)
+            tables.delete_study(row.id)
+            del self._learners[row.id]
+        logger.info("study %r: deleted", study.name)
+
+    def set_budget(self, study: StudyRef, budget: int) -> Status:
+        _check_size("budget", budget, limits.BUDGET, 1)
+        with self._change(study) as (ledger, learner):
+            ledger.set_budget(budget)
+            return views.status(ledger.tables, ledger.study, learner, ledger.now)
+
+    def ask(self, study: StudyRef, count: int, lease: float | None, worker: str, request_id: str) -> Trials:
+        _check_size("count", count, limits.BATCH, 1)
+        _check_size("the length of worker", len(worker), limits.NAME_LENGTH)
+        _check_size("the length of request_id", len(request_id), limits.NAME_LENGTH)
+        _check_lease(lease)
+        plan = None
+        while True:
+            with self._change(study) as (ledger, learner):
+                row, tables = ledger.study, ledger.tables
+                if request_id and (attempts := tables.reply(row.id, f"ask {request_id}")):
+                    return views.repeated(tables, row, learner, attempts)
+                ledger.expire_leases()
+                if plan:
+                    plan.apply(ledger)
+                count = min(count, learner.space.largest_reply)
+                ready = [] if row.stopped else tables.ready_trials(row.id, count)
+                searching = len(ready) < count and search_room(row) > 0
+                # While trials of the search are being handed out, the recommendation waits for the next ask.
+                if row.stopped or not (searching or (not ready and can_confirm(row))):
+                    ledger.issue(ready, lease or PLAIN_LEASE, worker)
+                    if request_id and ready:
+                        tables.save_reply(row.id, f"ask {request_id}", [(t.id, t.attempt) for t in ready])
+                    return Trials((views.trial(t, learner) for t in ready), views.finished(row))
+                if row.imports_pending:
+                    tables.force_update(row.id, row.logged)
+                    row.imports_pending = False
+            with learner.turn:
+                plan = planning.plan(self.database, learner, row, count - len(ready))
+
+    def tell(self, study: StudyRef, outcomes: Sequence[Outcome]) -> list[Receipt]:
+        _check_size("the number of results", len(outcomes), limits.BATCH)
+        with self._change(study) as (ledger, _):
+            return ledger.tell(outcomes)
+
+    def renew(self, study: StudyRef, attempts: Sequence[Attempt], lease: float | None) -> list[bool]:
+        _check_size("the number of leases", len(attempts), limits.BATCH)
+        _check_lease(lease)
+        with self._change(study) as (ledger, _):
+            return ledger.renew(attempts, lease)
+
+    def release(self, study: StudyRef, attempts: Sequence[Attempt], worker: str, lost: bool) -> None:
+        _check_size("the number of leases", len(attempts), limits.BATCH)
+        with self._change(study) as (ledger, _):
+            ledger.release(attempts, worker, lost)
+
+    def add(self, study: StudyRef, earlier: Sequence[EarlierResult], request_id: str) -> int:
+        _check_size("the number of results", len(earlier), limits.IMPORT_ROWS)
+        trials = outside.imported_trials(self._read(study)[1], earlier, self._clock())
+        return self._once(study, "add", request_id, lambda ledger: outside.record(ledger, trials))
+
+    def enqueue(self, study: StudyRef, points: Sequence[Params], request_id: str) -> int:
+        _check_size("the number of points", len(points), limits.BATCH)
+        learner = self._read(study)[1]
+        trials = outside.given_trials(learner, points)
+        return self._once(study, "enqueue", request_id, lambda ledger: outside.enqueue(ledger, learner, trials))
+
+    def _once(self, study: StudyRef, call: str, request_id: str, change: Callable[[Ledger], int]) -> int:
+        _check_size("the length of request_id", len(request_id), limits.NAME_LENGTH)
+        with self._change(study) as (ledger, _):
+            if request_id and (first := ledger.tables.reply(ledger.study.id, f"{call} {request_id}")):
+                return first
+            first = change(ledger)
+            if request_id:
+                ledger.tables.save_reply(ledger.study.id, f"{call} {request_id}", first)
+            return first
+
+    def best(self, study: StudyRef) -> Best:
+        row, learner = self._read(study)
+        return answer(self.database, learner, row)
+
+    def distribution(self, study: StudyRef) -> Distribution:
+        row, learner = self._read(study)
+        with learner.turn, learner.caught_up(self.database, row, everything=True) as state:
+            return insight.distribution(learner.space, learner.method(row.budget).describe(state), learner.sign)
+
+    def list_trials(self, study: StudyRef, after: int, count: int) -> list[Trial]:
+        _check_size("count", count, limits.BATCH, 1)
+        with self.database.read() as tables:
+            row, learner = self._find(tables, study)
+            page = tables.trial_page(row.id, after, min(count, learner.space.largest_reply))
+        return [views.trial(trial, learner) for trial in page]
+
+    def close(self) -> None:
+        self.database.close()

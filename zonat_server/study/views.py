@@ -1,0 +1,61 @@
+"""Rows of the store as the records that a client sees."""
+
+from zonat_client.records import Failure, Status, StudyState, Trial, Trials, TrialState
+from zonat_server.store.rows import StudyRow, TrialRow
+from zonat_server.store.tables import Tables
+from zonat_server.study.learner import Learner
+
+
+def state(study: StudyRow) -> StudyState:
+    if study.stopped:
+        return StudyState.STOPPED
+    if study.succeeded + study.failed >= study.budget:
+        return StudyState.FINISHED
+    return StudyState.CONFIRMING if study.frozen else StudyState.SEARCHING
+
+
+def finished(study: StudyRow) -> bool:
+    return state(study) in (StudyState.STOPPED, StudyState.FINISHED)
+
+
+def status(tables: Tables, study: StudyRow, learner: Learner, now: float) -> Status:
+    return Status(
+        spec=learner.spec.model_copy(update={"budget": study.budget, "objective": tables.objective(study.id)}),
+        uid=study.uid,
+        state=state(study),
+        succeeded=study.succeeded,
+        failed=study.failed,
+        running=tables.count_leases(study.id, now),
+        reissued=study.reissued,
+        imported=study.imported,
+        created_at=study.created_at,
+        reason=study.stopped,
+    )
+
+
+def trial(row: TrialRow, learner: Learner) -> Trial:
+    return Trial(
+        id=row.id,
+        params=learner.space.to_params(row.params),
+        seed=row.seed,
+        group=row.grp,
+        role=str(row.role),
+        state=TrialState(row.state),
+        attempt=row.attempt,
+        value=row.value,
+        failure=Failure(row.failure) if row.failure else None,
+        message=row.message,
+        lost=row.lost,
+        worker=row.worker,
+        issued_at=row.issued_at,
+        finished_at=row.finished_at,
+    )
+
+
+def repeated(tables: Tables, study: StudyRow, learner: Learner, attempts: list[list[int]]) -> Trials:
+    """The answer to an ask that was answered before: the same trials, as the same attempts."""
+    rows = tables.trials_by_id(study.id, [number for number, _ in attempts])
+    trials = Trials(trial(rows[number], learner) for number, _ in attempts)
+    for again, (_, attempt) in zip(trials, attempts, strict=True):
+        again.attempt = attempt
+    return trials
