@@ -123,7 +123,7 @@ class Study:
         checked = []
         for number, entry in enumerate(results, 1):
             try:
-                checked.append(self._checked(EarlierResult(*entry)))  # type: ignore[arg-type]
+                checked.append(self._checked(EarlierResult(*entry)))
             except InvalidInputError as error:
                 raise InvalidInputError(f"result {number}: {error}") from None
         first = self._transport.add(self._ref, checked, "")

@@ -47,6 +47,16 @@ def _scalar(value: Any) -> Scalar:
     return value
 
 
+def _choices(values: Any) -> tuple[Scalar, ...]:
+    if not isinstance(values := plain(values), list | tuple | range):
+        raise ValueError(f"must be a list, not {brief(values)}")
+    if not values:
+        raise ValueError("needs at least one")
+    if len(values) > limits.CHOICES:
+        raise ValueError(f"{len(values)} are past the limit of {limits.CHOICES}")
+    return tuple(map(_scalar, values))
+
+
 def _one_or_many(check: Any) -> PlainValidator:
     def validate(value: Any) -> Any:
         value = plain(value)
@@ -115,9 +125,6 @@ class _Number(_Elements):
     step: Numbers = None
     log: Annotated[bool, PlainValidator(_flag)] = False
     whole: ClassVar[bool]
-
-    def __init__(self, low: Any = None, high: Any = None, **fields: Any) -> None:
-        super().__init__(low=low, high=high, **fields)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -193,12 +200,18 @@ class Float(_Number):
     type: Literal["float"] = "float"
     whole: ClassVar[bool] = False
 
+    def __init__(self, low: Any = None, high: Any = None, **fields: Any) -> None:
+        Model.__init__(self, low=low, high=high, **fields)
+
 
 class Int(_Number):
     """A whole number, with the arguments of `Float`."""
 
     type: Literal["int"] = "int"
     whole: ClassVar[bool] = True
+
+    def __init__(self, low: Any = None, high: Any = None, **fields: Any) -> None:
+        Model.__init__(self, low=low, high=high, **fields)
 
 
 class Bool(_Elements):
@@ -221,12 +234,12 @@ class Choice(Model):
     """One of some unordered values: `Choice(["cg", "gmres"])`. The start is the first unless given."""
 
     type: Literal["choice"] = "choice"
-    choices: tuple[Annotated[Any, PlainValidator(_scalar)], ...] = Field(min_length=1, max_length=limits.CHOICES)
+    choices: Annotated[tuple[Any, ...], BeforeValidator(_choices)]
     start: Annotated[Any, BeforeValidator(plain)] = None
     size: ClassVar[None] = None
 
     def __init__(self, choices: Any = (), **fields: Any) -> None:
-        super().__init__(choices=plain(choices), **fields)
+        Model.__init__(self, choices=choices, **fields)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -87,8 +87,10 @@ def from_failed_run(message: pb.FailedRun) -> Outcome:
 
 
 def to_earlier(result: EarlierResult) -> pb.EarlierResult:
-    message = pb.EarlierResult(value=result.value, failure=to_failure(result.failure, result.message), seed=result.seed)
+    message = pb.EarlierResult(failure=to_failure(result.failure, result.message), seed=result.seed)
     values.put_struct(message.params, result.params)
+    if result.value is not None:
+        message.value = result.value
     return message
 
 

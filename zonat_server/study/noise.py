@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from zonat_server.optimizers.base import Integers
 from zonat_server.optimizers.domain import Array, Domain, Kind
 
 FEWEST = 8
@@ -23,7 +24,7 @@ def _whitened(offsets: Array) -> Array:
     return offsets / (np.sqrt((offsets**2).sum(1).mean()) or 1)
 
 
-def nearest(domain: Domain, points: Array, centre: Array, count: int) -> Array:
+def nearest(domain: Domain, points: Array, centre: Array, count: int) -> Integers:
     """The indices of the nearest `count` points, nearest first."""
     offsets = _features(domain, points, centre)
     return np.argsort((_whitened(offsets) ** 2).sum(1), kind="stable")[:count]

@@ -53,7 +53,8 @@ def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bo
     study, spec = ledger.study, offered.spec
     if differences := _problem_differences(stored, offered):
         raise ConflictError(
-            f"study {study.name!r} exists as another problem:{_listed(differences)}\nGive it a new name to start afresh."
+            f"study {study.name!r} exists as another problem:{_listed(differences)}\n"
+            "Give it a new name to start afresh."
         )
     objective = ledger.tables.objective(study.id)
     if spec.objective and spec.objective != objective:
