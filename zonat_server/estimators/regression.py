@@ -20,13 +20,18 @@ ROUNDING = 1e-12
 RELATIVE_PENALTIES = np.logspace(-6, 4, 41)  # tried as multiples of the Gram matrix's mean eigenvalue
 
 
+def is_flat(values: Array) -> bool:
+    """Whether there are no differences, or only ones whose squares would vanish."""
+    return len(values) < 2 or bool(np.ptp(values) < 1e-150)
+
+
 def _centred(estimator: Estimator) -> Callable[..., Array]:
     """Centres both sides. A statistic that does not vary gets the coefficient 0, as do all if the values do not."""
 
     @wraps(estimator)
     def estimate(statistics: Array, values: Array, penalty: float | None = None) -> Array:
         coefficients = np.zeros(statistics.shape[1])
-        if len(values) > 1 and np.ptp(values) > 0 and (varies := np.ptp(statistics, axis=0) > ROUNDING).any():
+        if not is_flat(values) and (varies := np.ptp(statistics, axis=0) > ROUNDING).any():
             design = statistics[:, varies]
             coefficients[varies] = estimator(design - design.mean(axis=0), values - values.mean(), penalty)
         return coefficients
