@@ -1,0 +1,98 @@
+"""A script that loads a Python objective once and calls it for each trial. Its standard input is the connection.
+
+It imports only the standard library, so that it starts quickly after a crash and leaves the function a clean process.
+"""
+
+import faulthandler
+import importlib.util
+import linecache
+import os
+import pickle
+import sys
+import traceback
+from collections.abc import Callable
+from functools import reduce
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from multiprocessing.connection import Connection
+from typing import Any
+
+SOURCES: dict[str, bytes] = {}  # by real path, as they were when the run began
+
+
+class HeldLoader(SourceFileLoader):
+    """Reads neither the file, which may have been edited, nor its cached bytecode, which may be stale."""
+
+    def get_code(self, fullname: str) -> Any:
+        source = SOURCES[os.path.realpath(self.path)]
+        code = compile(source, self.path, "exec", dont_inherit=True)
+        lines = importlib.util.decode_source(source).splitlines(keepends=True)
+        linecache.cache[self.path] = (len(source), None, lines, self.path)  # for tracebacks
+        return code
+
+
+class HeldFinder(PathFinder):
+    @classmethod
+    def find_spec(cls, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        spec = super().find_spec(fullname, path, target)
+        if spec and spec.origin and os.path.realpath(spec.origin) in SOURCES:
+            spec.loader = HeldLoader(fullname, spec.origin)
+        return spec
+
+
+def load_file(sources: dict[str, bytes], path: str, module_name: str, function: str) -> Any:
+    SOURCES.update({os.path.realpath(name): source for name, source in sources.items()})
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), HeldFinder)
+    sys.argv = [path]
+    spec = importlib.util.spec_from_file_location(module_name, path, loader=(loader := HeldLoader(module_name, path)))
+    assert spec
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(module_name, module)
+    loader.exec_module(module)
+    return reduce(getattr, function.split("."), module)
+
+
+def explained(error: BaseException) -> str:
+    """The error, and then the part of its traceback that is the user's."""
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [f for f in report.stack if f.filename != __file__ and not f.filename.startswith("<frozen")]
+    summary = next((line for line in report.format_exception_only() if not line.startswith(" ")), "")
+    whole = "".join(report.format())
+    return (whole if whole == summary else summary + whole).strip()
+
+
+def call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> tuple[float | None, str | None, str]:
+    try:
+        value = function(params, seed)
+        number = value.item() if hasattr(value, "item") and getattr(value, "size", 0) == 1 else value
+        if not hasattr(number, "__float__") or getattr(number, "ndim", 0):
+            return None, "error", f"the function must return one number, not {value!r:.200}"
+        return float(number), None, ""
+    except SystemExit as error:
+        return None, "crash", f"the function called exit({error.code!r})"
+    except BaseException as error:
+        return None, "error", explained(error)
+
+
+def main() -> None:
+    worker = Connection(os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    faulthandler.enable()
+    try:
+        search_path, file = worker.recv()
+        sys.path[:0] = search_path
+        pickled = b"" if file else worker.recv_bytes()
+        try:
+            function = load_file(*file) if file else pickle.loads(pickled)
+        except BaseException as error:
+            worker.send(explained(error))
+            return
+        del pickled
+        worker.send("" if callable(function) else f"{function!r:.200} is not a function")
+        while True:
+            worker.send(call(function, *worker.recv()))
+    except (EOFError, ConnectionError):
+        pass
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""A script that starts a worker's child processes, one at a time, and ends all that descend from them.
+
+It outlives the worker: however that dies, its connection closes, and the keeper cleans up. It imports little, as
+there is one for every worker.
+"""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from multiprocessing.connection import Connection, wait
+from multiprocessing.reduction import recv_handle
+
+GRACE_SECONDS = 1.0  # between SIGTERM and SIGKILL
+SET_PARENT_DEATH_SIGNAL, SET_CHILD_SUBREAPER = 1, 36
+prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *_: 0
+
+
+def reap(child: subprocess.Popen[bytes]) -> bool:
+    """Collect those that have ended. True if any descendant is left: orphans become the keeper's children."""
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == child.pid:
+                child.returncode = os.waitstatus_to_exitcode(ended[1])
+    except ChildProcessError:
+        return False
+    return True
+
+
+def signal_all(child: subprocess.Popen[bytes], number: int) -> None:
+    import psutil
+
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)
+    if sys.platform != "linux":  # there, orphans are found only by their group
+        with contextlib.suppress(OSError):
+            os.killpg(child.pid, number)
+
+
+def sweep(child: subprocess.Popen[bytes]) -> None:
+    if reap(child) or sys.platform != "linux":
+        signal_all(child, signal.SIGTERM)
+        began = time.monotonic()
+        # One that SIGKILL does not end is stuck in the kernel, or another user's.
+        while reap(child) and (waited := time.monotonic() - began) < 30 * GRACE_SECONDS:
+            if waited > GRACE_SECONDS:
+                signal_all(child, signal.SIGKILL)
+            time.sleep(0.01)
+
+
+def run(worker: Connection, wakeups: int, arguments: list[str], folder: str) -> int | str:
+    """The exit code, or why the program did not start. Any word from the worker, or its end, stops the program."""
+    stdin, stdout, stderr = streams = [recv_handle(worker) for _ in range(3)]
+    try:
+        child = subprocess.Popen(
+            arguments,
+            cwd=folder,
+            env=os.environ | {"PWD": folder},
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            process_group=0,
+            preexec_fn=lambda: prctl(SET_PARENT_DEATH_SIGNAL, signal.SIGKILL),
+        )
+    except (OSError, ValueError) as error:
+        return str(error)
+    finally:
+        for stream in streams:
+            os.close(stream)
+    while reap(child) and child.returncode is None and worker not in wait([worker, wakeups]):
+        os.read(wakeups, 4096)
+    sweep(child)
+    return -signal.SIGKILL if child.returncode is None else child.returncode
+
+
+def main() -> None:
+    if os.fork():  # Ray kills an actor's direct children with it, which would leave no time to clean up
+        os._exit(0)
+    prctl(SET_CHILD_SUBREAPER, 1)
+    wakeups, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    # Handled rather than ignored or blocked, which the children would inherit.
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    worker, folders = Connection(0), set()
+    with contextlib.suppress(EOFError, OSError):
+        while (order := worker.recv())[0] != "end":
+            if order[0] == "run":
+                worker.send(run(worker, wakeups, *order[1:]))
+            elif order[0] == "own":
+                folders.add(order[1])
+            elif order[0] == "disown":
+                folders.discard(order[1])
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

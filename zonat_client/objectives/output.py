@@ -1,0 +1,91 @@
+"""What a program writes: the end of it, and the value in it."""
+
+import re
+
+from zonat_client.errors import brief
+from zonat_client.numbers import parse_number
+
+KEPT_BYTES = 2**20  # of each stream; at most twice this is held
+QUOTED_BYTES = 3000
+CUT = b"[...]"  # marks a line that has lost its start, and so can never be read as a number
+# All that a reader would take for one number, Fortran's 1.0-100 included.
+NUMERAL = re.compile(r"(?:(?<![\w-])[+\-\u2212])?(?:\d++|\.\d++)(?:\.\d*+)?+(?:[eEdD][+-]?\d++|[+-]\d{3}\b)?")
+
+
+def _text(data: bytes | bytearray) -> str:
+    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+class Tail:
+    """A sink that keeps the end of a stream."""
+
+    def __init__(self) -> None:
+        self.data = bytearray()
+
+    def __call__(self, data: bytes) -> None:
+        self.data += data
+        if len(self.data) > 2 * KEPT_BYTES:
+            self._cut()
+
+    def _cut(self) -> None:
+        self.data[:-KEPT_BYTES] = CUT
+
+    def quoted(self, title: str) -> str:
+        """For the end of a failure's message."""
+        text = _text(self.data[-QUOTED_BYTES:]).strip()
+        return f"\n{title} ends:\n{text}" if text else ""
+
+
+def _capture(match: re.Match[str]) -> tuple[str, str]:
+    """The captured text and, if that is only part of a number, the whole of it."""
+    text, captured = match.string, (match[1 if match.re.groups else 0] or "")
+    start = match.start(1 if match.re.groups else 0) + len(captured) - len(captured.lstrip())
+    end = start + len(captured := captured.strip())
+    for numeral in NUMERAL.finditer(text, max(0, start - 100), end + 100):
+        first, last = numeral.span()
+        if first < end and last > start and (text[first:start].strip("+") or text[end:last].strip(".")):
+            return captured, numeral[0]
+    # A comma between digits may be a decimal comma, unless the pattern itself takes it for a separator.
+    if end == match.end() and "." not in captured and (rest := re.match(r",\d[\d,.]*", text[end : end + 100])):
+        return captured, captured + rest[0]
+    if start == match.start() and (rest := re.search(r"(?<![\d.])\d+,\Z", text[max(0, start - 100) : start])):
+        return captured, rest[0] + captured
+    return captured, ""
+
+
+class ValueReader(Tail):
+    """Finds the pattern's last match, or else the last non-empty line, in a stream of any length."""
+
+    def __init__(self, pattern: re.Pattern[str] | None) -> None:
+        super().__init__()
+        self._pattern = pattern
+        self._found: tuple[str, str] | None = None
+
+    def _search(self, text: str) -> None:
+        if self._pattern:
+            last = None
+            for last in self._pattern.finditer(text):  # noqa: B007
+                pass
+            if last and not text.startswith(CUT.decode(), text.rfind("\n", 0, last.start()) + 1):
+                self._found = _capture(last)
+        elif line := text.rstrip().rpartition("\n")[2]:
+            self._found = line, ""
+
+    def _cut(self) -> None:
+        self._search(_text(self.data).rpartition("\n")[0])
+        super()._cut()
+
+    def value(self, source: str) -> float:
+        """Raises `ValueError`, which quotes the text, unless there is one whole number."""
+        self._search(_text(self.data))
+        if not self._found:
+            cause = f"has no match for {brief(self._pattern.pattern)}" if self._pattern else "is empty"
+            raise ValueError(f"{source} {cause}")
+        text, whole = self._found
+        if whole:
+            raise ValueError(f"the pattern matched {brief(text)}, which is only part of {brief(whole)}, in {source}")
+        try:
+            return parse_number(text)
+        except ValueError as error:
+            where = "the pattern's match in" if self._pattern else "the last line of"
+            raise ValueError(f"{error} ({where} {source})") from None

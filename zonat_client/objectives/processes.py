@@ -1,0 +1,159 @@
+"""Child processes, started through a keeper (keeper.py) so that none is ever left behind."""
+
+import contextlib
+import math
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection, Pipe, wait
+from multiprocessing.reduction import send_handle
+from pathlib import Path
+from typing import Self
+
+from zonat_client.errors import ZonatError
+
+Sink = Callable[[bytes], object]
+
+CHUNK = 2**20
+# A scheduler that ends a job signals its processes one by one. If the objective's turn came before the worker's,
+# its death is no fault of the trial's, so the worker waits this long for its own signal.
+SHUTDOWN_SECONDS = 0.5
+SHUTDOWN_CODES = (-signal.SIGTERM, -signal.SIGKILL, -signal.SIGINT, -signal.SIGHUP, 128 + signal.SIGTERM)
+
+
+class KeeperError(ZonatError):
+    """The keeper was killed, and the objective with it. The trial is lost, not failed."""
+
+    def __str__(self) -> str:
+        return "the process that supervises the objective was killed"
+
+
+def script(name: str) -> list[str]:
+    """Run by its path, so that it starts without importing this package."""
+    return [sys.executable, "-P", "-u", str(Path(__file__).with_name(name))]
+
+
+class Keeper:
+    def __init__(self) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            subprocess.run(
+                script("keeper.py"),
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+                check=True,
+            )
+
+    def order(self, *words: object, streams: Sequence[int] = ()) -> None:
+        try:
+            self.connection.send(words)
+            for stream in streams:
+                send_handle(self.connection, stream, 0)
+        except ConnectionError:
+            raise KeeperError from None
+
+    def scratch(self, prefix: str, parent: Path | str | None = None) -> Path:
+        """A new folder, which is deleted with the keeper unless it is disowned first."""
+        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).absolute()
+        self.order("own", str(folder))
+        return folder
+
+    def disown(self, folder: Path) -> None:
+        self.order("disown", str(folder))
+
+    def close(self) -> None:
+        """Returns when all its processes and folders are gone."""
+        with self.connection, contextlib.suppress(EOFError, OSError, KeeperError):
+            self.order("end")
+            while True:
+                self.connection.recv()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Child:
+    """A running program. Its output goes to the sinks while `wait` is called."""
+
+    def __init__(
+        self,
+        keeper: Keeper,
+        arguments: Sequence[str],
+        folder: Path,
+        stdout: Sink,
+        stderr: Sink | None = None,  # None: mixed into the standard output
+        stdin: int | None = None,
+    ) -> None:
+        self._keeper = keeper
+        self._sinks: dict[int, Sink] = {}
+        self.ending: int | str | None = None  # the exit code, or why it did not start
+        streams = [os.open(os.devnull, os.O_RDONLY) if stdin is None else os.dup(stdin), self._pipe(stdout)]
+        streams.append(self._pipe(stderr) if stderr else os.dup(streams[1]))
+        try:
+            keeper.order("run", list(arguments), str(folder), streams=streams)
+        finally:
+            for stream in streams:
+                os.close(stream)
+
+    def _pipe(self, sink: Sink) -> int:
+        ours, theirs = os.pipe()
+        os.set_blocking(ours, False)
+        self._sinks[ours] = sink
+        return theirs
+
+    def _read(self, stream: int) -> None:
+        """One read empties a pipe."""
+        with contextlib.suppress(BlockingIOError):
+            if data := os.read(stream, CHUNK):
+                self._sinks[stream](data)
+            else:
+                del self._sinks[stream]
+                os.close(stream)
+
+    def wait(self, seconds: float | None, reply: Connection | None = None) -> bool:
+        """Until the program has ended with all that it started, or `reply` can be read. False if time ran out."""
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        awaited = [self._keeper.connection, *([reply] if reply else [])]
+        while self.ending is None:
+            ready = wait([*awaited, *self._sinks], min(max(deadline - time.monotonic(), 0), 86_400))
+            done = any(connection in ready for connection in awaited)
+            for stream in [stream for stream in self._sinks if done or stream in ready]:
+                self._read(stream)
+            if reply in ready:
+                break
+            if done:
+                self._end()
+            elif time.monotonic() >= deadline:
+                return False
+        return True
+
+    def _end(self) -> None:
+        try:
+            self.ending = self._keeper.connection.recv()
+        except (EOFError, ConnectionError):
+            raise KeeperError from None
+        finally:
+            while self._sinks:
+                os.close(self._sinks.popitem()[0])
+
+    def stop(self) -> None:
+        if self.ending is None:
+            self._keeper.order("stop")
+            self.wait(None)
+
+    def how_it_ended(self) -> str:
+        if self.ending in SHUTDOWN_CODES:
+            time.sleep(SHUTDOWN_SECONDS)
+        if not isinstance(self.ending, int):
+            return f"did not start: {self.ending}"
+        if self.ending >= 0:
+            return f"exited with code {self.ending}"
+        return f"was killed by signal {-self.ending} ({signal.strsignal(-self.ending)})"

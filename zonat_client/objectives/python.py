@@ -1,0 +1,130 @@
+"""A Python function, called in a process of its own (host.py) so that a crash or a timeout is only a failed trial."""
+
+import pickle
+import sys
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path, PurePath
+from typing import Any
+
+from zonat_client.errors import InvalidInputError
+from zonat_client.objectives.base import Evaluate, LoadError, Objective, Result
+from zonat_client.objectives.files import Files
+from zonat_client.objectives.output import Tail
+from zonat_client.objectives.processes import Child, Keeper, Sink, script
+from zonat_client.parameters import Params
+from zonat_client.records import Failure, Trial
+
+EXIT_SECONDS = 3.0  # for an idle function's process to flush its files and run its exit handlers
+
+
+@dataclass(frozen=True)
+class PythonObjective(Objective):
+    @abstractmethod
+    def introduce(self, host: Connection) -> None:
+        """Tell a new host what to load."""
+
+    @contextmanager
+    def _start(self, keeper: Keeper, echo: Sink) -> Iterator[Evaluate]:
+        with closing(Host(self, keeper, echo)) as host:
+            host.load()
+            yield host.evaluate
+
+
+@dataclass(frozen=True)
+class FunctionInFile(PythonObjective):
+    file: str
+    function: str
+
+    def introduce(self, host: Connection) -> None:
+        folder, file = self.files.folder, PurePath(self.file)
+        in_package = str(file.with_name("__init__.py")) in self.files.held and not file.is_absolute()
+        module = ".".join(file.with_suffix("").parts) if in_package and ".." not in file.parts else file.stem
+        sources = {str(folder / name): source for name, source in self.files.held.items()}
+        host.send(([str(folder / file.parent), str(folder)], (sources, str(folder / file), module, self.function)))
+
+
+@dataclass(frozen=True)
+class PickledFunction(PythonObjective):
+    pickled: Any  # a buffer, which Ray shares among a node's actors instead of copying it
+    search_path: list[str]
+
+    @classmethod
+    def of(cls, function: Callable[[Params, int], float], timeout: float | None = None) -> "PickledFunction":
+        """Lambdas, closures and what `__main__` defines travel whole; the rest is imported by its name."""
+        import cloudpickle
+
+        try:
+            pickled = pickle.PickleBuffer(cloudpickle.dumps(function))
+        except Exception as error:
+            raise InvalidInputError(f"the function cannot be sent to workers: {error}") from None
+        return cls(Files(Path.cwd()), timeout, pickled, [str(Path(entry).absolute()) for entry in sys.path])
+
+    def introduce(self, host: Connection) -> None:
+        host.send((self.search_path, None))
+        host.send_bytes(self.pickled)
+
+
+class Host:
+    """The function's process. After a crash or a timeout, the next trial starts another."""
+
+    def __init__(self, objective: PythonObjective, keeper: Keeper, echo: Sink) -> None:
+        self._objective, self._keeper, self._echo = objective, keeper, echo
+        self._printed = Tail()
+        self._running: tuple[Child, Connection] | None = None
+        self._busy = False
+
+    def _print(self, data: bytes) -> None:
+        self._printed(data)
+        self._echo(data)
+
+    def _exchange(self, send: Callable[[Connection], None], seconds: float | None) -> Any:
+        """The host's reply, or a failure if it gave none."""
+        assert self._running
+        child, connection = self._running
+        self._printed, self._busy = Tail(), True
+        with suppress(ConnectionError):
+            send(connection)
+        if not child.wait(seconds, connection):
+            self.close()
+            cause = Result(None, Failure.TIMEOUT, f"the function ran past its timeout of {seconds:g} s")
+        else:
+            with suppress(EOFError, OSError):
+                if child.ending is None:
+                    reply, self._busy = connection.recv(), False
+                    return reply
+            self._busy = False
+            self.close()
+            cause = Result(None, Failure.CRASH, f"the function's process {child.how_it_ended()}")
+        return cause._replace(message=cause.message + self._printed.quoted("Its output"))
+
+    def load(self) -> None:
+        connection, theirs = Pipe()
+        with theirs:
+            folder = self._objective.files.folder
+            child = Child(self._keeper, script("host.py"), folder, self._print, stdin=theirs.fileno())
+        self._running = child, connection
+        if fault := self._exchange(self._objective.introduce, None):
+            raise LoadError(f"cannot load the objective: {fault.message if isinstance(fault, Result) else fault}")
+
+    def evaluate(self, trial: Trial) -> Result:
+        if self._running and self._running[0].wait(0):  # it died between trials, which is not this one's fault
+            self.close()
+        if not self._running:
+            self.load()
+        value, failure, message = self._exchange(
+            lambda host: host.send((trial.params, trial.seed)), self._objective.timeout
+        )
+        return Result(value, failure and Failure(failure), message)
+
+    def close(self) -> None:
+        if self._running:
+            (child, connection), self._running = self._running, None
+            connection.close()
+            try:
+                child.wait(0 if self._busy else EXIT_SECONDS)
+            finally:
+                child.stop()
