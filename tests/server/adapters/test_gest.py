@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from gest_api.vocs import VOCS, ContinuousVariable
+
+from zonat_client import NoAnswerError
+from zonat_server import open_local
+from zonat_server.adapters.gest import ZonatGenerator
+from zonat_server.service.server import Server
+
+PLANE = {"variables": {"x": [-5, 5], "y": [-5, 5]}, "objectives": {"f": "MAXIMIZE"}}
+
+
+def hill(point):
+    return -((point["x"] - 1) ** 2) - (point["y"] + 2) ** 2 + np.random.default_rng(point.get("s", 0)).normal(0, 0.5)
+
+
+def drive(generator, fun, batches):
+    for size in batches:
+        points = generator.suggest(size)
+        assert len(points) == size
+        generator.ingest([point | {"f": fun(point)} for point in reversed(points)])
+
+
+def test_recommends_the_optimum_and_not_the_luckiest_point():
+    generator = ZonatGenerator(VOCS(**PLANE, constants={"c": 3}), 200, seed_key="s", seed=1)
+    drive(generator, hill, [8] * 25)
+    best = generator.best()
+    assert best.confirmed
+    assert best.params == pytest.approx({"x": 1, "y": -2, "c": 3}, abs=0.6)
+    assert best.interval[1] < max(trial.value for trial in generator.study.trials())
+
+
+def test_discrete_whole_and_vector_variables():
+    variables = {
+        "size": {8, 1, 4, 2},
+        "mode": {"fast", "safe"},
+        "count": ContinuousVariable(domain=[0, 9], dtype=int, default_value=2),
+        "w": ContinuousVariable(domain=[-1, 1], dtype=(float, (2,))),
+    }
+    generator = ZonatGenerator(VOCS(variables=variables, objectives={"f": "MINIMIZE"}), 100, seed=1)
+    drive(generator, lambda p: abs(p["size"] - 4) + 3 * (p["mode"] == "fast") + p["count"] + sum(p["w"]), [5] * 20)
+    params = generator.best().params
+    assert (params["size"], params["mode"], type(params["count"]), len(params["w"])) == (4, "safe", int, 2)
+
+
+def test_a_batch_that_reaches_past_the_search_is_still_whole():
+    generator = ZonatGenerator(VOCS(**PLANE), 40, seed_key="s", method="random", seed=1)
+    drive(generator, hill, [37, 3])
+    status = generator.study.status()
+    assert status.evaluations + status.imported == 40
+    assert generator.best().confirmed
+
+
+def test_earlier_results_failures_and_repeats():
+    generator = ZonatGenerator(VOCS(**PLANE), 40, method="random")
+    generator.ingest([{"x": 1, "y": 1, "f": 2.0}, {"x": 99, "y": 1, "f": 2.0}])
+    results = [point | {"f": value} for point, value in zip(generator.suggest(3), [1.0, np.nan, None], strict=True)]
+    with pytest.raises(ValueError, match="no point with the _id 77"):
+        generator.ingest([*results, {"_id": 77, "f": 1.0}])
+    assert generator.study.status().evaluations == 0
+    generator.ingest(results)
+    generator.ingest(results)
+    status = generator.study.status()
+    assert (status.imported, status.succeeded, status.failed) == (1, 1, 2)
+
+
+def test_a_broken_simulator_stops_the_run():
+    with pytest.raises(NoAnswerError, match="first 8 trials all failed"):
+        drive(ZonatGenerator(VOCS(**PLANE), 40, method="random"), lambda point: np.nan, [4] * 3)
+
+
+def test_on_a_server_and_finalize_hands_back_what_was_not_run(tmp_path):
+    with Server(tmp_path / "z.db") as server:
+        generator = ZonatGenerator(VOCS(**PLANE), 40, method="random", name="hill", server=server.address)
+        drive(generator, hill, [4])
+        generator.suggest(3)
+        generator.finalize()
+    with open_local(tmp_path / "z.db") as client:
+        assert [trial.state for trial in client.study("hill").trials()] == ["succeeded"] * 4 + ["waiting"] * 3
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"objectives": {"f": "MINIMIZE", "g": "MINIMIZE"}}, "exactly one objective"),
+        ({"objectives": {"f": "EXPLORE"}}, "exactly one objective"),
+        ({"constraints": {"c": ["LESS_THAN", 0.0]}}, "no constraints"),
+        ({"variables": {"t": "CONTEXTUAL"}}, "t: zonat tunes continuous and discrete"),
+    ],
+)
+def test_an_unsuitable_problem_is_refused(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        ZonatGenerator(VOCS(**PLANE | change), 10)

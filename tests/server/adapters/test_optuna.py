@@ -1,0 +1,139 @@
+import pickle
+
+import numpy as np
+import optuna
+import pytest
+
+from zonat_client import InvalidInputError, NoAnswerError
+from zonat_server import open_local
+from zonat_server.adapters.optuna import ZonatSampler
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def bowl(trial):
+    x, y = trial.suggest_float("x", -5, 5), trial.suggest_float("y", 1e-3, 1e3, log=True)
+    noise = np.random.default_rng(trial.study.sampler.seed(trial)).normal(0, 0.5)
+    return (x - 1) ** 2 + (np.log10(y) - 1) ** 2 + noise
+
+
+def run(objective, budget, trials=None, direction="minimize", jobs=1, catch=(), **settings):
+    sampler = ZonatSampler(budget, seed=1, **settings)
+    study = optuna.create_study(sampler=sampler, direction=direction)
+    study.optimize(objective, n_trials=trials or budget, n_jobs=jobs, catch=catch)
+    return sampler, study
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_recommends_the_optimum_and_not_the_luckiest_trial(direction, sign):
+    sampler, study = run(lambda trial: sign * bowl(trial), 200, direction=direction)
+    best = sampler.best()
+    assert best.confirmed
+    assert best.params["x"] == pytest.approx(1, abs=0.6)
+    assert np.log10(best.params["y"]) == pytest.approx(1, abs=0.6)
+    assert abs(best.value) < abs(study.best_value)
+    planned = [trial.value for trial in sampler.study.trials()]
+    assert planned == [trial.value for trial in study.trials]
+
+
+def test_every_kind_of_distribution():
+    def objective(trial):
+        trial.suggest_float("fixed", 2, 2)
+        return (
+            (trial.suggest_int("seed", 0, 20) - 7) ** 2 / 10  # a name that zonat reserves
+            + abs(np.log2(trial.suggest_int("batch", 1, 256, log=True)) - 3)
+            + abs(trial.suggest_int("tens", 10, 50, step=10) - 40) / 5
+            + abs(trial.suggest_float("tenths", 0.1, 0.7, step=0.1) - 0.7) * 10
+            + 3 * (trial.suggest_categorical("solver", ["cg", None, 2.5]) is not None)
+        )
+
+    sampler, _ = run(objective, 120, start={"tens": 20, "solver": 2.5})
+    params = sampler.best().params
+    assert sampler.study.status().failed == 0
+    assert params["solver"] is None
+    assert objective(optuna.trial.FixedTrial(params | {"fixed": 2})) < 4
+    assert [type(params[name]) for name in ("seed", "batch", "tens", "tenths")] == [int, int, int, float]
+
+
+def test_threads_end_with_a_confirmed_answer():
+    sampler, _ = run(bowl, 100, jobs=3, method="random")
+    assert sampler.best().confirmed
+
+
+def test_failed_and_pruned_trials_give_no_value():
+    def objective(trial):
+        value = bowl(trial)
+        if trial.number % 5 == 0:
+            raise RuntimeError
+        if trial.number % 5 == 2 and not trial.study.sampler.confirms(trial):
+            trial.report(-1000, 0)
+            raise optuna.TrialPruned
+        return value
+
+    sampler, study = run(objective, 60, catch=RuntimeError, method="random")
+    trials = list(sampler.study.trials())
+    assert [trial.value for trial in trials] == [t.value if t.state.name == "COMPLETE" else None for t in study.trials]
+    assert any("was pruned" in trial.message for trial in trials)
+    assert not any("was pruned" in trial.message for trial in trials if trial.role.startswith("confirm"))
+    assert sampler.study.status().finished
+
+
+def test_enqueued_trials_inform_the_model_and_the_answer_is_still_confirmed():
+    sampler, study = run(bowl, 50, trials=10, method="random")
+    study.enqueue_trial({"x": 1.25, "y": 10.0})
+    study.enqueue_trial({"x": 1.5})
+    study.optimize(bowl, n_trials=40)
+    assert [trial.params["x"] for trial in sampler.study.trials() if trial.role == "imported"][1:] == [1.25, 1.5]
+    assert sampler.best().confirmed
+
+
+def test_fewer_and_more_trials_than_the_budget():
+    sampler, study = run(bowl, 60, trials=30, method="random")
+    assert not sampler.best().confirmed
+    study.optimize(bowl, n_trials=30)
+    first = sampler.best()
+    study.optimize(bowl, n_trials=2)
+    assert first.confirmed
+    assert sampler.best() == first
+    study.optimize(bowl, n_trials=58)
+    assert (sampler.best().confirmed, sampler.best().evaluations) == (True, first.evaluations + 60)
+
+
+def test_a_range_that_changes_does_not_hold_up_the_search():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        return x + trial.suggest_float("y", 0, 1 if x < 0.6 or not trial.number else 0.1)
+
+    sampler, _ = run(objective, 60, method="random")
+    assert sampler.study.status().finished
+    assert any("another range for ['y']" in trial.message for trial in sampler.study.trials())
+
+
+def test_a_new_sampler_starts_from_the_trials_that_a_study_has(tmp_path):
+    _, study = run(bowl, 20, method="random")
+    for evaluations in (15, 30):  # the second opens the same file, and must not import them again
+        study.sampler = ZonatSampler(30, method="random", db=tmp_path / "z.db")
+        study.optimize(bowl, n_trials=15)
+        with open_local(tmp_path / "z.db") as client:
+            status = client.study(study.study_name).status()
+        assert (status.imported, status.evaluations) == (20, evaluations)
+
+
+def test_a_pickled_sampler_goes_on():
+    _, study = run(bowl, 50, trials=20, method="random")
+    study = pickle.loads(pickle.dumps(study))
+    study.optimize(bowl, n_trials=30)
+    best = study.sampler.best()
+    assert (best.confirmed, best.evaluations) == (True, 49)
+    assert pickle.loads(pickle.dumps(study.sampler)).best() == best
+
+
+def test_misuse_is_named():
+    with pytest.raises(NoAnswerError, match="no trial"):
+        ZonatSampler(10).best()
+    with pytest.raises(InvalidInputError, match="one objective"):
+        optuna.create_study(sampler=ZonatSampler(10), directions=["minimize"] * 2).ask()
+    with pytest.raises(InvalidInputError, match="one for each study"):
+        optuna.create_study(sampler=run(bowl, 3)[0]).ask()
+    with pytest.raises(InvalidInputError, match="start: 'z'"):
+        run(bowl, 3, start={"z": 1})

@@ -1,0 +1,1 @@
+"""zonat inside other tools. Each module needs its host, which is an optional extra."""

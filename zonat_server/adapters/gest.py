@@ -1,0 +1,106 @@
+"""A gest-api generator, for libEnsemble, Xopt and the like."""
+
+import dataclasses
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from gest_api import Generator
+from gest_api.vocs import (
+    VOCS,
+    ContextualVariable,
+    ContinuousVariable,
+    DiscreteVariable,
+    MaximizeObjective,
+    MinimizeObjective,
+)
+
+from zonat_client import Best, Float, Int, InvalidInputError, Study
+from zonat_client.errors import brief
+from zonat_client.parameters import plain
+from zonat_server.adapters.dimensions import Dimension, ordered, unordered
+from zonat_server.adapters.hosted import HostedStudy, Settings
+
+
+def _dimension(variable: Any) -> Dimension:
+    start = variable.default_value
+    if isinstance(variable, DiscreteVariable):
+        if all(isinstance(value, Real) and not isinstance(value, bool) for value in variable.values):
+            return ordered(sorted(variable.values), start)
+        return unordered(sorted(variable.values, key=repr), start)  # a set's own order differs between processes
+    dtype = np.dtype(variable.dtype or float)
+    if isinstance(variable, ContextualVariable) or not isinstance(variable, ContinuousVariable) or dtype.ndim > 1:
+        raise InvalidInputError("zonat tunes continuous and discrete variables, and vectors of one dimension")
+    kind = Int if dtype.base.kind in "iu" else Float
+    return Dimension(kind(*variable.domain, start=start, size=dtype.shape[0] if dtype.shape else None))
+
+
+class ZonatGenerator(Generator):
+    """`budget` is the number of points that you mean to evaluate: the last few of them confirm the recommendation.
+
+    A variable's `default_value` is its start. With `seed_key`, each point also holds the simulator's seed under that
+    key. The other keywords are `method`, `options`, `seed`, `name`, `db` and `server`.
+    """
+
+    returns_id = True
+
+    def __init__(self, vocs: VOCS, budget: int, *, seed_key: str | None = None, **settings: Any) -> None:
+        super().__init__(vocs)
+        self.vocs, self._seed_key, self._issued = vocs, seed_key, 0
+        dimensions = {}
+        for name, variable in vocs.variables.items():
+            try:
+                dimensions[name] = _dimension(variable)
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{name}: {error}") from None
+        ((self._objective, goal),) = vocs.objectives.items()
+        self._hosted = HostedStudy(dimensions, budget, isinstance(goal, MaximizeObjective), Settings(**settings))
+
+    def _validate_vocs(self, vocs: VOCS) -> None:
+        goals = list(vocs.objectives.values())
+        if len(goals) != 1 or not isinstance(goals[0], MinimizeObjective | MaximizeObjective):
+            raise InvalidInputError("zonat needs exactly one objective, to MINIMIZE or MAXIMIZE")
+        if vocs.constraints:
+            raise InvalidInputError("zonat takes no constraints: add a penalty to the objective, or report NaN")
+
+    @property
+    def study(self) -> Study:
+        """The zonat study behind the generator."""
+        return self._hosted.study
+
+    def best(self) -> Best:
+        """zonat's recommendation, which is not the luckiest point. Its `params` has the constants too."""
+        best = self._hosted.best()
+        return dataclasses.replace(best, params=best.params | self._constants())
+
+    def _constants(self) -> dict[str, Any]:
+        return {name: constant.value for name, constant in self.vocs.constants.items()}
+
+    def suggest(self, num_points: int | None = None) -> list[dict]:
+        points = []
+        for _ in range(1 if num_points is None else num_points):
+            point = self._hosted.demand(self._issued)
+            seed = {self._seed_key: point.seed} if self._seed_key else {}
+            points.append(point.values | self._constants() | seed | {"_id": self._issued})
+            self._issued += 1
+        return points
+
+    def ingest(self, results: list[dict]) -> None:
+        """A result with no `_id` is an earlier run. One whose objective is None or NaN has failed."""
+        for result in results:
+            if missing := [
+                n for n in (self._objective, *self.vocs.variables) if n not in result and "_id" not in result
+            ]:
+                raise InvalidInputError(f"a result with no _id needs {brief(missing[0])}")
+            if "_id" in result and result["_id"] not in range(self._issued):
+                raise InvalidInputError(f"this generator suggested no point with the _id {brief(result['_id'])}")
+        why = f"the result had no {self._objective!r}"
+        self._hosted.add(((result, result[self._objective], 0) for result in results if "_id" not in result), why)
+        for result in results:
+            if result.get("_id") in self._hosted.out:  # else it is an earlier run, or was ingested before
+                self._hosted.tell(result["_id"], plain(result.get(self._objective)), why)
+
+    def finalize(self) -> None:
+        """Hand back the points that were never evaluated."""
+        for key in list(self._hosted.out):
+            self._hosted.give_back(key)

@@ -1,0 +1,211 @@
+"""A study run by another tool, which asks for a point when it likes and stops when it likes."""
+
+import dataclasses
+import logging
+import os
+import random
+import threading
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from zonat_client import Best, EarlierResult, Failure, InvalidInputError, NoAnswerError, Study, Trial, connect
+from zonat_client.adapters.holding import Holding
+from zonat_client.parameters import Choice, Parameter, Params, typed_params
+from zonat_client.records import Role, StudyState, TrialState
+from zonat_client.spec import RESERVED_NAMES, StudySpec
+from zonat_server.adapters.dimensions import Dimension
+from zonat_server.local import open_local
+from zonat_server.optimizers.base import LARGEST_SEED
+
+SLIGHT_OVERRUN = 1.1  # up to this many times its evaluations, a confirmed answer beats the model's newer estimate
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What every adapter takes by keyword. The study lives in memory unless `db` or `server` is given."""
+
+    method: str = "auto"
+    options: Mapping[str, Any] | None = None
+    seed: int | None = None
+    name: str | None = None
+    db: str | os.PathLike[str] | None = None
+    server: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.db and self.server:
+            raise InvalidInputError("give db or server, not both")
+
+    @property
+    def in_memory(self) -> bool:
+        return not (self.db or self.server)
+
+
+class Point(NamedTuple):
+    values: dict[str, Any]  # in the host's names and terms
+    seed: int
+    trial: Trial | None = None  # None if the study did not plan it
+
+    @property
+    def confirms(self) -> bool:
+        return bool(self.trial and self.trial.role in (Role.CONFIRM, Role.CONFIRM_START))
+
+
+def _start(parameter: Parameter) -> Any:
+    if isinstance(parameter, Choice):
+        return parameter.choices[0] if parameter.start is None else parameter.start
+    starts = parameter.each("start") if parameter.type == "bool" else [axis.start for axis in parameter.axes()]
+    return parameter.typed(starts if parameter.size else starts[0])
+
+
+class HostedStudy:
+    """Points are known by the host's own keys. Threads may share it, and it can be pickled."""
+
+    def __init__(self, dimensions: Mapping[str, Dimension], budget: int, maximize: bool, settings: Settings) -> None:
+        self._dimensions, self._settings, self._round = dict(dimensions), settings, budget
+        self._names: dict[str, str] = {}
+        for name in dimensions:
+            ours = name
+            while ours in RESERVED_NAMES or (ours != name and (ours in dimensions or ours in self._names.values())):
+                ours += "_"
+            self._names[name] = ours
+        self._spec = StudySpec(
+            name=settings.name or "study",
+            parameters={self._names[name]: dimension.parameter for name, dimension in dimensions.items()},
+            budget=budget,
+            goal="maximize" if maximize else "minimize",
+            method=settings.method,
+            options=settings.options or {},
+            seed=settings.seed,
+        )
+        self.out: dict[Hashable, Point] = {}
+        self._confirmed: Best | None = None
+        self._spent_before = 0  # by the studies in memory that this one was unpickled from
+        self._seeds = random.Random(settings.seed)
+        self._open(self._spec)
+
+    def _open(self, spec: StudySpec) -> None:
+        settings = self._settings
+        client = connect(settings.server) if settings.server else open_local(settings.db)
+        self.study: Study = client.register(spec)
+        self._holding, self._lock = Holding(self.study), threading.RLock()
+
+    def _to_host(self, params: Params) -> dict[str, Any]:
+        return {name: self._dimensions[name].to_host(params[ours]) for name, ours in self._names.items()}
+
+    def _from_host(self, values: Mapping[str, Any]) -> Params:
+        given = {ours: self._dimensions[n].from_host(values[n]) for n, ours in self._names.items() if n in values}
+        return typed_params(self.study.parameters, given)
+
+    def fits(self, values: Mapping[str, Any]) -> bool:
+        try:
+            self._from_host(values)
+        except InvalidInputError:
+            return False
+        return True
+
+    def ask(self, key: Hashable) -> Point | None:
+        """None while the study waits for results, and once it is finished."""
+        with self._lock:
+            if trials := self._holding.ask():
+                self.out[key] = Point(self._to_host(trials[0].params), trials[0].seed, trials[0])
+                return self.out[key]
+            if trials.finished and (status := self.study.status()).state == StudyState.STOPPED:
+                raise NoAnswerError(f"zonat stopped: {status.reason}")
+            return None
+
+    def demand(self, key: Hashable) -> Point:
+        """For a host that can neither wait nor be stopped.
+
+        Past the budget, the search goes on with as much again. While the study waits, the recommendation is run.
+        """
+        with self._lock:
+            point = self.ask(key)
+            if not point and (status := self.study.status()).finished:
+                logger.info("the budget of %d is spent, so it is raised by %d", status.budget, self._round)
+                self._confirmed = self._best()
+                self.study.set_budget(status.budget + self._round)
+                point = self.ask(key)
+            if not point:
+                try:
+                    params = self.study.best().params
+                except NoAnswerError:
+                    params = {name: _start(parameter) for name, parameter in self.study.parameters.items()}
+                point = self.out[key] = Point(self._to_host(params), self._seeds.randint(1, LARGEST_SEED))
+            return point
+
+    def tell(self, key: Hashable, value: float | None, why: str = "") -> None:
+        """The result of a point that was asked for. With no value it failed, for the reason given."""
+        with self._lock:
+            point = self.out.pop(key)
+            if not point.trial:
+                self.add([(point.values, value, point.seed)], why)
+                self.charge()
+            elif value is None:
+                self._holding.fail(point.trial, why)
+            else:
+                self._holding.tell(point.trial, value)
+
+    def give_back(self, key: Hashable) -> None:
+        """A point that the host did not run as it was given."""
+        with self._lock:
+            if (point := self.out.pop(key, None)) and point.trial:
+                self._holding.release([point.trial])
+
+    def add(self, runs: Iterable[tuple[Mapping[str, Any], float | None, int]], why: str = "") -> None:
+        """Runs that the study did not plan: values, result and seed. Those outside its space are passed over."""
+        earlier = [
+            EarlierResult(self._from_host(values), value, seed, Failure.ERROR if value is None else None, why)
+            for values, value, seed in runs
+            if self.fits(values)
+        ]
+        if earlier:
+            self.study.add_many(earlier)
+
+    def charge(self) -> None:
+        """The host spent one of its trials outside the plan. With one less, the study still ends when the host does."""
+        with self._lock, suppress(InvalidInputError):  # all of the budget has been handed out
+            self.study.set_budget(self.study.status().budget - 1)
+
+    def _best(self) -> Best:
+        best, earlier = self.study.best(), self._confirmed
+        best = dataclasses.replace(best, evaluations=best.evaluations + self._spent_before)
+        if earlier and not best.confirmed and best.evaluations <= SLIGHT_OVERRUN * earlier.evaluations:
+            best = earlier
+        return best
+
+    def best(self) -> Best:
+        """With `params` in the host's names and terms."""
+        best = self._best()
+        return dataclasses.replace(best, params=self._to_host(best.params))
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            state = {key: value for key, value in vars(self).items() if key not in ("study", "_holding", "_lock")}
+            state["out"], status = dict(self.out), self.study.status()
+            state["_spec"] = status.spec
+            if self._settings.in_memory:
+                ended = (t for t in self.study.trials() if t.state in (TrialState.SUCCEEDED, TrialState.FAILED))
+                state["results"] = [EarlierResult(t.params, t.value, t.seed, t.failure, t.message) for t in ended]
+                state["spent"] = status.evaluations
+                if status.state == StudyState.FINISHED:
+                    state["_confirmed"] = self._best()
+            return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A store in memory cannot be copied, so its results start a new study with the rest of the budget."""
+        results, spent = state.pop("results", []), state.pop("spent", 0)
+        vars(self).update(state)
+        if not self._settings.in_memory:
+            self._open(self._spec)
+            self._holding.hold(point.trial for point in self.out.values() if point.trial)
+            return
+        budget, seed = self._spec.budget - spent or self._round, (self._spec.seed or 0) + spent
+        self._open(self._spec.model_copy(update={"budget": budget, "seed": seed}))
+        self.out = {key: point._replace(trial=None) for key, point in self.out.items()}
+        self._spent_before += spent
+        if results:
+            self.study.add_many(results)

@@ -1,0 +1,160 @@
+"""An Optuna sampler."""
+
+import dataclasses
+import random
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from zonat_client import Best, Float, Int, InvalidInputError, NoAnswerError, Study, limits
+from zonat_client.errors import brief
+from zonat_server.adapters.dimensions import Dimension, grid, unordered
+from zonat_server.adapters.hosted import HostedStudy, Settings
+from zonat_server.optimizers.base import LARGEST_SEED
+
+ENDED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
+
+
+def _dimension(distribution: BaseDistribution, start: Any) -> Dimension:
+    if isinstance(distribution, CategoricalDistribution):
+        return unordered(distribution.choices, start)
+    assert isinstance(distribution, FloatDistribution | IntDistribution)
+    whole = isinstance(distribution, IntDistribution)
+    if distribution.step and not (whole and distribution.step == 1):
+        return grid(distribution.low, distribution.high, distribution.step, start)
+    return Dimension((Int if whole else Float)(distribution.low, distribution.high, start=start, log=distribution.log))
+
+
+class ZonatSampler(optuna.samplers.BaseSampler):
+    """`budget` is the number of trials that you mean to run: the last few of them confirm the recommendation.
+
+    The search space is what the complete trials have in common when the first is in. Until then, and for a parameter
+    outside that space, values are drawn at random. `start` gives some or all parameters a value to begin from.
+    The other keywords are `method`, `options`, `seed`, `name`, `db` and `server`.
+    """
+
+    def __init__(self, budget: int, *, start: Mapping[str, Any] | None = None, **settings: Any) -> None:
+        if not (hasattr(budget, "__index__") and 1 <= budget <= limits.BUDGET):
+            raise InvalidInputError(f"budget must be a whole number from 1 to {limits.BUDGET}, not {brief(budget)}")
+        self._budget, self._start, self._settings = budget, dict(start or {}), Settings(**settings)
+        self._random = optuna.samplers.RandomSampler(self._settings.seed)
+        self._seeds = random.Random(self._settings.seed)
+        self._space: dict[str, BaseDistribution] = {}
+        self._hosted: HostedStudy | None = None
+        self._study_name: str | None = None
+        self._unplanned: dict[int, int] = {}  # the seeds of trials that zonat did not plan, by trial number
+        self._early: list[tuple[dict[str, Any], float | None, int]] = []  # what ended before the space was known
+        self._begun: set[int] = set()
+        self._warned: set[str] = set()
+        self._lock = threading.RLock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    @property
+    def study(self) -> Study:
+        """The zonat study behind the sampler."""
+        return self._opened().study
+
+    def best(self) -> Best:
+        """zonat's recommendation. Optuna's `best_params` and `best_value` are those of the luckiest trial."""
+        return self._opened().best()
+
+    def seed(self, trial: optuna.Trial) -> int:
+        """For the simulator. Trials that zonat compares share one."""
+        with self._lock:
+            if trial.relative_params and self._hosted and trial.number in self._hosted.out:
+                return self._hosted.out[trial.number].seed
+            return self._unplanned.setdefault(trial.number, self._seeds.randint(1, LARGEST_SEED))
+
+    def confirms(self, trial: optuna.Trial) -> bool:
+        """Whether this trial measures the recommendation or the start. Pruning those would flatter their values."""
+        point = self._hosted.out.get(trial.number) if trial.relative_params and self._hosted else None
+        return bool(point and point.confirms)
+
+    def _opened(self) -> HostedStudy:
+        if not self._hosted:
+            raise NoAnswerError("no trial with a parameter to tune has completed under this sampler")
+        return self._hosted
+
+    def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        if len(study.directions) > 1:
+            raise InvalidInputError(f"zonat tunes one objective, and this study has {len(study.directions)}")
+        with self._lock:
+            if self._study_name not in (None, study.study_name):
+                raise InvalidInputError(f"this sampler belongs to study {self._study_name!r}; make one for each study")
+            self._study_name = study.study_name
+            if not self._hosted:
+                self._open(study, optuna.search_space.intersection_search_space(study.get_trials(deepcopy=False)))
+            if not self._hosted:
+                self._begun.add(trial.number)
+
+    def _open(self, study: optuna.Study, space: Mapping[str, BaseDistribution]) -> None:
+        if not (tuned := {name: distribution for name, distribution in space.items() if not distribution.single()}):
+            return
+        if unknown := [name for name in self._start if name not in space]:
+            raise InvalidInputError(f"start: {brief(unknown[0])} is not one of the parameters, {brief(list(space))}")
+        dimensions = {name: _dimension(distribution, self._start.get(name)) for name, distribution in tuned.items()}
+        settings = dataclasses.replace(self._settings, name=self._settings.name or study.study_name)
+        maximize = study.direction == optuna.study.StudyDirection.MAXIMIZE
+        self._space, self._hosted = tuned, HostedStudy(dimensions, self._budget, maximize, settings)
+        status = self._hosted.study.status()
+        if not (status.evaluations or status.imported):  # else they were brought in when it was first opened
+            earlier = (t for t in study.get_trials(deepcopy=False, states=ENDED) if t.number not in self._begun)
+            self._hosted.add((t.params, t.value if t.state == TrialState.COMPLETE else None, 0) for t in earlier)
+        self._hosted.add(self._early)
+        for _ in self._early:
+            self._hosted.charge()
+
+    def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        return dict(self._space)
+
+    def sample_relative(
+        self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        if not search_space or trial.system_attrs.get("fixed_params", {}).keys() >= search_space.keys():
+            return {}
+        return dict(self._opened().demand(trial.number).values)
+
+    def sample_independent(
+        self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
+    ) -> Any:
+        if self._hosted and trial.number in self._hosted.out and param_name not in self._warned:
+            self._warned.add(param_name)
+            optuna.logging.get_logger("optuna.zonat").warning(
+                "zonat does not tune %r, as it or its range is not in every trial: it is drawn at random", param_name
+            )
+        return self._random.sample_independent(study, trial, param_name, param_distribution)
+
+    def after_trial(
+        self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        # A pruned trial's last report is not the objective's value.
+        value = values[0] if values and state == TrialState.COMPLETE else None
+        why = f"Optuna's trial {trial.number} {'was pruned' if state == TrialState.PRUNED else 'failed'}"
+        with self._lock:
+            seed, hosted = self._unplanned.pop(trial.number, 0), self._hosted
+            if not hosted:
+                self._early.append((trial.params, value, seed))
+                if value is not None:
+                    self._open(study, trial.distributions)
+                return
+            point = hosted.out.get(trial.number)
+            # A parameter that the trial never read cannot have changed its value.
+            changed = {n for n, given in point.values.items() if trial.params.get(n, given) != given} if point else ()
+            if point and not changed:
+                hosted.tell(trial.number, value, why)
+                return
+            if out_of_range := sorted(set(changed) - trial.system_attrs.get("fixed_params", {}).keys()):
+                hosted.tell(trial.number, None, f"Optuna's trial {trial.number} had another range for {out_of_range}")
+            else:
+                hosted.give_back(trial.number)
+                hosted.charge()
+            hosted.add([(trial.params, value, point.seed if point else seed)], why)
