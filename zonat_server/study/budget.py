@@ -8,7 +8,7 @@ STRAGGLER_SHARE = 0.1  # of a round's search trials may still be out when its re
 
 
 def confirmation_runs(budget: int) -> int:
-    """13 of 200, 45 of 2,000, 225 of 10,000. Two in three are of the recommendation, the rest of the start."""
+    """13 of 200, 44 of 2,000, 224 of 10,000. Two in three are of the recommendation, the rest of the start."""
     return min(round(1.5 * max(0.65 * math.sqrt(budget), 0.015 * budget) - 0.5), budget // 3)
 
 

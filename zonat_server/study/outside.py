@@ -40,8 +40,6 @@ def imported_trials(learner: Learner, earlier: Sequence[EarlierResult], now: flo
 
 def record(ledger: Ledger, trials: Sequence[TrialRow]) -> int:
     study = ledger.study
-    if trials and not study.frozen:
-        ledger.withdraw()  # proposals made without these results
     study.imports_pending |= bool(trials)
     first = ledger.add(trials)
     ledger.tables.append_log(study, trials)

@@ -64,10 +64,10 @@ class Studies:
             raise NotFoundError(f"there is no study named {brief(ref.name)}")
         if ref.uid and ref.uid != study.uid:
             raise ConflictError(f"study {ref.name!r} was replaced, or its objective was, since this client opened it")
-        if study.id not in self._learners:
+        if not (learner := self._learners.get(study.id)):
             spec = StudySpec(name=study.name, budget=study.budget, **json.loads(tables.problem(study.id)))
-            self._learners[study.id] = Learner(spec)
-        return study, self._learners[study.id]
+            learner = self._learners[study.id] = Learner(spec)
+        return study, learner
 
     def _read(self, ref: StudyRef) -> tuple[StudyRow, Learner]:
         with self.database.read() as tables:
@@ -83,6 +83,8 @@ class Studies:
                 tables.update_study(study)
         if study != before and (state := views.state(study)) != views.state(before):
             logger.info("study %r: %s after %d evaluations", study.name, state, study.succeeded + study.failed)
+            if views.finished(study) and self.database.path:
+                self._learners.pop(study.id, None)  # its state may be large, and the checkpoint has it
 
     def restart_leases(self) -> None:
         """Nobody could renew while the server was down, so that time is not held against any trial."""
@@ -119,7 +121,7 @@ class Studies:
                 return
             row, _ = self._find(tables, study)
             tables.delete_study(row.id)
-            del self._learners[row.id]
+            self._learners.pop(row.id, None)
         logger.info("study %r: deleted", study.name)
 
     def set_budget(self, study: StudyRef, budget: int) -> Status:

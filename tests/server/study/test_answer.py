@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.server.study.honesty import NOISES, coverage
+from tests.server.study.support import SPACE, bowl, spend
+from zonat_client import Float
+from zonat_client.records import StudyState
+from zonat_server.optimizers.domain import Domain
+from zonat_server.study.intervals import mean_interval
+from zonat_server.study.noise import residuals
+
+
+def test_with_nothing_nearby_the_interval_is_students():
+    runs = np.random.default_rng(0).normal(size=9)
+    assert mean_interval(runs, np.empty(0)) == pytest.approx(stats.ttest_1samp(runs, 0).confidence_interval())
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_nine_runs_and_the_noise_nearby_cover_the_mean(noise):
+    rng = np.random.default_rng(1)
+    samples = [np.array([NOISES[noise](rng) for _ in range(129)]) for _ in range(500)]
+    intervals = [mean_interval(sample[:9], sample[9:]) for sample in samples]
+    assert np.mean([low <= 0 <= high for low, high in intervals]) >= 0.93
+
+
+def test_residuals_measure_the_noise_and_not_the_slope():
+    rng = np.random.default_rng(2)
+    points = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 4))
+    values = (points**2) @ [1, 10, 100, 1000] + 50 * points[:, 0] + 0.5 * rng.normal(size=300)
+    domain = Domain.box(np.full(4, -np.inf), np.full(4, np.inf))
+    assert residuals(domain, points, values, np.zeros(4)).std() == pytest.approx(0.5, rel=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("honours_seeds", [True, False])
+@pytest.mark.parametrize("noise", NOISES)
+def test_the_interval_holds_the_true_mean(noise, honours_seeds):
+    held, gains_held, width = coverage("bowl", noise, honours_seeds, studies=200)
+    assert min(held, gains_held) >= 0.9
+    assert noise != "gaussian" or width < 2
+
+
+def test_pure_noise_gives_no_lucky_value_and_no_gain(client):
+    study = client.create_study("demo", {"x": Float(-5, 5, size=20)}, budget=2000, seed=1)
+    rng = np.random.default_rng(1)
+    spend(study, lambda trial: rng.normal(), batch=20)
+    best = study.best()
+    assert min(trial.value for trial in study.trials()) < -3
+    assert abs(best.value) < 0.6
+    assert not best.improved
+
+
+def test_confirmation_runs_one_frozen_point_and_the_start_on_fresh_seeds(client):
+    study = client.create_study("demo", SPACE, budget=200, seed=1)
+    search = spend(study, most=187)
+    estimate = study.best()
+    assert not estimate.confirmed
+    runs = study.ask(50)
+    assert study.status().state == StudyState.CONFIRMING
+    study.tell_many([(trial, bowl(trial)) for trial in runs])
+    best = study.best()
+    own, start = ([trial for trial in runs if trial.role == role] for role in ("confirm", "confirm-start"))
+    assert [trial.params for trial in own] == [best.params] * 9 == [estimate.params] * 9
+    assert [trial.params for trial in start] == [{"x": 0, "y": 0}] * 4
+    assert len({trial.seed for trial in own} - {trial.seed for trial in search}) == 9
+    assert {trial.seed for trial in start} < {trial.seed for trial in own}
+    assert best.value == pytest.approx(np.mean([bowl(trial) for trial in own]))
+    assert best.gain == pytest.approx(5, abs=0.3)
+    assert best.confirmed
+    assert best.improved
+
+
+def test_a_straggler_does_not_hold_up_confirmation_or_move_the_answer(study):
+    (straggler,) = study.ask()
+    assert len(spend(study)) == 99
+    params = study.best().params
+    study.tell(straggler, -1e9)
+    assert (study.best().params, study.status().finished) == (params, True)
+
+
+def test_maximizing_mirrors_minimizing(client):
+    low = client.create_study("low", SPACE, budget=100, seed=1)
+    high = client.create_study("high", SPACE, budget=100, seed=1, goal="maximize")
+    spend(low)
+    spend(high, lambda trial: -bowl(trial))
+    least, most = low.best(), high.best()
+    assert (most.params, most.value, most.gain) == (least.params, -least.value, least.gain)
+    assert most.interval == pytest.approx((-least.interval[1], -least.interval[0]))
+
+
+@pytest.mark.parametrize("scale", [2.0**-1000, 2.0**1000])
+def test_the_interval_scales_with_the_objective(client, study, scale):
+    scaled = client.create_study("scaled", SPACE, budget=100, seed=1, method="random")
+    spend(study)
+    spend(scaled, lambda trial: scale * bowl(trial))
+    assert np.divide(scaled.best().interval, scale) == pytest.approx(study.best().interval)
+    assert np.divide(scaled.best().gain_interval, scale) == pytest.approx(study.best().gain_interval)
+
+
+@pytest.mark.parametrize("budget", [1, 2, 3, 5, 9, 20])
+def test_a_tiny_budget_is_spent_exactly_and_answers(client, budget):
+    study = client.create_study("demo", SPACE, budget=budget, seed=1)
+    assert len(spend(study, batch=4)) == budget
+    assert np.isfinite(study.best().value)
+    assert study.best().confirmed == (budget > 2)
