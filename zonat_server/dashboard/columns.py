@@ -1,0 +1,47 @@
+"""A study's parameters as columns of numbers: one for each scalar, and for each element of a vector."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from zonat_client.parameters import Bool, Choice, Parameter, Params, Scalar, element_names
+
+
+class Column(NamedTuple):
+    """A switch or a choice is held as its position in `choices`."""
+
+    name: str
+    start: Scalar
+    low: float = -math.inf
+    high: float = math.inf
+    log: bool = False
+    whole: bool = False
+    choices: tuple[Scalar, ...] = ()
+
+    @property
+    def fixed(self) -> bool:
+        return self.low == self.high or len(self.choices) == 1
+
+    def number(self, value: Any) -> float:
+        return self.choices.index(value) if self.choices else value
+
+
+def columns(parameters: Mapping[str, Parameter]) -> Iterator[Column]:
+    for name, parameter in parameters.items():
+        names = element_names(name, parameter)
+        if isinstance(parameter, Choice):
+            start = parameter.choices[0] if parameter.start is None else parameter.typed(parameter.start)
+            yield Column(name, start, choices=parameter.choices)
+        elif isinstance(parameter, Bool):
+            yield from (
+                Column(*pair, choices=(False, True)) for pair in zip(names, parameter.each("start"), strict=True)
+            )
+        else:
+            for element, axis in zip(names, parameter.axes(), strict=True):
+                start = int(axis.start) if parameter.whole else axis.start
+                yield Column(element, start, axis.low, axis.high, parameter.log, parameter.whole)
+
+
+def elements(params: Params) -> list[Scalar]:
+    """In the order of the columns."""
+    return [element for value in params.values() for element in (value if isinstance(value, list) else [value])]

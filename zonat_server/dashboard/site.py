@@ -1,0 +1,106 @@
+"""What each address of the dashboard answers, and to whom."""
+
+import base64
+import hmac
+import secrets
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from http import HTTPStatus
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from prometheus_client.exposition import generate_latest
+
+from zonat_client.connection import is_loopback
+from zonat_client.errors import InvalidInputError, NotFoundError, ZonatError
+from zonat_server.dashboard.markup import render
+
+if TYPE_CHECKING:
+    from zonat_server.dashboard.view import View
+    from zonat_server.service.server import Server
+
+VIEWS = 16  # studies whose trials and pictures are kept
+
+
+class Reply(NamedTuple):
+    status: HTTPStatus
+    body: str
+    content_type: str = "text/plain; charset=utf-8"
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+def _page(html: str) -> Reply:
+    return Reply(HTTPStatus.OK, html, "text/html; charset=utf-8")
+
+
+def _offered_token(authorization: str) -> str:
+    """A program sends it as a bearer token; a browser asks its user, and sends it as a password."""
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() != "basic":
+        return credentials if scheme.lower() == "bearer" else ""
+    try:
+        return base64.b64decode(credentials).decode().partition(":")[2]
+    except ValueError:
+        return ""
+
+
+class Site:
+    """The key opens the pages without the token, which could also change studies. It stays in the address and not in
+    a cookie, as a browser sends a host's cookies to all of its ports, and so to the machine's other users.
+    """
+
+    def __init__(self, server: "Server", on_loopback: bool) -> None:
+        self._server, self._on_loopback = server, on_loopback
+        self.key = secrets.token_urlsafe(18) if server.security.token else ""
+        self._view: Callable[[str, str], View] = lru_cache(VIEWS)(self._new_view)
+        self._lock = threading.Lock()
+
+    def _new_view(self, name: str, uid: str) -> "View":
+        from zonat_server.dashboard.view import View  # matplotlib is slow to load, and the page may never be opened
+
+        return View(self._server.client, name)
+
+    @staticmethod
+    def link(key: str, **query: str) -> str:
+        return f"?{urlencode(query | ({'key': key} if key else {}))}"
+
+    def answer(self, target: str, host: str, authorization: str) -> Reply:
+        try:
+            address, hostname = urlsplit(target), urlsplit(f"//{host}").hostname
+        except ValueError:
+            return Reply(HTTPStatus.BAD_REQUEST, "The address is malformed.")
+        # Any site can point its own name at 127.0.0.1, and so have a browser read this page for it.
+        if self._on_loopback and not is_loopback(hostname or ""):
+            return Reply(HTTPStatus.MISDIRECTED_REQUEST, "This page answers only to localhost and loopback addresses.")
+        query = dict(parse_qsl(address.query))
+        key = self.key if hmac.compare_digest(query.get("key", "").encode(), self.key.encode()) else ""
+        if not (key or self._server.security.accepts(_offered_token(authorization))):
+            return Reply(
+                HTTPStatus.UNAUTHORIZED,
+                "Open the address that zonat printed, or give the server's token as the password, with any user name.",
+                headers=(("WWW-Authenticate", 'Basic realm="zonat: the password is the token"'),),
+            )
+        try:
+            return self._route(address.path, query, key)
+        except (NotFoundError, InvalidInputError) as error:
+            return Reply(HTTPStatus.NOT_FOUND, str(error))
+        except ZonatError as error:
+            return Reply(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+
+    def _route(self, path: str, query: dict[str, str], key: str) -> Reply:
+        client = self._server.client
+        if path == "/metrics":
+            metrics = generate_latest(self._server.metrics.registry)
+            return Reply(HTTPStatus.OK, metrics.decode(), "text/plain; version=0.0.4; charset=utf-8")
+        if path != "/":
+            raise NotFoundError("There is no such page.")
+        home = self.link(key, show="all")
+        if name := query.get("study"):
+            with self._lock:
+                view = self._view(name, client.study(name).status().uid)
+            return _page(view.html(home))
+        studies = [(status, self.link(key, study=status.name)) for status in client.list_studies()]
+        if len(studies) == 1 and "show" not in query:
+            return Reply(HTTPStatus.FOUND, "", headers=(("Location", studies[0][1]),))
+        return _page(render("studies.html", studies=studies, home=home))
