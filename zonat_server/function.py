@@ -6,7 +6,7 @@ import os
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,37 +14,20 @@ from scipy.optimize import Bounds, OptimizeResult
 
 from zonat_client.client import Client, Study
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Float, Params
+from zonat_client.farm.leases import Leases
+from zonat_client.farm.worker import work
+from zonat_client.farm.workers import Workers
+from zonat_client.objectives.base import Result
+from zonat_client.objectives.python import PickledFunction
+from zonat_client.parameters import Float
+from zonat_client.records import Failure, Trial
 from zonat_client.spec import StudySpec
+from zonat_server.array_objective import ArrayObjective
 from zonat_server.optimizers.domain import Array
 from zonat_server.store.database import Database
 from zonat_server.study.studies import Studies
 
 NAME = "minimize"  # of the study, and of its worker
-
-
-@dataclass(frozen=True)
-class ArrayObjective:
-    """`fun(x)` as an objective of params and a seed."""
-
-    fun: Callable[..., Any]
-    takes_seed: bool
-
-    @classmethod
-    def of(cls, fun: Callable[..., Any]) -> "ArrayObjective":
-        if not callable(fun):
-            raise InvalidInputError(f"fun must be a function, not {brief(fun)}")
-        try:
-            return cls(fun, "seed" in inspect.signature(fun).parameters)
-        except ValueError:  # compiled functions have no signature
-            return cls(fun, False)
-
-    def __call__(self, params: Params, seed: int) -> float:
-        x = np.array(params["x"])
-        value = self.fun(x, seed=seed) if self.takes_seed else self.fun(x)
-        if (array := np.asarray(value)).size != 1 or array.dtype.kind not in "fiub":
-            raise TypeError(f"fun must return one number, not {brief(value)}")
-        return float(array.item())
 
 
 def _numbers(field: str, value: Any) -> Array:
@@ -79,15 +62,34 @@ def _fingerprint(fun: Callable[..., Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _run_here(study: Study, objective: ArrayObjective) -> None:
-    while trials := study.ask(worker=NAME):
-        for trial in trials:
-            try:
-                value = objective(trial.params, trial.seed)
-            except Exception:
-                study.fail(trial, traceback.format_exc())
-            else:
-                study.tell(trial, value)
+def _evaluate_here(objective: ArrayObjective, trial: Trial) -> Result:
+    try:
+        return Result(objective(trial.params, trial.seed))
+    except Exception:
+        return Result(None, Failure.ERROR, traceback.format_exc())
+
+
+def _workers(count: int) -> Workers:
+    try:
+        return Workers(count=count)
+    except InvalidInputError as error:
+        raise InvalidInputError(str(error).replace("count", "workers", 1)) from None
+
+
+def optimize_result(study: Study) -> OptimizeResult:
+    best, status = study.best(), study.status()
+    return OptimizeResult(
+        x=np.array(best.params["x"]),
+        fun=best.value,
+        interval=best.interval,
+        gain=best.gain,
+        gain_interval=best.gain_interval,
+        nfev=best.evaluations,
+        nfailed=status.failed,
+        success=best.confirmed,
+        status=int(not best.confirmed),
+        message="The budget is spent." if best.confirmed else "No run confirmed x; fun is the model's estimate.",
+    )
 
 
 def minimize(
@@ -105,7 +107,8 @@ def minimize(
     """Minimize the mean of `fun(x)`, or of `fun(x, seed=...)` if it takes a seed, in `budget` evaluations.
 
     An exception or a non-finite value is a failed run; if the first eight all fail, `NoAnswerError` shows why.
-    With `workers`, that many Ray actors evaluate. With `db`, the study is stored there and a second call resumes it.
+    With `workers`, that many Ray actors evaluate: on the Ray that is initialized, or else on a local one for the call.
+    With `db`, the study is stored there and a second call resumes it.
     Beside SciPy's fields, the result has `interval` (95%, for `fun`), `gain` and `gain_interval` (over `x0`), and
     `nfailed`.
     """
@@ -119,23 +122,15 @@ def minimize(
         seed=seed,
         objective={"fun": _fingerprint(fun)} if db else {},
     )
+    pool = None if workers is None else (PickledFunction.of(objective), _workers(workers))
     with Client(Studies(Database(db, hold=True), time.time)) as client:
         study = client.register(spec)
-        study.release(worker=NAME)  # what an interrupted call held
-        if workers is None:
-            _run_here(study, objective)
-        else:
-            raise NotImplementedError
-        best, status = study.best(), study.status()
-    return OptimizeResult(
-        x=np.array(best.params["x"]),
-        fun=best.value,
-        interval=best.interval,
-        gain=best.gain,
-        gain_interval=best.gain_interval,
-        nfev=best.evaluations,
-        nfailed=status.failed,
-        success=best.confirmed,
-        status=int(not best.confirmed),
-        message="The budget is spent." if best.confirmed else "No run confirmed x; fun is the model's estimate.",
-    )
+        study.release(worker=NAME)  # what a killed call held
+        with Leases(study, NAME, lease=None) as leases:
+            if not pool:
+                work(leases, partial(_evaluate_here, objective))
+            elif not study.status().finished:
+                from zonat_client.farm.pool import run_pool
+
+                run_pool(leases, *pool)
+        return optimize_result(study)

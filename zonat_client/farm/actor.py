@@ -1,0 +1,58 @@
+"""What runs on a Ray node. It never talks to the server: the driver does."""
+
+import dataclasses
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import ray
+
+from zonat_client.errors import ZonatError
+from zonat_client.objectives.base import Objective, Result
+from zonat_client.objectives.files import ChangedError, Contents
+from zonat_client.objectives.output import Tail
+from zonat_client.objectives.processes import Keeper
+from zonat_client.records import Trial
+
+
+class Reply(NamedTuple):
+    """With no result and no fault, the actor is ready for a trial."""
+
+    node: str
+    printed: bytes
+    result: Result | None = None
+    fault: Exception | None = None  # of the node or the objective, not of a trial
+    needs_files: bool = False
+
+
+class Actor:
+    def __init__(self) -> None:
+        self._node = ray.get_runtime_context().get_node_id()
+        self._stack, self._printed = ExitStack(), Tail()
+        self._keeper = self._stack.enter_context(Keeper())
+
+    def reply(self, result: Result | None = None, fault: Exception | None = None) -> Reply:
+        printed = bytes(self._printed.data)
+        self._printed.data.clear()
+        return Reply(self._node, printed, result, fault)
+
+    def load(self, objective: Objective, contents: Contents | None = None) -> Reply:
+        """Use the files in place if this node sees the same ones, and otherwise ask for their contents."""
+        try:
+            if contents is not None:
+                files = objective.files.unpack(contents, self._keeper.scratch("zonat-files-"))
+                objective = dataclasses.replace(objective, files=files)
+            elif not objective.files.are_here():
+                return self.reply()._replace(needs_files=True)
+            self._evaluate = self._stack.enter_context(objective.start(self._keeper, self._printed))
+        except (ZonatError, OSError) as error:
+            return self.reply(fault=error)._replace(needs_files=contents is None and isinstance(error, ChangedError))
+        return self.reply()
+
+    def evaluate(self, trial: Trial) -> Reply:
+        try:
+            return self.reply(self._evaluate(trial))
+        except (ZonatError, OSError) as error:
+            return self.reply(fault=error)
+
+    def close(self) -> None:
+        self._stack.close()

@@ -1,0 +1,236 @@
+"""A pool of long-lived Ray actors, each given a new trial as soon as its result is in."""
+
+import logging
+import math
+import queue
+import time
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from zonat_client.errors import InvalidInputError, ZonatError
+from zonat_client.farm.actor import Actor, Reply
+from zonat_client.farm.capacity import fitted_to_this_machine, live_nodes, no_fit, room
+from zonat_client.farm.cluster import joined_ray, local_ray
+from zonat_client.farm.leases import LONGEST_PAUSE, Leases, longer
+from zonat_client.farm.worker import echo
+from zonat_client.farm.workers import ROUNDS, Workers
+from zonat_client.objectives.base import Objective
+from zonat_client.objectives.files import ChangedError
+from zonat_client.objectives.processes import KeeperError
+from zonat_client.objectives.python import EXIT_SECONDS
+from zonat_client.records import Trial
+
+FIRST_WAIT = 30.0  # for the cluster, and for a node that fits
+REVIEW_SECONDS = 1.0
+SHUN_SECONDS = 60.0  # a node on which the objective could not run gets no new actor for this long
+SLOW_START_SECONDS = 60.0
+SILENCE_SECONDS = 60.0  # beyond what the timeout explains, after which an actor is taken for dead
+FAILED_STARTS = 3  # for each worker, if none has ever started
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Slot:
+    actor: Any
+    since: float  # when its present call began
+    load_seconds: float | None = None  # None until it has loaded the objective
+    trial: Trial | None = None
+
+
+class Pool:
+    """One thread does all: it tells the results that have arrived in one call, and asks for as many trials."""
+
+    def __init__(self, leases: Leases, objective: Objective, workers: Workers, wait: float = FIRST_WAIT) -> None:
+        self._leases, self._objective, self._workers = leases, objective, workers
+        self._shared_objective = ray.put(objective)
+        self._remote: Any = ray.remote(Actor)
+        self._slots: dict[Slot, None] = {}  # in order of age
+        self._idle: list[Slot] = []
+        self._replies: queue.SimpleQueue[tuple[Slot, Future[Reply]]] = queue.SimpleQueue()
+        self._shunned: dict[str, float] = {}  # until when
+        self._said: dict[str, str] = {}
+        self._has_worked, self._failed_starts, self._wanted = False, 0, 1
+        self._wait, self._began = wait, time.monotonic()
+
+    @cached_property
+    def _shared_files(self) -> Any:
+        return ray.put(self._objective.files.pack())
+
+    def run(self) -> None:
+        """Until the study is finished."""
+        try:
+            self._feed()
+            if closing := [slot.actor.close.remote() for slot in self._idle]:
+                ray.wait(closing, num_returns=len(closing), timeout=2 * EXIT_SECONDS)
+        finally:
+            for slot in self._slots:
+                ray.kill(slot.actor)
+
+    def _feed(self) -> None:
+        pause, next_review = 0.0, 0.0
+        while True:
+            if time.monotonic() >= next_review:
+                if (status := self._leases.status()).finished:
+                    return
+                self._resize(status.budget)
+                self._check_on_actors()
+                next_review = time.monotonic() + REVIEW_SECONDS
+            if self._idle:
+                trials = self._leases.ask(len(self._idle))
+                if not trials and trials.finished:
+                    return
+                for trial in trials:
+                    slot = self._idle.pop(0)
+                    slot.trial = trial
+                    self._call(slot, slot.actor.evaluate.remote(trial))
+                pause = 0.0 if trials else longer(pause)
+            self._collect(pause if self._idle else LONGEST_PAUSE)
+
+    def _call(self, slot: Slot, call: Any) -> None:
+        slot.since = time.monotonic()
+        call.future().add_done_callback(lambda future: self._replies.put((slot, future)))
+
+    def _collect(self, seconds: float) -> None:
+        arrived = []
+        with suppress(queue.Empty):
+            arrived.append(self._replies.get(timeout=seconds))
+            while True:
+                arrived.append(self._replies.get_nowait())
+        replies, deaths = [], []
+        for slot, future in arrived:
+            if slot in self._slots:
+                try:
+                    replies.append((slot, future.result()))
+                except RayError as error:
+                    deaths.append((slot, str(error)))
+        # Results first: what follows may end the run.
+        if results := [(slot.trial, reply.result) for slot, reply in replies if slot.trial and reply.result]:
+            self._leases.deliver(results)
+        for slot, reply in replies:
+            self._take(slot, reply)
+        for slot, cause in deaths:
+            self._bury(slot, cause)
+
+    def _take(self, slot: Slot, reply: Reply) -> None:
+        if reply.printed:
+            echo(reply.printed)
+        if reply.needs_files:
+            self._call(slot, slot.actor.load.remote(self._shared_objective, self._shared_files))
+        elif isinstance(reply.fault, KeeperError):
+            self._bury(slot, str(reply.fault))
+        elif isinstance(reply.fault, ChangedError) and slot.trial:
+            raise reply.fault
+        elif reply.fault:
+            self._shun(slot, reply.node, reply.fault)
+        else:
+            if slot.load_seconds is None:
+                slot.load_seconds, self._has_worked = time.monotonic() - slot.since, True
+            slot.trial = None
+            self._idle.append(slot)
+
+    def _remove(self, slot: Slot, *, lost: bool = False) -> None:
+        del self._slots[slot]
+        ray.kill(slot.actor)
+        if slot.trial:
+            self._leases.release([slot.trial], lost=lost)
+
+    def _bury(self, slot: Slot, cause: str) -> None:
+        self._failed_starts += not self._has_worked
+        if self._failed_starts >= FAILED_STARTS * self._wanted and not self._has_worked:
+            raise ZonatError(f"no worker could start. Is the same zonat installed on every node? {cause}")
+        if slot.trial:
+            logger.warning("A worker died. It is being replaced, and trial %d will be run again.", slot.trial.id)
+        elif slot.load_seconds is None:
+            self._say("start", f"A worker died as it started: {cause.strip().splitlines()[-1]}", once=True)
+        self._remove(slot, lost=True)
+        # Its node may be gone. A trial that went from one dead actor to the next would use up its attempts.
+        for idle in self._idle:
+            self._call(idle, idle.actor.reply.remote())
+        self._idle.clear()
+
+    def _shun(self, slot: Slot, node: str, fault: Exception) -> None:
+        self._remove(slot)
+        self._shunned[node] = time.monotonic() + SHUN_SECONDS
+        needs = self._workers.needs()
+        others = (room(resources, needs) for other, resources in live_nodes().items() if other not in self._shunned)
+        if not self._has_worked and not any(others):
+            raise fault
+        self._say(node, f"Node {node[:8]} gets no new worker for now: {fault}", once=True)
+
+    def _say(self, topic: str, news: str, once: bool = False) -> None:
+        if news != self._said.get(topic, "") and not (once and topic in self._said):
+            self._said[topic] = news
+            if news:
+                logger.warning("%s", news)
+
+    def _resize(self, budget: int) -> None:
+        now, nodes, needs = time.monotonic(), live_nodes(), self._workers.needs()
+        self._shunned = {node: until for node, until in self._shunned.items() if until > now}
+        rooms = {node: room(resources, needs) for node, resources in nodes.items()}
+        fit, most = sum(rooms.values()), self._workers.most(budget)
+        # An actor that has no place yet is what makes an autoscaler add a node.
+        self._wanted = self._workers.count or max(1, min(fit, most))
+        if not fit and not self._has_worked and now - self._began >= self._wait:
+            raise InvalidInputError(f"workers: {no_fit(nodes, needs)}. If nodes are on their way, raise --wait")
+        self._say("size", self._size_news(fit, most, budget) if fit else f"Waiting, as {no_fit(nodes, needs)}.")
+        starting = [slot for slot in self._slots if slot.load_seconds is None]
+        while len(self._slots) > self._wanted and starting:
+            self._remove(starting.pop())
+        for _ in range(self._wanted - len(self._slots)):
+            self._add()
+        ready = len(self._slots) - len(starting)
+        slow = ready < min(fit, self._wanted) and any(now - slot.since > SLOW_START_SECONDS for slot in starting)
+        news = "Some workers have not started: other jobs hold the cluster's resources, or the objective loads slowly."
+        self._say("slow", news if slow else "")
+
+    def _size_news(self, fit: int, most: int, budget: int) -> str:
+        if fit < self._wanted:
+            return f"There is room for only {fit} of the {self._wanted} workers. The rest start if nodes are added."
+        using = f"Using {self._wanted} worker{'s' * (self._wanted > 1)}"
+        if fit > most and not self._workers.count:
+            return (
+                f"{using} of the {fit} that fit, so that the budget of {budget} spans about {ROUNDS} rounds to learn "
+                "from. Pass --workers for more."
+            )
+        return f"{using}."
+
+    def _add(self) -> None:
+        workers = self._workers
+        actor = self._remote.options(
+            num_cpus=workers.cpus,
+            num_gpus=workers.gpus,
+            resources=workers.resources,
+            scheduling_strategy="SPREAD",
+            label_selector={"ray.io/node-id": f"!in({','.join(self._shunned)})"} if self._shunned else None,
+            enable_task_events=False,
+        ).remote()
+        self._slots[slot := Slot(actor, time.monotonic())] = None
+        self._call(slot, actor.load.remote(self._shared_objective))
+
+    def _check_on_actors(self) -> None:
+        """An actor enforces the timeout itself, unless it is frozen. It may load again and run a trial twice."""
+        if self._replies.empty():
+            allowed = 2 * (self._objective.timeout or math.inf) + SILENCE_SECONDS
+            for slot in [slot for slot in self._slots if slot.trial]:
+                if time.monotonic() - slot.since > allowed + 2 * (slot.load_seconds or 0):
+                    self._bury(slot, "it stopped answering")
+
+
+def run_pool(
+    leases: Leases, objective: Objective, workers: Workers, address: str | None = None, wait: float = FIRST_WAIT
+) -> None:
+    """On the cluster at `address`, else on the Ray that this process is using, else on one of its own."""
+    with ExitStack() as stack:
+        if address:
+            stack.enter_context(joined_ray(address, wait))
+        elif not ray.is_initialized():
+            stack.enter_context(local_ray())
+            workers = fitted_to_this_machine(workers)
+        Pool(leases, objective, workers, wait).run()

@@ -1,0 +1,38 @@
+"""Ending in good order when a user or a scheduler says so."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+REPEAT_SECONDS = 2.0
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.number = number
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """SIGINT, SIGTERM and SIGHUP raise `Interrupted`.
+
+    One that follows at once is dropped, so as not to break off the clean-up: a scheduler or `timeout` signals both
+    the process and its group.
+    """
+    first: list[float] = []
+
+    def interrupt(number: int, _: object) -> None:
+        first.append(time.monotonic())
+        if len(first) == 1 or first[-1] - first[0] > REPEAT_SECONDS:
+            raise Interrupted(number)
+
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    numbers = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+    before = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,38 @@
+"""One worker, without Ray."""
+
+import math
+import sys
+import time
+
+from zonat_client.errors import ZonatError
+from zonat_client.farm.leases import Leases, longer
+from zonat_client.objectives.base import Evaluate
+from zonat_client.records import Status, StudyState
+
+
+def work(leases: Leases, evaluate: Evaluate, max_trials: float = math.inf, max_seconds: float = math.inf) -> int:
+    """Run trials until the study is finished or a limit is reached. Returns how many were run."""
+    deadline, count, pause = time.monotonic() + max_seconds, 0, 0.0
+    while count < max_trials and time.monotonic() < deadline:
+        if trials := leases.ask(1):
+            leases.deliver([(trials[0], evaluate(trials[0]))])
+            count, pause = count + 1, 0.0
+        elif trials.finished:
+            break
+        else:
+            time.sleep(pause := longer(pause))
+    return count
+
+
+def raise_if_stopped(status: Status) -> None:
+    if status.state == StudyState.STOPPED:
+        raise ZonatError(f"study {status.name!r} stopped: {status.reason}")
+
+
+def echo(data: bytes) -> None:
+    """What an objective printed is no result, so it goes to standard error."""
+    try:
+        sys.stderr.write(data.decode(errors="replace"))
+        sys.stderr.flush()
+    except OSError:  # a closed terminal is no reason to lose a trial
+        pass

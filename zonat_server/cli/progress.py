@@ -1,0 +1,86 @@
+"""A study's progress on standard error: live on a terminal, and otherwise a line now and then."""
+
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from zonat_client.client import Study
+from zonat_client.commands.answer import figure
+from zonat_client.commands.output import note
+from zonat_client.errors import NoAnswerError, ZonatError
+from zonat_client.records import Status, StudyState
+
+LIVE_SECONDS = 0.25
+FIRST_LINE_SECONDS, LONGEST_SILENCE = 5.0, 300.0
+ESTIMATE_SECONDS = 2.0
+ESTIMATE_SHARE = 0.02  # of the time. An estimate takes a fit, and asks wait for it.
+PACE_POINTS = 200
+
+
+class Meter:
+    def __init__(self, study: Study, clock: Callable[[], float] = time.monotonic) -> None:
+        self._study, self._clock = study, clock
+        self._pace: deque[tuple[float, int]] = deque(maxlen=PACE_POINTS)
+        self._estimate, self._estimated_at, self._next_estimate = "", -1, 0.0
+
+    def observe(self) -> Status:
+        status = self._study.status()
+        # The pace is counted from the first running trial, so that Ray's start is no part of it.
+        if status.evaluations != self._pace[-1][1] if self._pace else status.running:
+            self._pace.append((self._clock(), status.evaluations))
+        return status
+
+    def _time_left(self, status: Status) -> str:
+        if len(self._pace) < 2 or (gained := self._pace[-1][1] - self._pace[0][1]) <= 0:
+            return ""
+        seconds = (self._pace[-1][0] - self._pace[0][0]) / gained * (status.budget - status.evaluations)
+        return f"{timedelta(seconds=round(min(seconds, 1e10)))} left"
+
+    def _current_estimate(self, status: Status) -> str:
+        if (began := self._clock()) >= self._next_estimate and status.succeeded != self._estimated_at:
+            with suppress(NoAnswerError):
+                best = self._study.best()
+                self._estimate = f"estimate {figure(best.value, best.interval)}"
+            self._estimated_at = status.succeeded
+            self._next_estimate = began + max(ESTIMATE_SECONDS, (self._clock() - began) / ESTIMATE_SHARE)
+        return self._estimate
+
+    def line(self, status: Status) -> str:
+        counts = f"{status.evaluations:,}/{status.budget:,} done, {status.running:,} running, {status.failed:,} failed"
+        phase = "confirming" if status.state == StudyState.CONFIRMING else ""
+        return ", ".join(filter(None, (counts, phase, self._current_estimate(status), self._time_left(status))))
+
+
+def _keep_showing(meter: Meter, live: Live | None, ended: threading.Event) -> None:
+    silence, last_line = FIRST_LINE_SECONDS, time.monotonic()
+    while not ended.wait(LIVE_SECONDS if live else 1.0):
+        with suppress(ZonatError, ValueError, OSError):  # the pool reports on the server; the channel may be closed
+            status = meter.observe()
+            if live:
+                bar = ProgressBar(status.budget, status.evaluations)
+                live.update(Group(Text(meter.line(status)), bar), refresh=True)
+            elif time.monotonic() - last_line >= silence and (line := meter.line(status)) and not ended.is_set():
+                note(line)
+                silence, last_line = min(1.25 * silence, LONGEST_SILENCE), time.monotonic()
+
+
+@contextmanager
+def showing_progress(study: Study) -> Iterator[None]:
+    with ExitStack() as stack:
+        live, ended = None, threading.Event()
+        if sys.stderr.isatty() and (console := Console(stderr=True)).is_interactive:
+            live = stack.enter_context(Live(console=console, auto_refresh=False, transient=True))
+        thread = threading.Thread(target=_keep_showing, args=(Meter(study), live, ended), daemon=True)
+        thread.start()
+        stack.callback(thread.join, 5.0)
+        stack.callback(ended.set)
+        yield
