@@ -1,0 +1,196 @@
+"""Files as people really save them give the right results, or a message that names the place."""
+
+import json
+
+import pytest
+
+from zonat_client import Bool, Choice, Failure, Float, Int, InvalidInputError, limits
+from zonat_client.exchange.reading import read_results
+
+SPACE = {"arrival_rate": Float(-1e4, 1e4), "taps": Int(0, 5000), "on": Bool(), "solver": Choice(["cg", "größe"])}
+CLEAN = "arrival_rate,taps,on,solver,value\n0.5,3,true,cg,-7.5e-05\n-1234.5,1200,false,größe,2.125\n"
+RESULTS = [
+    ({"arrival_rate": 0.5, "taps": 3, "on": True, "solver": "cg"}, -7.5e-05),
+    ({"arrival_rate": -1234.5, "taps": 1200, "on": False, "solver": "größe"}, 2.125),
+]
+HEADER, FIRST, SECOND = CLEAN.splitlines()
+FLAT = [{**params, "value": value} for params, value in RESULTS]
+X = {"x": Float(-1e7, 1e7)}
+
+
+def read(data, space=X, **options):
+    reading = read_results(data if isinstance(data, bytes) else data.encode(), space, **options)
+    return [(result.params, result.value) for result in reading.results]
+
+
+def numbers(data, **options):
+    return [(params["x"], value) for params, value in read(data, **options)]
+
+
+SAVED = {
+    "clean": CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": f'{HEADER}\n"0,5",3,true,cg,"-7,5E-05"\n"-1.234,5",1200,false,größe,"2,125"',
+    "thousands": f'{HEADER}\n{FIRST}\n"\N{MINUS SIGN}1,234.5",1\N{NO-BREAK SPACE}200,false,größe,2.125',
+    "pipes": CLEAN.replace(",", " | "),
+    "spaces": "# " + CLEAN.replace(",", "   "),
+    "titles": f'sep=,\nThe value of 5" taps, by solver\n"Runs,,\n,,,,\n\n{CLEAN}',
+    "empty rows": f"\n{HEADER}\n\n{FIRST}\n,,,,\n  \n{SECOND}\n\n",
+    "comments": f"# runs\n{HEADER}\n{FIRST}\n# 1,1,true,cg,5\n#later\n{SECOND}",
+    "letter case": CLEAN.upper().replace("ARRIVAL_RATE", " Arrival Rate "),
+    "decomposed accents": CLEAN.replace("ö", "o\u0308"),
+    "other switches": CLEAN.replace("true", "Yes").replace("false", "0").replace(",3,", ",3.0,"),
+    "extra columns": f',{HEADER},"a\nnote",state\n0,{FIRST},"one, two\nthree",Ohio\n1,{SECOND}\n',
+    "another order": "\n".join(",".join(reversed(line.split(","))) for line in CLEAN.splitlines()),
+    "trailing commas": f"{HEADER}\n{FIRST},,\n{SECOND},\n",
+    "joined files": f"{HEADER}\n{FIRST}\n{HEADER}\n{SECOND}\n",
+    "prefixed": CLEAN.replace("taps", "params_taps").replace("solver", "params.solver"),
+    "bad byte in a note": f"{HEADER},note\n{FIRST},".encode() + b"\xb5\n" + f"{SECOND},".encode(),
+    "json lines": "\n\n".join(map(json.dumps, FLAT)),
+    "nested json": "\r\n".join(json.dumps({"params": p, "Value": v}) for p, v in RESULTS).encode("utf-16"),
+    "json list": json.dumps(FLAT, indent=2),
+    "json texts": "\n".join(json.dumps({key: str(cell) for key, cell in row.items()}) for row in FLAT),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_each_form_gives_the_same_results(form):
+    assert repr(read(SAVED[form], SPACE)) == repr(RESULTS)
+
+
+def test_another_encoding_is_asked_for_and_then_read():
+    with pytest.raises(InvalidInputError, match=r"row 3, column 'solver'.*--encoding"):
+        read(CLEAN.encode("cp1252"), SPACE)
+    assert read(CLEAN.encode("cp1252"), SPACE, encoding="cp1252") == RESULTS
+    with pytest.raises(InvalidInputError, match="unknown encoding"):
+        read(CLEAN, SPACE, encoding="klingon")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x,value\n1.234,5", [(1.234, 5)]),
+        ("x;value\n1,234;0,5", [(1.234, 0.5)]),
+        ("x;value\n1.234;0.5", [(1.234, 0.5)]),
+        ("x;value\n1.234;1\n2.345,5;2", [(1234, 1), (2345.5, 2)]),
+        ('x,value\n"1,234",1\n"1,234,567",2', [(1234, 1), (1234567, 2)]),
+        ("x;value\n1,234;0.5\n0,5;1.234", [(1.234, 0.5), (0.5, 1.234)]),
+        ("x;value\n1'234.5;1.0D-03", [(1234.5, 0.001)]),
+    ],
+)
+def test_other_cells_decide_between_decimals_and_thousands(text, expected):
+    assert numbers(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text", ["x;value\n1,234;5", "x;value\n1.234;5", "x;value\n1.234;0,5", 'x,value\n"1,234",0.5', "x\tvalue\n1,234\t5"]
+)
+def test_an_ambiguous_number_is_not_guessed(text):
+    with pytest.raises(InvalidInputError, match=r"row 2, column 'x': '1.234' is ambiguous: --decimal point"):
+        read(text)
+
+
+def test_the_user_can_name_the_decimal_mark():
+    assert numbers("x;value\n1,234;1.234", decimal=",") == [(1.234, 1234)]
+    assert numbers("x;value\n1,234;1.234", decimal=".") == [(1234, 1.234)]
+    with pytest.raises(InvalidInputError, match="not a number with a decimal comma"):
+        read("x;value\n1.5;1", decimal=",")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "it is empty"),
+        ("1,2\n3,4", "no header row with the columns 'x', 'value'"),
+        ("Runs\nx,loss\n1,2", "row 2: there is no column 'value'; the header has 'x', 'loss'"),
+        ("x,value,value\n1,2,3", "both stand for 'value'"),
+        ("X,x ,value\n1,2,3", "both stand for 'x'"),
+        ("Runs\n\nx,value\n1,2\n\n3 ms,4", "row 6, column 'x': '3 ms' is not a number"),
+        ('x,value,note\n1,2,"a\nb"\n5%,4,', r"row 3 \(line 4\), column 'x'"),
+        ("x,value\n1_0,2", "row 2, column 'x'"),
+        ('x,value\n"1,23,4",2', "row 2, column 'x'"),
+        ("x,value\n,2", "row 2, column 'x': is empty"),
+        ("x,value\nnan,2", "row 2, column 'x'"),
+        ("x,value\n2e7,2", "row 2, column 'x': 20000000.0 is above high"),
+        ("x,value\n1,", "row 2, column 'value': is empty; for a run that failed, write nan"),
+        ("x,value\n1,#DIV/0!", "row 2, column 'value'"),
+        ("x,value,state\n1,1e9,failed", "the row says that the run failed"),
+        ("x,value,seed\n1,2,-1", "row 2, column 'seed'"),
+        ("x,value\n1,5,2,5", "row 2: has 4 cells, and the header 2"),
+        ("x,value,note\n1,5,2,", "row 2: has 4 cells, and the header 3"),
+        ("x,value,seconds\n1,2,30\n2,30", "row 3: has 2 cells.*before column 'seconds'"),
+        ('x,value,note\n1,2,"open\n3,4,\n', "row 2: a cell's quotes"),
+        ("PK\x03\x04", "save it as CSV"),
+        ('{"x": 1, "value": 2}\n\n{"x": 1, "val', "line 3: is not valid JSON"),
+        ('{"x": 1, "value": 2}\n{"value": 2}', "line 2, key 'x': is missing"),
+        ('[{"x": 1, "value": 2}, {"x": true, "value": 2}]', "line 1, object 2, key 'x': True is not a number"),
+        ('{"x": 1, "value": null}', "key 'value': is empty"),
+        ('{"x": 1, "value": 2, "value": 3}', "'value' is there twice"),
+        ('{"x": 1, "params": {"x": 2}, "value": 3}', "both stand for 'x'"),
+        ('{"x": 1, "value": 2}\n7', "line 2: must be an object"),
+        pytest.param('{"x": 1, "value": 1' + "0" * 400 + "}", "key 'value'", id="huge"),
+        pytest.param('{"x": ' + "[" * 100_000, "nested too deeply", id="deep"),
+    ],
+)
+def test_an_error_names_the_place_and_the_cause(text, message):
+    with pytest.raises(InvalidInputError, match=message):
+        read(text)
+
+
+def test_failures_are_not_numbers_and_unfinished_rows_are_not_results():
+    text = "x,value,state,failure,message\n1,NaN,,,\n2,-inf,,,\n3,,failed,timeout,slow\n4,,FAIL,,\n"
+    reading = read_results(f"{text}5,,running,,\n6,,refunded,error,typo\n7,0.5,running,,\n".encode(), X)
+    assert [(result.value, result.failure, result.message) for result in reading.results] == [
+        *[(None, Failure.NON_FINITE, "")] * 2,
+        (None, Failure.TIMEOUT, "slow"),
+        (None, Failure.ERROR, ""),
+        (0.5, None, ""),  # filled in by hand
+    ]
+    assert reading.unfinished == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "w[1],w[0],value\n2,1,3",
+        "W_0,W_1,value\n1,2,3",
+        'w,value\n"[1.0, 2.0]",3',
+        '{"w": [1, 2], "value": 3}',
+        '{"w[0]": 1, "w[1]": 2, "value": 3}',
+    ],
+)
+def test_vectors(text):
+    assert read(text, {"w": Float(0, [1, 2], size=2)}) == [({"w": [1.0, 2.0]}, 3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("w[0],w[1],value\n2,2,3", r"column 'w\[0\]': 2.0 is above high"),
+        ("w_1,w_2,value\n1,2,3", "count from 0"),
+        ('{"w": [1], "value": 3}', "must be a list of 2"),
+    ],
+)
+def test_bad_vectors(text, message):
+    with pytest.raises(InvalidInputError, match=message):
+        read(text, {"w": Float(0, [1, 2], size=2)})
+
+
+def test_names_and_choices_that_differ_only_in_case_are_kept_apart():
+    space = {"R": Float(0, 9), "r": Float(0, 9), "Value": Choice(["Ab", "aB", 0.5])}
+    assert read('value,r,R,Value\n1,2,3,aB\n1,2,3,"0,50"', space) == [
+        ({"R": 3, "r": 2, "Value": "aB"}, 1),
+        ({"R": 3, "r": 2, "Value": 0.5}, 1),
+    ]
+    with pytest.raises(InvalidInputError, match="'AB' could be any of"):
+        read("value,r,R,Value\n1,2,3,AB", space)
+
+
+def test_too_many_rows(monkeypatch):
+    monkeypatch.setattr(limits, "IMPORT_ROWS", 2)
+    with pytest.raises(InvalidInputError, match="row 4: is past the limit of 2"):
+        read("x,value\n1,1\n2,2\n3,3")

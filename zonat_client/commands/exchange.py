@@ -1,0 +1,155 @@
+"""The commands export and import."""
+
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zonat_client.client import Study
+from zonat_client.commands.answer import counted
+from zonat_client.commands.options import Json, Name, Target
+from zonat_client.commands.output import note, print_json, printable
+from zonat_client.errors import InvalidInputError, brief
+from zonat_client.exchange.reading import Reading, read_results
+from zonat_client.exchange.repeats import split_repeats
+from zonat_client.exchange.writing import csv_lines, json_lines
+from zonat_client.records import EarlierResult
+
+IMPORT_BYTES = 2**30
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
+class Decimal(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+class Repeats(StrEnum):
+    SKIP = "skip"
+    ADD = "add"
+
+
+MARKS = {Decimal.POINT: ".", Decimal.COMMA: ",", None: None}
+
+
+def _save(lines: Iterable[str], path: Path) -> None:
+    """An export that breaks off leaves the file of that name as it was."""
+    is_device = path.exists() and not path.is_file()
+    path = path if is_device else path.resolve()
+    partial = path if is_device else path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        file = partial.open("w", encoding="utf-8", newline="")
+    except OSError as error:
+        raise InvalidInputError(f"cannot write {path}: {error.strerror}") from None
+    try:
+        with file:
+            file.writelines(f"{line}\n" for line in lines)
+        if not is_device:
+            partial.replace(path)
+    finally:
+        if not is_device:
+            partial.unlink(missing_ok=True)
+
+
+def export(
+    name: Name,
+    target: Target,
+    format: Annotated[
+        Format | None, typer.Option(case_sensitive=False, show_default="csv, or jsonl for a FILE.jsonl")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", show_default="standard output")
+    ] = None,
+) -> None:
+    """Write every trial of a study as CSV or JSON Lines."""
+    if format is None and output and output.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        format = Format.JSONL
+    if output and output.resolve() == target.path.resolve():
+        raise InvalidInputError(f"{output} is the database; give the export another name")
+    with target.open() as client:
+        study = client.study(name)
+        lines = json_lines(study.trials()) if format == Format.JSONL else csv_lines(study.parameters, study.trials())
+        if output and str(output) != "-":
+            _save(lines, output)
+        elif sys.stdout.isatty():
+            sys.stdout.writelines(f"{printable(line)}\n" for line in lines)
+        else:
+            sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
+
+
+def _load(path: Path) -> bytes:
+    try:
+        if str(path) != "-" and path.stat().st_size > IMPORT_BYTES:
+            data = None
+        else:
+            with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+                data = file.read(IMPORT_BYTES + 1)
+    except OSError as error:
+        raise InvalidInputError(f"cannot be read: {error.strerror}") from None
+    if data is None or len(data) > IMPORT_BYTES:
+        raise InvalidInputError(f"it is past the limit of {IMPORT_BYTES >> 20:,} MiB; import it in parts")
+    return data
+
+
+def _to_add(study: Study, results: list[EarlierResult], repeats: Repeats | None) -> list[EarlierResult]:
+    if repeats == Repeats.ADD:
+        return results
+    new, repeated = split_repeats(results, study.trials())
+    # Two runs without a seed can agree by chance, and to drop the commonest values would bias the mean.
+    if new and repeats is None and (doubtful := sum(not result.seed for result in repeated)):
+        raise InvalidInputError(
+            f"the study has results with the parameters and value of {counted(doubtful, 'row')}, which give no seed. "
+            "Say --repeats skip if they are the same runs, or --repeats add if they are others."
+        )
+    return new
+
+
+def _note_left_out(reading: Reading, repeated: int) -> None:
+    if reading.ignored:
+        note(f"Not read, as the study has no such parameter: {brief(reading.ignored).strip('[]')}")
+    if reading.unfinished:
+        note(f"Left out as unfinished or refunded: {counted(reading.unfinished, 'row')}")
+    if repeated:
+        note(f"Left out as already in the study: {counted(repeated, 'row')} (`--repeats add` adds them again)")
+
+
+def import_results(
+    name: Name,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV or JSON Lines; - is standard input.")],
+    target: Target,
+    decimal: Annotated[
+        Decimal | None, typer.Option(case_sensitive=False, help="The decimal mark, where the file leaves it open.")
+    ] = None,
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="For a file that is not Unicode.")] = None,
+    repeats: Annotated[
+        Repeats | None, typer.Option(case_sensitive=False, help="For results that the study holds already.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add earlier results, all or none: a column for each parameter, and `value`. They use no budget."""
+    with target.open() as client:
+        study = client.study(name)
+        try:
+            reading = read_results(_load(file), study.parameters, decimal=MARKS[decimal], encoding=encoding)
+            results = _to_add(study, reading.results, repeats)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"{file}: {error}\nNothing was imported.") from None
+        if results:
+            study.add_many(results)
+    _note_left_out(reading, repeated := len(reading.results) - len(results))
+    failed = sum(result.failure is not None for result in results)
+    if as_json:
+        print_json({"imported": len(results), "failed": failed, "unfinished": reading.unfinished, "repeated": repeated})
+    else:
+        print(
+            f"{name}: imported {counted(len(results), 'result')}" + (f", {failed:,} of them failed" if failed else "")
+        )

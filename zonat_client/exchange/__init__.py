@@ -1,0 +1,1 @@
+"""Results out to, and in from, CSV and JSON Lines."""
