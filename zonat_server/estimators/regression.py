@@ -137,7 +137,8 @@ def forward_selection(statistics: Array, values: Array, penalty: float | None) -
     if penalty is None:
         terms = np.arange(path.shape[1])
         log_subsets = -betaln(size - terms + 1, terms + 1)
-        chosen = (count * _log_residuals(design, target, path) + terms * np.log(count) + log_subsets).argmin()
+        price = (terms * np.log(count) + log_subsets) / (count - terms)  # per degree of freedom that is left
+        chosen = (_log_residuals(design, target, path) + price).argmin()
     else:
         residuals = target[:, None] - design @ path
         enough = np.abs(design.T @ residuals).max(axis=0) < penalty * np.linalg.norm(residuals, axis=0)

@@ -1,6 +1,6 @@
 """The smoothed Hessian, its uncertainty, and the maps that make it positive definite."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
@@ -32,8 +32,8 @@ def regress(curvature: Curvature, queries: Queries, weight: float) -> Curvature:
     """Least squares on all triples so far, weighted as `smooth` would weight them."""
     gram, moments = normal_equations(queries)
     if curvature.gram is not None and curvature.moments is not None:
-        gram = curvature.gram + weight * (gram - curvature.gram)
-        moments = curvature.moments + weight * (moments - curvature.moments)
+        gram = (1 - weight) * curvature.gram + weight * gram
+        moments = (1 - weight) * curvature.moments + weight * moments
     groups, unknowns = curvature.groups + len(queries.values), len(moments)
     # The ridge keeps the system solvable while triples are fewer than unknowns, and soon vanishes.
     ridge = gram.diagonal().mean() * max((unknowns / (unknowns + groups)) ** 4, 1e-10)
@@ -41,7 +41,7 @@ def regress(curvature: Curvature, queries: Queries, weight: float) -> Curvature:
     hessian = symmetric(linalg.cho_solve(factor, moments, check_finite=False), len(curvature.hessian))
     # The fit errs by about as much as it moves, times the number of iterations that it remembers.
     variance = (1 - weight) ** 2 * curvature.variance + float(((hessian - curvature.hessian) ** 2).sum())
-    return replace(curvature, hessian=hessian, variance=variance, groups=groups, gram=gram, moments=moments)
+    return Curvature(hessian, variance, groups, gram, moments)
 
 
 def positive_inverse(curvature: Curvature, settings: NewtonSettings) -> Array | None:
