@@ -115,5 +115,5 @@ class Day:
 
 
 def simulate(params: dict, seed: int) -> float:
-    """The mean daily cost of waiting, doctors' time and overtime over one working week."""
-    return sum(Day(params, 5 * seed + day).cost() for day in range(5)) / 5
+    """The mean daily cost of waiting, doctors' time and overtime over 20 working days."""
+    return sum(Day(params, 20 * seed + day).cost() for day in range(20)) / 20

@@ -41,7 +41,7 @@ class Repeats(StrEnum):
 MARKS = {Decimal.POINT: ".", Decimal.COMMA: ",", None: None}
 
 
-def _save(lines: Iterable[str], path: Path) -> None:
+def save_lines(lines: Iterable[str], path: Path) -> None:
     """An export that breaks off leaves the file of that name as it was."""
     is_device = path.exists() and not path.is_file()
     path = path if is_device else path.resolve()
@@ -79,7 +79,7 @@ def export(
         study = client.study(name)
         lines = json_lines(study.trials()) if format == Format.JSONL else csv_lines(study.parameters, study.trials())
         if output and str(output) != "-":
-            _save(lines, output)
+            save_lines(lines, output)
         elif sys.stdout.isatty():
             sys.stdout.writelines(f"{printable(line)}\n" for line in lines)
         else:

@@ -66,7 +66,8 @@ class Decimals:
     @cached_property
     def _shown(self) -> tuple[dict[str, set[str]], dict[str, set[str]]]:
         """By column, the marks that some cell shows to be decimal marks, and those shown to mark thousands."""
-        decimal, thousands = defaultdict(set), defaultdict(set)
+        decimal: dict[str, set[str]] = defaultdict(set)
+        thousands: dict[str, set[str]] = defaultdict(set)
         for column, cell in self._cells():
             if len(readings := _readings(text := _tidy(cell))) == 1:
                 decimal[column].update(readings)

@@ -5,6 +5,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -88,8 +89,9 @@ class _Reader:
 
     def _number_cells(self) -> Iterator[tuple[str, str]]:
         texts = {"state", "failure", "message", *self._choices}
-        for row in self._source.rows():
-            yield from ((name, cell) for name, cell in row.cells.items() if isinstance(cell, str) and name not in texts)
+        with suppress(InvalidInputError):  # a broken row is reported when its turn comes
+            for row in self._source.rows():
+                yield from (entry for entry in row.cells.items() if isinstance(entry[1], str) and entry[0] not in texts)
 
     def _number(self, column: str, cell: Any) -> float:
         if isinstance(cell, str):

@@ -147,7 +147,7 @@ class Objects:
 
     noun = "key"
     usual_decimal = "."
-    START = re.compile(r"\s*(\{|\[\s*\{)\s*\"")
+    START = re.compile(r'(?:\s|(?:#|//).*)*+\[?\s*+\{\s*"')
     _BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]|(?:#|//).*)*+")
 
     def __init__(self, text: Text, columns: Columns) -> None:
@@ -164,7 +164,7 @@ class Objects:
     def _cells(self, entry: Any) -> dict[str, Any]:
         if not isinstance(entry, dict):
             raise ValueError(f"must be an object, not {brief(entry)}")
-        pairs = []
+        pairs: list[tuple[str, Any]] = []
         for key, value in entry.items():
             pairs += value.items() if key.lower() == "params" and isinstance(value, dict) else [(key, value)]
         return {name: pairs[at][1] for name, at in self._layout(tuple(key for key, _ in pairs)).items()}

@@ -1,0 +1,62 @@
+// Tunes a noisy function through a zonat server:  npm install && node client.js 127.0.0.1:50051
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import grpc from "@grpc/grpc-js";
+import protoLoader from "@grpc/proto-loader";
+
+const { ZONAT_SERVER, ZONAT_TOKEN, ZONAT_TLS_CA } = process.env;
+const address = process.argv[2] ?? ZONAT_SERVER ?? "127.0.0.1:50051";
+if (ZONAT_TOKEN && !ZONAT_TLS_CA && !address.startsWith("127.0.0.1:")) {
+  throw new Error("a token leaves this machine only under TLS: set ZONAT_TLS_CA");
+}
+
+const proto = fileURLToPath(new URL("../../protos/zonat/v1/zonat.proto", import.meta.url));
+const { zonat } = grpc.loadPackageDefinition(protoLoader.loadSync(proto, { arrays: true, longs: Number }));
+const credentials = ZONAT_TLS_CA
+  ? grpc.credentials.createSsl(readFileSync(ZONAT_TLS_CA))
+  : grpc.credentials.createInsecure();
+const client = new zonat.v1.ZonatService(address, credentials, { "grpc.enable_http_proxy": 0 });
+const metadata = new grpc.Metadata();
+if (ZONAT_TOKEN) metadata.set("authorization", `Bearer ${ZONAT_TOKEN}`);
+
+// Every call is safe to repeat, so a server that restarts is only a delay.
+async function call(method, request) {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await promisify(client[method]).call(client, request, metadata);
+    } catch (error) {
+      if (![grpc.status.UNAVAILABLE, grpc.status.CANCELLED].includes(error.code) || tries === 30) throw error;
+      await sleep(1000);
+    }
+  }
+}
+
+const numbers = ({ fields }) => Object.fromEntries(Object.entries(fields).map(([name, v]) => [name, v.numberValue]));
+
+// Stands for a simulator: least at x = 1, y = -2, with noise that follows from the seed.
+function simulate({ x, y }, seed) {
+  return (x - 1) ** 2 + (y + 2) ** 2 + Math.sin(seed + 1000 * x * y);
+}
+
+const study = "node-demo";
+const real = { low: { numberValue: -5 }, high: { numberValue: 5 } };
+await call("createStudy", { spec: { name: study, budget: 300, parameters: [{ name: "x", real }, { name: "y", real }] } });
+
+for (;;) {
+  const { trials, finished } = await call("ask", { study, count: 4, leaseSeconds: 60, requestId: randomUUID() });
+  if (trials.length) {
+    const results = trials.map(({ id, attempt, params, seed }) => ({ id, attempt, value: simulate(numbers(params), seed) }));
+    await call("tell", { study, results });
+  } else if (finished) {
+    break;
+  } else {
+    await sleep(200); // other workers' results are still to come
+  }
+}
+
+const best = await call("getBest", { study });
+console.log(JSON.stringify({ params: numbers(best.params), value: best.value ?? 0, interval: best.interval }));
+client.close();
