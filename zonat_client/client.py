@@ -18,6 +18,7 @@ from zonat_client.records import (
     Outcome,
     Receipt,
     Status,
+    StudyState,
     Trial,
     Trials,
 )
@@ -151,6 +152,11 @@ class Study:
     def set_budget(self, budget: int) -> Status:
         """Raise the budget, and the search goes on; or lower it, as far as what has been handed out."""
         return self._transport.set_budget(self._ref, _whole("budget", budget, 1, limits.BUDGET))
+
+    def restart(self) -> None:
+        """Start again a study that stopped because its first trials all failed."""
+        if (status := self.status()).state == StudyState.STOPPED:
+            self._transport.create_study(status.spec, False)
 
     def status(self) -> Status:
         return self._transport.get_study(self._ref)

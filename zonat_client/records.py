@@ -156,7 +156,7 @@ class Best:
 @dataclass(frozen=True)
 class Effect:
     parameters: tuple[str, ...]  # one for a main effect, more for an interaction
-    size: float  # the standard deviation that it causes in the objective, under the search distribution
+    size: float  # the objective's standard deviation from it, with numbers varied by a step and the rest at random
 
 
 @dataclass(frozen=True)

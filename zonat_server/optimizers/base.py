@@ -81,7 +81,9 @@ class Recommendation:
 
 @dataclass(frozen=True)
 class Effect:
-    """A term of the fitted model, sized by the standard deviation that it causes under the search distribution."""
+    """A term of the fitted model, sized by the standard deviation that it causes when each number varies by one
+    step, and each switch or choice at random.
+    """
 
     coordinates: tuple[int, ...]  # one for a main effect, more for an interaction
     size: float

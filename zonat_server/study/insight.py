@@ -12,12 +12,16 @@ LARGEST_HESSIAN = 300
 
 
 def _quadratic_effects(summary: base.Summary) -> list[base.Effect]:
-    """For independent Gaussian coordinates, g x + h x^2 / 2 has variance (g s)^2 + (h s^2)^2 / 2."""
-    spread, size = summary.spread, len(summary.spread)
-    slopes = np.zeros(size) if summary.gradient is None else summary.gradient * spread
+    """With z of unit spread, g z + h z^2 / 2 has variance g^2 + h^2 / 2.
+
+    That spread is the user's step. The search's own would not do: it is wide just where the objective is flat, so
+    under it all parameters look alike.
+    """
+    size = len(summary.mean)
+    slopes = np.zeros(size) if summary.gradient is None else summary.gradient
     if summary.hessian is None:
         return [base.Effect((i,), abs(slope)) for i, slope in enumerate(slopes)]
-    curvatures = np.abs(summary.hessian * np.outer(spread, spread))
+    curvatures = np.abs(summary.hessian)
     mains = np.hypot(slopes, np.diag(curvatures) / np.sqrt(2))
     pairs = np.triu(curvatures, 1)
     strongest = (divmod(int(at), size) for at in np.argsort(-pairs, axis=None)[:STRONGEST])

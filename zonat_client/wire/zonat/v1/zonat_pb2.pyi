@@ -1222,7 +1222,9 @@ class Effect(google.protobuf.message.Message):
     PARAMETERS_FIELD_NUMBER: builtins.int
     SIZE_FIELD_NUMBER: builtins.int
     size: builtins.float
-    """The standard deviation that the term causes in the objective, under the search distribution."""
+    """The standard deviation that the term causes in the objective when each number varies by its step, and each
+    switch or choice at random.
+    """
     @property
     def parameters(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """One for a main effect, more for an interaction."""
