@@ -78,7 +78,7 @@ def local_ray(**options: Any) -> Iterator[None]:
     with Keeper() as keeper, ExitStack() as stack:
         temp = tempfile.gettempdir()
         folder = keeper.scratch("zonat-", temp if len(os.fsencode(temp)) <= TEMP_LENGTH else "/tmp")
-        with on_loopback():
+        with on_loopback(), _environment(keeper.mark()):  # Ray's agents would outlive a killed driver by a minute
             stack.enter_context(_session("local", include_dashboard=False, _temp_dir=str(folder), **options))
         yield
 

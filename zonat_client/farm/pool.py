@@ -168,7 +168,7 @@ class Pool:
         if news != self._said.get(topic, "") and not (once and topic in self._said):
             self._said[topic] = news
             if news:
-                logger.warning("%s", news)
+                logger.log(logging.INFO if news.startswith("Using") else logging.WARNING, "%s", news)
 
     def _resize(self, budget: int) -> None:
         now, nodes, needs = time.monotonic(), live_nodes(), self._workers.needs()

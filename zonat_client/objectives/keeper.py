@@ -53,6 +53,15 @@ def sweep(child: subprocess.Popen[bytes]) -> None:
             time.sleep(0.01)
 
 
+def kill_marked(variable: str, value: str) -> None:
+    import psutil
+
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get(variable) == value:
+                process.kill()
+
+
 def run(worker: Connection, wakeups: int, arguments: list[str], folder: str) -> int | str:
     """The exit code, or why the program did not start. Any word from the worker, or its end, stops the program."""
     stdin, stdout, stderr = streams = [recv_handle(worker) for _ in range(3)]
@@ -89,7 +98,7 @@ def main() -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    worker, folders = Connection(0), set()
+    worker, folders, marks = Connection(0), set(), []
     with contextlib.suppress(EOFError, OSError):
         while (order := worker.recv())[0] != "end":
             if order[0] == "run":
@@ -98,6 +107,10 @@ def main() -> None:
                 folders.add(order[1])
             elif order[0] == "disown":
                 folders.discard(order[1])
+            elif order[0] == "mark":
+                marks.append(order[1:])
+    for mark in marks:
+        kill_marked(*mark)
     for folder in folders:
         shutil.rmtree(folder, ignore_errors=True)
     os._exit(0)

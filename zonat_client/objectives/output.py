@@ -1,12 +1,14 @@
 """What a program writes: the end of it, and the value in it."""
 
 import re
+from collections import deque
 
 from zonat_client.errors import brief
 from zonat_client.numbers import parse_number
 
 KEPT_BYTES = 2**20  # of each stream; at most twice this is held
 QUOTED_BYTES = 3000
+LINE_BYTES = 10_000  # only a longer line is ever cut through
 CUT = b"[...]"  # marks a line that has lost its start, and so can never be read as a number
 # All that a reader would take for one number, Fortran's 1.0-100 included.
 NUMERAL = re.compile(r"(?:(?<![\w-])[+\-\u2212])?(?:\d++|\.\d++)(?:\.\d*+)?+(?:[eEdD][+-]?\d++|[+-]\d{3}\b)?")
@@ -28,7 +30,11 @@ class Tail:
             self._cut()
 
     def _cut(self) -> None:
-        self.data[:-KEPT_BYTES] = CUT
+        line_end = self.data.rfind(b"\n", -KEPT_BYTES - LINE_BYTES, -KEPT_BYTES)
+        if line_end < 0:
+            self.data[:-KEPT_BYTES] = CUT
+        else:
+            del self.data[: line_end + 1]
 
     def quoted(self, title: str) -> str:
         """For the end of a failure's message."""
@@ -38,8 +44,8 @@ class Tail:
 
 def _capture(match: re.Match[str]) -> tuple[str, str]:
     """The captured text and, if that is only part of a number, the whole of it."""
-    text, captured = match.string, (match[1 if match.re.groups else 0] or "")
-    start = match.start(1 if match.re.groups else 0) + len(captured) - len(captured.lstrip())
+    text, captured = match.string, (match[match.re.groups] or "")
+    start = match.start(match.re.groups) + len(captured) - len(captured.lstrip())
     end = start + len(captured := captured.strip())
     for numeral in NUMERAL.finditer(text, max(0, start - 100), end + 100):
         first, last = numeral.span()
@@ -61,23 +67,25 @@ class ValueReader(Tail):
         self._pattern = pattern
         self._found: tuple[str, str] | None = None
 
-    def _search(self, text: str) -> None:
+    def _search(self, unfinished: int = 0) -> None:
+        """A match that ends in the last `unfinished` characters is left for later, as it may yet grow."""
+        text = _text(self.data)
         if self._pattern:
-            last = None
-            for last in self._pattern.finditer(text):  # noqa: B007
-                pass
-            if last and not text.startswith(CUT.decode(), text.rfind("\n", 0, last.start()) + 1):
-                self._found = _capture(last)
+            first, last = len(CUT) + 100 if self.data.startswith(CUT) else -1, len(text) - unfinished
+            group = self._pattern.groups
+            whole = (m for m in self._pattern.finditer(text) if m.start(group) >= first and m.end() <= last)
+            for match in deque(whole, maxlen=1):
+                self._found = _capture(match)
         elif line := text.rstrip().rpartition("\n")[2]:
             self._found = line, ""
 
     def _cut(self) -> None:
-        self._search(_text(self.data).rpartition("\n")[0])
+        self._search(unfinished=LINE_BYTES)
         super()._cut()
 
     def value(self, source: str) -> float:
         """Raises `ValueError`, which quotes the text, unless there is one whole number."""
-        self._search(_text(self.data))
+        self._search()
         if not self._found:
             cause = f"has no match for {brief(self._pattern.pattern)}" if self._pattern else "is empty"
             raise ValueError(f"{source} {cause}")

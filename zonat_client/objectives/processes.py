@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -19,6 +20,8 @@ from zonat_client.errors import ZonatError
 Sink = Callable[[bytes], object]
 
 CHUNK = 2**20
+MARK = "ZONAT_KEPT_BY"
+WAKE_SECONDS = 0.25  # a signal that reaches another thread does not wake this one, which alone runs its handler
 # A scheduler that ends a job signals its processes one by one. If the objective's turn came before the worker's,
 # its death is no fault of the trial's, so the worker waits this long for its own signal.
 SHUTDOWN_SECONDS = 0.5
@@ -45,6 +48,7 @@ class Keeper:
                 script("keeper.py"),
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
+                env={name: value for name, value in os.environ.items() if name != MARK},  # it ends by itself
                 start_new_session=True,
                 check=True,
             )
@@ -62,6 +66,11 @@ class Keeper:
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).absolute()
         self.order("own", str(folder))
         return folder
+
+    def mark(self) -> dict[str, str]:
+        """An environment for processes that the keeper does not start, but is to kill when it ends."""
+        self.order("mark", MARK, value := secrets.token_hex())
+        return {MARK: value, "SPT_NOENV": "1"}  # else setproctitle writes over the environment
 
     def disown(self, folder: Path) -> None:
         self.order("disown", str(folder))
@@ -123,7 +132,7 @@ class Child:
         deadline = time.monotonic() + (math.inf if seconds is None else seconds)
         awaited = [self._keeper.connection, *([reply] if reply else [])]
         while self.ending is None:
-            ready = wait([*awaited, *self._sinks], min(max(deadline - time.monotonic(), 0), 86_400))
+            ready = wait([*awaited, *self._sinks], min(max(deadline - time.monotonic(), 0), WAKE_SECONDS))
             done = any(connection in ready for connection in awaited)
             for stream in [stream for stream in self._sinks if done or stream in ready]:
                 self._read(stream)

@@ -1,0 +1,120 @@
+import threading
+
+import pytest
+
+from tests.client.objectives.support import until
+from zonat_client import ConflictError, Failure, Float, StorageError, TrialState, UnavailableError
+from zonat_client.farm.capacity import room
+from zonat_client.farm.leases import Leases
+from zonat_client.farm.worker import work
+from zonat_client.objectives.base import Result
+from zonat_client.spec import StudySpec
+from zonat_server import open_local
+
+SPEC = StudySpec(name="demo", parameters={"x": Float(0, 1)}, budget=12, method="random", objective={"command": "a"})
+
+
+@pytest.fixture
+def client():
+    with open_local() as client:
+        yield client
+
+
+@pytest.fixture
+def study(client):
+    return client.register(SPEC)
+
+
+def identity(trial):
+    return Result(trial.params["x"])
+
+
+def flaky(monkeypatch, study, method, error, times, goes_through=False):
+    real, faults = getattr(study, method), iter(range(times))
+
+    def call(*arguments, **options):
+        if next(faults, None) is None:
+            return real(*arguments, **options)
+        if goes_through:
+            real(*arguments, **options)
+        raise error
+
+    monkeypatch.setattr(study, method, call)
+
+
+def test_a_worker_spends_the_budget_or_stops_at_its_limits(study):
+    with Leases(study, "w") as leases:
+        assert work(leases, identity, max_seconds=0) == 0
+        assert work(leases, identity, max_trials=5) == 5
+        assert work(leases, identity) == 7
+    assert study.status().finished
+
+
+def test_a_worker_stays_for_a_trial_that_another_loses(study):
+    [lost] = study.ask(lease=0.5)
+    with Leases(study, "w") as leases:
+        assert work(leases, identity) == 12
+    assert [(t.worker, t.attempt) for t in study.trials() if t.id == lost.id] == [("w", 2)]
+
+
+def test_a_result_is_kept_while_the_disk_is_full_however_short_the_wait(study, monkeypatch):
+    flaky(monkeypatch, study, "tell_many", StorageError("disk is full"), 4)
+    with Leases(study, "w", wait=0) as leases:
+        assert work(leases, identity) == 12
+    assert all((trial.value, trial.attempt) == (trial.params["x"], 1) for trial in study.trials())
+
+
+def test_dropped_replies_cost_no_trial(study, monkeypatch):
+    for method in ("ask", "tell_many"):
+        flaky(monkeypatch, study, method, UnavailableError("no reply"), 3, goes_through=True)
+    with Leases(study, "w") as leases:
+        assert work(leases, identity) == 12
+    assert study.status().reissued == 0
+
+
+def test_a_worker_gives_up_on_a_server_after_its_wait(study, monkeypatch):
+    flaky(monkeypatch, study, "ask", UnavailableError("no server"), 10**6)
+    with pytest.raises(UnavailableError, match="gave up"), Leases(study, "w", wait=0.1) as leases:
+        work(leases, identity)
+
+
+def test_an_interrupt_tells_what_is_finished_and_hands_back_the_rest(study, monkeypatch):
+    flaky(monkeypatch, study, "tell_many", KeyboardInterrupt, 1)
+    with pytest.raises(KeyboardInterrupt), Leases(study, "w") as leases:
+        leases.deliver([(leases.ask(2)[0], Result(3.0))])
+    assert [(t.state, t.value, t.lost) for t in study.trials()] == [("succeeded", 3, 0), ("waiting", None, 0)]
+
+
+def test_leases_are_renewed_while_a_trial_runs_and_not_after(study, monkeypatch):
+    renewed, renew = [], study.renew
+    monkeypatch.setattr(study, "renew", lambda trials: renewed.extend(renew(trials)))
+    with Leases(study, "w", lease=0.1) as leases:
+        work(leases, lambda _: Result(float(until(lambda: len(renewed) >= 3))), max_trials=1)
+    assert renewed[:3] == [True] * 3
+    until(lambda: "zonat-leases" not in {thread.name for thread in threading.enumerate()})
+
+
+def test_a_trial_told_by_hand_does_not_cost_the_others_in_its_batch(study):
+    with Leases(study, "w") as leases:
+        first, second, third = leases.ask(3)
+        study.tell(first.id, 9.0)
+        leases.deliver([(first, Result(1.0)), (second, Result(2.0)), (third, Result(None, Failure.TIMEOUT, "slow"))])
+    assert [(t.value, t.failure) for t in study.trials()] == [(9, None), (2, None), (None, Failure.TIMEOUT)]
+
+
+def test_a_worker_of_a_replaced_objective_is_shut_out(client, study):
+    def evaluate_while_replaced(trial):
+        client.register(SPEC.model_copy(update={"objective": {"command": "b"}}))
+        return Result(1.0)
+
+    with pytest.raises(ConflictError, match="replaced"), Leases(study, "w") as leases:
+        work(leases, evaluate_while_replaced)
+    assert [trial.state for trial in client.study("demo").trials()] == [TrialState.REFUNDED]
+
+
+@pytest.mark.parametrize(
+    ("needs", "count"),
+    [({"CPU": 1}, 8), ({"CPU": 3}, 2), ({"CPU": 0.1}, 80), ({"CPU": 1, "GPU": 0.4}, 4), ({"CPU": 1, "licence": 1}, 0)],
+)
+def test_room_on_a_node(needs, count):
+    assert room({"CPU": 8, "GPU": 2}, needs) == count

@@ -1,0 +1,148 @@
+import json
+import sys
+
+import pytest
+
+from tests.client.objectives.support import alive, family, numbers_in, started, write_study
+from zonat_client import Failure
+from zonat_client.objectives.base import LoadError
+from zonat_client.objectives.files import COPIED_BYTES, ChangedError
+
+ALL_KINDS = """
+x = { low = -5, high = 5 }
+w = { size = 2, start = 1.0 }
+k = { type = "int", low = 1, high = 9 }
+on = { type = "bool" }
+mode = { choices = ["a"] }
+"""
+
+
+def shell(folder, script, beside=(), **keys):
+    return write_study(folder, {"command": ["sh", "sim.sh", "{{x}}"], **keys}, {"sim.sh": script, **dict(beside)})
+
+
+def test_arguments_and_template_get_exact_values_and_stay_text(tmp_path):
+    seen = tmp_path / "seen.json"
+    spy = f"""
+        import json, sys
+        json.dump([sys.argv[2:], open(sys.argv[1], "rb").read().decode("latin-1")], open({str(seen)!r}, "w"))
+        print(0)
+    """
+    words = ["{{input}}", "{{x}}", "{{w}}", "w={{ w }}", "{{w[1]}}", "{{k}}/{{on}}", "{{mode}}", "{{seed}}:{{trial}}"]
+    objective = {"command": [sys.executable, "spy.py", *words, "{{params}}"], "template": "in.cir"}
+    (tmp_path / "in.cir").write_bytes(b'5 \xb5F\r\nR={{{x}}} {a*b} ${#y} {% {{1,2}} {{"{{"}}k}} {{mode}}\r\n')
+    params = {"x": 0.1 + 0.2, "w": [-7.5e-05, 1e22], "k": 3, "on": True, "mode": "$(exit 1); {{x}} 'b c'"}
+    with started(write_study(tmp_path, objective, {"spy.py": spy}, ALL_KINDS)) as evaluate:
+        assert evaluate(**params).value == 0
+    arguments, template = json.loads(seen.read_text())
+    assert arguments[:-1] == [
+        *("0.30000000000000004", "-7.5e-05", "1e+22", "w=-7.5e-05 1e+22", "1e+22", "3/true", params["mode"], "42:7")
+    ]
+    assert json.loads(arguments[-1]) == params
+    assert template == "5 \xb5F\r\nR={0.30000000000000004} {a*b} ${#y} {% {{1,2}} {{k}} " + params["mode"] + "\r\n"
+
+
+def test_each_trial_has_a_fresh_folder_that_is_kept_only_if_it_fails(tmp_path, scratch):
+    script = 'test ! -e work.dat || exit 9; echo $1 > work.dat; echo "mesh is bad" >&2; echo $1; test $1 != 2'
+    with started(shell(tmp_path, script)) as evaluate:
+        first, failed, last = evaluate(x=1), evaluate(x=2), evaluate(x=3)
+    assert (first.value, last.value, failed.value, failed.failure) == (1, 3, None, Failure.CRASH)
+    [kept] = scratch.iterdir()
+    assert (kept / "work.dat").read_text() == "2\n"
+    assert (kept / "zonat-stderr.txt").read_text() == "mesh is bad\n"
+    assert all(part in failed.message for part in ("exited with code 1", str(kept), "mesh is bad"))
+
+
+def test_workdir_says_where_the_folders_go(tmp_path):
+    with started(shell(tmp_path, "exit 1", workdir="runs/today")) as evaluate:
+        evaluate(x=1)
+    assert len(list((tmp_path / "runs/today").glob("zonat-trial-7-*"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "failure", "quoted"),
+    [
+        ("echo 3,5", Failure.ERROR, "'3,5' is not a number"),
+        ("true", Failure.ERROR, "is empty"),
+        ("echo nan", Failure.NON_FINITE, "nan"),
+        ("echo 1; kill -SEGV $$", Failure.CRASH, "Segmentation fault"),
+        ("read line || exit 4", Failure.CRASH, "code 4"),
+    ],
+)
+def test_a_run_without_a_number_is_a_failure(tmp_path, script, failure, quoted):
+    with started(shell(tmp_path, script)) as evaluate:
+        result = evaluate(x=1)
+    assert (result.value, result.failure) == (None, failure)
+    assert quoted in result.message
+
+
+def test_the_value_may_come_from_a_file_but_never_a_stale_one(tmp_path):
+    script = 'echo 5; test $1 = 0 || echo "loss = 1.0D-03" > out.txt'
+    path = shell(tmp_path, script, {"out.txt": "loss = 99"}, result="out.txt", pattern=r"= (\S+)", files=["*.txt"])
+    with started(path) as evaluate:
+        assert evaluate(x=1).value == 0.001
+        assert "wrote no file out.txt" in evaluate(x=0).message
+
+
+def test_a_flood_of_output_is_bounded(tmp_path, scratch):
+    script = "echo loss = 4; yes | head -c 9000000; yes | head -c 9000000 >&2; echo the end >&2; exit $1"
+    with started(shell(tmp_path, script, pattern=r"loss = (\S+)")) as evaluate:
+        assert evaluate(x=0).value == 4
+        message = evaluate(x=1).message
+    assert len(message) < 10_000
+    assert message.endswith("the end")
+    assert sum(path.stat().st_size for path in scratch.glob("*/*")) < 5 * 2**20
+
+
+def test_a_timeout_ends_every_descendant_and_frees_the_slot(tmp_path):
+    pids = tmp_path / "pids"
+    with started(shell(tmp_path, f"test $1 = 1 || exec echo 8\n{family(pids)}\nwait", timeout=2)) as evaluate:
+        assert evaluate(x=1).failure == Failure.TIMEOUT
+        assert len(numbers_in(pids)) == 4
+        assert not any(map(alive, numbers_in(pids)))
+        assert evaluate(x=2).value == 8
+
+
+def test_a_command_that_succeeds_leaves_no_descendant_either(tmp_path):
+    with started(shell(tmp_path, f"{family(tmp_path / 'pids')}\necho 3")) as evaluate:
+        assert evaluate(x=1).value == 3
+        assert not any(map(alive, numbers_in(tmp_path / "pids")))
+
+
+def test_named_and_listed_files_are_in_the_trials_folder(tmp_path):
+    files = {"a.txt": "1", "tables/b.txt": "2", "big.txt": "3" + "\n" * COPIED_BYTES}
+    command = ["sh", "-c", "cat a.txt tables/* big.txt; echo {{x}} > a.txt"]
+    with started(write_study(tmp_path, {"command": command, "files": ["tables"]}, files)) as evaluate:
+        assert [evaluate(x=1).value, evaluate(x=2).value] == [123, 123]
+    assert (tmp_path / "a.txt").read_text() == "1"
+
+
+def test_an_edited_template_is_not_used_and_an_edited_script_gives_no_value(tmp_path):
+    objective = {"command": ["sh", "sim.sh", "in.txt"], "template": "in.txt"}
+    with started(write_study(tmp_path, objective, {"sim.sh": "cat $1", "in.txt": "{{x}}"})) as evaluate:
+        (tmp_path / "in.txt").write_text("99")
+        (tmp_path / "sim.sh").write_text("cat $1")  # saved, but the same
+        assert evaluate(x=1).value == 1
+        (tmp_path / "sim.sh").write_text("echo 9")
+        with pytest.raises(ChangedError, match=r"sim\.sh"):
+            evaluate(x=1)
+
+
+def test_a_file_edited_during_a_trial_gives_no_value(tmp_path):
+    script = f"echo 2 > {tmp_path}/data.txt; cat {tmp_path}/data.txt"
+    with started(shell(tmp_path, script, {"data.txt": "1\n"}, files=["data.txt"])) as evaluate:  # noqa: SIM117
+        with pytest.raises(ChangedError, match=r"data\.txt"):
+            evaluate(x=1)
+
+
+def test_a_trial_during_which_an_edit_was_undone_is_run_again(tmp_path):
+    script = f"cd {tmp_path}; test -e once && exec cat data.txt; touch once; echo 2 | tee data.txt; echo 1 > data.txt"
+    with started(shell(tmp_path, script, {"data.txt": "1\n"}, files=["data.txt"])) as evaluate:
+        assert evaluate(x=1).value == 1
+
+
+@pytest.mark.parametrize(("program", "cause"), [("no-such-simulator", "not found"), ("./sim", "not executable")])
+def test_a_program_that_cannot_run_is_reported_before_any_trial(tmp_path, program, cause):
+    path = write_study(tmp_path, {"command": [program, "{{x}}"]}, {"sim": "#!/bin/sh\necho 1"})
+    with pytest.raises(LoadError, match=cause), started(path):
+        pass

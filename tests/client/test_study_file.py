@@ -1,0 +1,128 @@
+import pytest
+
+from tests.client.objectives.support import write_model, write_study
+from zonat_client import Choice, Float, InvalidInputError
+from zonat_client.study_file import FILE_BYTES, read_study_file
+
+HEAD = 'name = "demo"\nbudget = 40\n'
+PARAMETERS = "[parameters]\nx = { low = 0, high = 1 }\n"
+STUDY = HEAD + PARAMETERS
+COMMAND = STUDY + '[objective]\ncommand = ["echo", "{{x}}"]\n'
+
+
+def read(folder, text, **options):
+    (folder / "study.toml").write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_study_file(folder / "study.toml", **options)
+
+
+def fingerprint(path):
+    return read_study_file(path, to_run=True).spec.objective
+
+
+def changed(before, after):
+    return {part for part in before | after if before.get(part) != after.get(part)}
+
+
+def test_every_table_is_read(tmp_path):
+    study = read(
+        tmp_path,
+        """
+        name = "lowpass"
+        goal = "maximize"
+        budget = 6e2
+        method = "natural-gradient"
+        seed = 1
+        options = { estimator = "ridge" }
+        workers = { count = 8, gpus = 0.5, resources = { licence = 1 } }
+        objective = { command = ["echo", "{{r1}}", 4, "{{solver}}"], timeout = 60 }
+        [parameters]
+        r1 = { low = 1e3, high = 1e5, log = true }
+        solver = { choices = ["cg", "gmres"] }
+        """,
+    )
+    spec = study.spec
+    assert (spec.name, spec.goal, spec.budget, spec.seed) == ("lowpass", "maximize", 600, 1)
+    assert (spec.method, spec.options) == ("natural-gradient", {"estimator": "ridge"})
+    assert spec.parameters == {"r1": Float(1e3, 1e5, log=True), "solver": Choice(["cg", "gmres"])}
+    assert (study.objective.arguments, study.objective.timeout) == (("echo", "{{r1}}", "4", "{{solver}}"), 60)
+    assert (study.workers.count, study.workers.needs()) == (8, {"CPU": 1, "GPU": 0.5, "licence": 1})
+
+
+def test_a_file_saved_on_windows_is_the_same_study(tmp_path):
+    assert read(tmp_path, "\ufeff" + COMMAND.replace("\n", "\r\n")) == read(tmp_path, COMMAND)
+
+
+def test_only_a_worker_needs_the_objective(tmp_path):
+    for text in (STUDY, STUDY + '[objective]\npython = "elsewhere.py:f"'):
+        study = read(tmp_path, text)
+        assert (study.objective, study.spec.objective) == (None, {})
+        with pytest.raises(InvalidInputError, match="objective"):
+            read(tmp_path, text, to_run=True)
+
+
+MISTAKES = {
+    "budjet: unknown key": "budjet = 3\n" + COMMAND,
+    "budget: is missing": COMMAND.replace("budget = 40", ""),
+    "parameters.x: hihg: unknown key": COMMAND.replace("high", "hihg"),
+    "parameters.seed: templates and exports use this name": HEAD + "parameters.seed = { start = 1 }",
+    "objective.timeut: unknown key": COMMAND + "timeut = 3",
+    "objective.timeout: must be greater than 0": COMMAND + "timeout = 0",
+    "objective.timeout: must be a valid number": COMMAND + 'timeout = "1m"',
+    "objective: needs either python or command": COMMAND + 'python = "m.py:f"',
+    "objective: must be a table": 'objective = "m.py:f"\n' + STUDY,
+    "objective.python: must be like": STUDY + '[objective]\npython = "model.py"',
+    "objective.python: there is no file 'm.py'": STUDY + '[objective]\npython = "m.py:f"',
+    "objective.pattern: goes with command": STUDY + '[objective]\npython = "m.py:f"\npattern = "a"',
+    "objective.command: must be a list of arguments": STUDY + '[objective]\ncommand = "sim {{x}}"',
+    "objective.command: '{{X}}' is not a parameter.*did you mean {{x}}": COMMAND.replace("{{x}}", "{{X}}"),
+    "objective.command: {{input}} .* no template": COMMAND.replace("{{x}}", "{{input}}"),
+    "objective.template: there is no file": COMMAND + 'template = "in.cir"',
+    "objective.pattern: is not a regular expression": COMMAND + 'pattern = "("',
+    "objective.pattern: must have one group": COMMAND + 'pattern = "(a)(b)"',
+    "objective.result: must be inside": COMMAND + 'result = "../out"',
+    "objective.files: nothing .* matches": COMMAND + 'files = ["*.csv"]',
+    "workers.count: must be greater": COMMAND + "[workers]\ncount = 0",
+    "workers.cpus: must be a whole number, or a share": COMMAND + "[workers]\ncpus = 1.5",
+    "workers.gpu: unknown key": COMMAND + "[workers]\ngpu = 1",
+    "not valid TOML.*line 4.*low = 0,5": COMMAND.replace("low = 0", "low = 0,5"),
+    "line 1 is not UTF-8": COMMAND.encode("utf-16"),
+    "larger than the limit": COMMAND + "#" * FILE_BYTES,
+    "nested too deeply$": "a = " + "[" * 100_000,
+    "nested too deeply": "a" + ".a" * 500_000 + " = 1",
+}
+
+
+@pytest.mark.parametrize("cause", MISTAKES)
+def test_a_mistake_is_named(tmp_path, cause):
+    with pytest.raises(InvalidInputError, match=f"study.toml: .*{cause}"):
+        read(tmp_path, MISTAKES[cause], to_run=True)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InvalidInputError, match=r"absent\.toml.*No such file"):
+        read_study_file(tmp_path / "absent.toml")
+
+
+def test_a_parameter_that_the_command_never_sees_is_pointed_out(tmp_path, caplog):
+    read(tmp_path, COMMAND.replace("{{x}}", "1"))
+    assert "uses 'x'" in caplog.text
+
+
+def test_the_fingerprint_follows_imports_and_listed_files_and_runs_no_code(tmp_path):
+    files = {"helper.py": "from lib import deep", "lib/deep.py": "", "other.py": "", "data/a.csv": "", "data/a.log": ""}
+    objective = {"files": ["data"], "ignore": ["*.log"]}
+    path = write_model(tmp_path, "import helper, numpy; raise SystemExit", files, objective)
+    before = fingerprint(path)
+    assert set(before) == {"function", "file model.py", "file helper.py", "file lib/deep.py", "file data/a.csv"}
+    (tmp_path / "lib/deep.py").write_text("RATE = 2")
+    assert changed(before, fingerprint(path)) == {"file lib/deep.py"}
+
+
+def test_the_fingerprint_covers_a_command_and_the_files_it_names_but_not_how_it_is_run(tmp_path):
+    files = {"sim.py": "import helper", "helper.py": "", "a.ini": "", "in.txt": "{{x}}"}
+    objective = {"command": ["python3", "./sim.py", "--config=a.ini"], "template": "in.txt"}
+    before = fingerprint(write_study(tmp_path / "a", objective, files))
+    assert set(before) == {"command", "file sim.py", "file helper.py", "file a.ini", "file in.txt"}
+    moved = write_study(tmp_path / "b", objective | {"timeout": 5}, files, top="budget = 99", workers="count = 2")
+    assert fingerprint(moved) == before
+    assert changed(before, fingerprint(write_study(tmp_path / "a", objective | {"pattern": "(.)"}))) == {"pattern"}

@@ -1,0 +1,34 @@
+from zonat_client import Float
+from zonat_server import open_local
+from zonat_server.cli.progress import Meter
+
+
+def test_the_line_shows_counts_estimate_and_time_left_and_estimates_take_little_time(monkeypatch):
+    now, estimates = [0.0], []
+    study = open_local().create_study("demo", {"x": Float(0, 1)}, budget=100, method="random")
+    meter = Meter(study, lambda: now[0])
+    assert meter.line(meter.observe()) == "0/100 done, 0 running, 0 failed"
+
+    now[0] = 1000  # Ray's start
+    trials = study.ask(12)
+    meter.observe()
+    now[0] += 20
+    study.tell_many((trial, 3.0) for trial in trials[:9])
+    study.fail(trials[9])
+    best = study.best
+
+    def slow_best():
+        estimates.append(now[0])
+        now[0] += 1
+        return best()
+
+    monkeypatch.setattr(study, "best", slow_best)
+    line = meter.line(meter.observe())
+    assert line.startswith("10/100 done, 2 running, 1 failed, estimate 3")
+    assert line.endswith(", 0:03:00 left")
+
+    for trial, seconds in zip(trials[10:], (40, 20), strict=True):
+        study.tell(trial, 3.0)
+        now[0] += seconds
+        meter.line(meter.observe())
+    assert estimates == [1020, 1081]
