@@ -64,7 +64,7 @@ def status(name: Name, target: Target, as_json: Json = False) -> None:
         return
     print_table((key, value) for key, value in summary(current).items() if key not in ("finished", "reason"))
     if terms:
-        print("\nStrongest effects (the standard deviation that each causes in the objective)")
+        print("\nStrongest effects (how much the objective varies when each varies by one step)")
         print_table(((" * ".join(term.parameters), f"{term.size:.3g}") for term in terms[:EFFECTS_SHOWN]), indent="  ")
     if current.reason:
         print(f"\n{printable(current.reason)}")

@@ -22,6 +22,7 @@ from zonat_client.spec import TRIAL_FIELDS
 LARGEST_SEED = 2**31 - 1
 NOT_RESULTS = (TrialState.RUNNING, TrialState.WAITING, TrialState.REFUNDED)
 FAILED = (TrialState.FAILED, "fail")  # the second is Optuna's
+PRUNED = "pruned"  # by Optuna, whose value is then that of a run cut short
 FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False),
@@ -181,7 +182,8 @@ class _Reader:
     def _add(self, reading: Reading, row: Row) -> None:
         if self._in_table and all(map(_is_empty, row.cells.values())):
             return
-        if _word(row.cells.get("state")) in NOT_RESULTS and _is_empty(row.cells.get("value")):
+        state = _word(row.cells.get("state"))
+        if state == PRUNED or (state in NOT_RESULTS and _is_empty(row.cells.get("value"))):
             reading.unfinished += 1
             return
         if len(reading.results) == limits.IMPORT_ROWS:

@@ -144,14 +144,14 @@ def test_an_error_names_the_place_and_the_cause(text, message):
 
 def test_failures_are_not_numbers_and_unfinished_rows_are_not_results():
     text = "x,value,state,failure,message\n1,NaN,,,\n2,-inf,,,\n3,,failed,timeout,slow\n4,,FAIL,,\n"
-    reading = read_results(f"{text}5,,running,,\n6,,refunded,error,typo\n7,0.5,running,,\n".encode(), X)
+    reading = read_results(f"{text}5,,running,,\n6,,refunded,error,typo\n7,0.5,running,,\n8,1,PRUNED,,".encode(), X)
     assert [(result.value, result.failure, result.message) for result in reading.results] == [
         *[(None, Failure.NON_FINITE, "")] * 2,
         (None, Failure.TIMEOUT, "slow"),
         (None, Failure.ERROR, ""),
         (0.5, None, ""),  # filled in by hand
     ]
-    assert reading.unfinished == 2
+    assert reading.unfinished == 3
 
 
 @pytest.mark.parametrize(

@@ -136,5 +136,4 @@ def evaluations_needed(seed, earlier_runs):
 
 def test_importing_200_earlier_runs_cuts_the_evaluations_needed(folder):
     cold, warm = ([evaluations_needed(seed, runs) for seed in range(7)] for runs in (0, 200))
-    print(cold, warm)
-    assert np.mean(warm) < 0.7 * np.mean(cold)
+    assert np.mean(warm) < 0.7 * np.mean(cold), (cold, warm)
