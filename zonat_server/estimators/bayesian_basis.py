@@ -1,0 +1,146 @@
+"""What the values are regressed on: the Gaussian's sufficient statistics, and a kernel for the rest.
+
+Each kernel has its own smoothed quadratic taken out. So the statistics' coefficients stay the natural gradient, and
+the kernel's variance measures only how far the objective is from a quadratic. All points are whitened.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from scipy.linalg import blas
+
+from zonat_server.estimators.bayesian_ridge import Array, Indices, inverse_root
+
+LENGTH = 3.0  # the kernel's, in typical radii
+AMPLITUDE = 10.0  # gives what is left of the kernel a variance near 1
+CUSP = 0.1
+RAD = 1.0
+
+
+class Group(IntEnum):
+    """Coefficients that share a prior variance."""
+
+    LINEAR = 0
+    ISOTROPIC = 1  # all that is left of the Hessian once the distribution has its shape
+    CONE = 2  # for an optimum that is sharper or flatter than a bowl
+    SEPARABLE = 3  # squares of the user's own coordinates
+    PRODUCTS = 4
+    KERNEL = 5
+
+
+def squared_radii(points: Array) -> Array:
+    """1 for a typical draw."""
+    return np.einsum("ij,ij->i", points, points) / points.shape[1]
+
+
+def _kernel(left: Array, right: Array) -> Array:
+    """The Cauchy kernel, 1 / (1 + squared distance in lengths)."""
+    size = left.shape[1]
+    result = left @ (right.T * (-2 / (size * LENGTH**2)))
+    result += squared_radii(left)[:, None] / LENGTH**2
+    result += squared_radii(right) / LENGTH**2 + 1
+    return np.reciprocal(result, out=result)
+
+
+def _cone(squared_radius: Array) -> Array:
+    """Flat at the typical radius, so that it leaves the curvature there to the isotropic term."""
+    return RAD * (2 * np.sqrt(squared_radius + CUSP) - squared_radius)
+
+
+class Basis:
+    """Columns: 1, then the groups in their order.
+
+    `normals` are the user's axes, `span` has orthonormal rows whose products are terms, and the kernel is centred on
+    `anchors`. With anchors, `span` is the identity.
+    """
+
+    def __init__(self, normals: Array, span: Array, anchors: Array) -> None:
+        self.normals, self.span, self.anchors = normals, span, anchors
+        self.size = size = len(normals)
+        self.left, self.right = np.triu_indices(len(span))
+        self.squares = self.left == self.right
+        self.groups: Indices = np.repeat(np.arange(len(Group)), [size, 1, 1, size, len(self.left), len(anchors)])
+        self.width = 1 + len(self.groups) - len(anchors)  # of the statistics
+        if len(anchors):
+            self.root = AMPLITUDE * inverse_root(_kernel(anchors, anchors), 1e-10)
+            self.overlap = self.root @ self._smoothed_quadratics()
+
+    def _smoothed_quadratics(self) -> Array:
+        """Each kernel's regression on the statistics, taking squared distances under N(0, I) at their means."""
+        size, anchors, scale = self.size, self.anchors, 1 / (self.size * LENGTH**2)
+        squares = size * squared_radii(anchors)
+        level, slope, bend = (1 / (1 + scale * (squares + size + extra)) for extra in (0, 2, 4))
+        half_trace = 4 * scale**2 * bend**3 * squares - size * scale * level**2
+        products = 8 * scale**2 * bend[:, None] ** 3 * anchors[:, self.left] * anchors[:, self.right]
+        result = np.zeros((len(anchors), self.width))
+        result[:, 0] = level - half_trace
+        result[:, 1 : size + 1] = 2 * scale * slope[:, None] ** 2 * anchors
+        result[:, size + 1] = half_trace / np.sqrt(size / 2)
+        result[:, 2 * size + 3 :] = products * np.where(self.squares, np.sqrt(0.5), 1)
+        return result
+
+    def statistics(self, points: Array) -> Array:
+        radii, spanned = squared_radii(points), self.span @ points.T
+        products = spanned[self.left] * spanned[self.right]
+        products[self.squares] = (products[self.squares] - radii) * np.sqrt(0.5)
+        separable = ((self.normals @ points.T) ** 2 - radii) * np.sqrt(0.5)
+        columns = np.ones_like(radii), points.T, radii * np.sqrt(self.size / 2), _cone(radii), separable, products
+        return np.vstack(columns).T
+
+    def features(self, points: Array, first: Indices, second: Indices) -> tuple[Array, Array, Array]:
+        """The columns; the kernel's variance that the anchors miss; and its covariance within the given pairs."""
+        statistics = self.statistics(points)
+        if not len(self.anchors):
+            return np.ascontiguousarray(statistics), np.zeros(len(points)), np.zeros(len(first))
+        kernels = blas.dtrmm(1.0, self.root, _kernel(points, self.anchors).T, lower=1, overwrite_b=1).T
+        missed = np.maximum(AMPLITUDE**2 - np.einsum("ij,ij->i", kernels, kernels), 1e-8)
+        shared = AMPLITUDE**2 / (1 + squared_radii(points[first] - points[second]) / LENGTH**2)
+        shared -= np.einsum("ij,ij->i", kernels[first], kernels[second])
+        limit = np.sqrt(missed[first] * missed[second])
+        features = np.empty((len(points), 1 + len(self.groups)))
+        features[:, : self.width] = statistics
+        np.subtract(kernels, statistics @ self.overlap.T, out=features[:, self.width :])
+        return features, missed, np.clip(shared, -limit, limit)
+
+    def surface(self, coefficients: Array) -> "Surface":
+        size, plain, weights = self.size, coefficients[: self.width], coefficients[self.width :]
+        if len(weights):
+            plain, weights = plain - weights @ self.overlap, weights @ self.root
+        separable = plain[size + 3 : 2 * size + 3] * np.sqrt(0.5)
+        products = np.zeros((len(self.span),) * 2)
+        products[self.left, self.right] = plain[2 * size + 3 :] * np.where(self.squares, np.sqrt(0.5), 1)
+        isotropic = plain[size + 1] * np.sqrt(size / 2) - separable.sum() - products.trace()
+        hessian = self.span.T @ (products + products.T) @ self.span + 2 * (self.normals.T * separable) @ self.normals
+        hessian += 2 * isotropic / size * np.eye(size)
+        return Surface(plain[0], plain[1 : size + 1], hessian, plain[size + 2], self.anchors, weights)
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A fitted function: a quadratic, a cone and weighted kernels."""
+
+    level: float
+    gradient: Array
+    hessian: Array
+    cone: float
+    anchors: Array
+    weights: Array
+
+    def at(self, point: Array) -> tuple[float, Array, Array]:
+        """The value and the gradient at `point`, and the Hessian averaged over N(point, I)."""
+        size, scale, offsets = len(point), 1 / (len(point) * LENGTH**2), point - self.anchors
+        squares, radius = size * squared_radii(offsets), point @ point / size
+        kernels, level, bend = (1 / (1 + scale * (squares + extra)) for extra in (0, size, size + 4))
+        slope = 1 / (1 + scale * (squares + SM * (size + 2)))
+        value = self.level + (self.gradient + self.hessian @ point / 2) @ point
+        value += self.cone * _cone(radius) + self.weights @ kernels
+        flare = RAD * self.cone * 2 / size * ((radius + 1 + CUSP) ** -0.5 - 1)
+        gradient = (
+            self.gradient + self.hessian @ point + flare * point - 2 * scale * (self.weights * slope**2) @ offsets
+        )
+        hessian = self.hessian + (offsets.T * (8 * scale**2 * self.weights * bend**3)) @ offsets
+        return float(value), gradient, hessian + (flare - 2 * scale * self.weights @ level**2) * np.eye(size)
+
+
+SM = 0.0

@@ -1,0 +1,56 @@
+"""The Gaussian search distribution, x = mean + factor @ u with u ~ N(0, I). "Whitened" means in terms of u."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: Array
+    factor: Array
+
+    @cached_property
+    def inverse(self) -> Array:
+        return np.linalg.inv(self.factor)
+
+    @cached_property
+    def spread(self) -> Array:
+        """The standard deviation of each coordinate."""
+        return np.linalg.norm(self.factor, axis=1)
+
+    @cached_property
+    def normals(self) -> Array:
+        """Row i is the whitened unit vector along which coordinate i grows."""
+        return self.factor / self.spread[:, None]
+
+    def whiten(self, points: Array) -> Array:
+        return (points - self.mean) @ self.inverse.T
+
+    def locate(self, whitened: Array) -> Array:
+        return self.mean + whitened @ self.factor.T
+
+    def stretched(self, axes: Array, logs: Array) -> "Gaussian":
+        """Wider by exp(logs) along whitened orthonormal `axes` (columns): the exponential map of xNES."""
+        return Gaussian(self.mean, self.factor + (self.factor @ axes * np.expm1(logs)) @ axes.T)
+
+    def limited(self, widest: Array) -> "Gaussian":
+        """Cut down to the ellipsoid with the semi-axes `widest`. Directions that fit already stay as they are."""
+        scaled = self.factor / widest[:, None]
+        if (scaled**2).sum() <= 1:
+            return self
+        squares, axes = np.linalg.eigh(scaled.T @ scaled)
+        return self.stretched(axes[:, squares > 1], -0.5 * np.log(squares[squares > 1]))
+
+
+def orthogonal_draws(rng: np.random.Generator, count: int, size: int) -> Array:
+    """Whitened draws at right angles, with the covariance I.
+
+    Their lengths have two more degrees of freedom than a Gaussian's, since a short draw tells little of the slope.
+    """
+    directions = np.linalg.qr(rng.normal(size=(size, count)))[0].T
+    return directions * np.sqrt(rng.chisquare(size + 2, count) * size / (size + 2))[:, None]

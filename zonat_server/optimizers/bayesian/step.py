@@ -1,0 +1,85 @@
+"""Where the mean goes: damped Newton steps on the model, inside the bounds, while they are sure to gain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zonat_server.families.gaussian import Gaussian
+from zonat_server.optimizers.bayesian.model import Model
+from zonat_server.optimizers.domain import Array
+
+TRUST_RADIUS = 0.6  # of one step, in typical radii
+MOST_STEPS = 4
+CD = 1.0
+BETA = 1.0
+
+
+@dataclass(frozen=True)
+class Move:
+    """All whitened, and the last four at the end of the move."""
+
+    shift: Array
+    value: float
+    gradient: Array
+    hessian: Array
+    reactions: Array  # the force with which each of the user's coordinates presses on its bound
+
+
+def descend(model: Model, gaussian: Gaussian, lower: Array, upper: Array) -> Move:
+    size = len(lower)
+    radius, zeros = TRUST_RADIUS * np.sqrt(size), np.zeros(size)
+    room = (lower - gaussian.mean) / gaussian.spread, (upper - gaussian.mean) / gaussian.spread
+    move, least = Move(zeros, *model.surface.at(zeros), zeros), np.inf
+    for _ in range(MOST_STEPS):
+        curvatures, axes = np.linalg.eigh(move.hessian)
+        curvatures = np.maximum(curvatures, 0)
+        # A curvature counts as no less than its own error. The extra pulls towards the old mean.
+        floored = np.hypot(curvatures, CD * model.curvature_error) + 1e-9 * np.linalg.norm(move.gradient) + 1e-30
+        slopes = move.gradient @ axes + (floored - curvatures) * (move.shift @ axes)
+        compliance = (axes / (floored + damping(floored, slopes, radius))) @ axes.T
+        target = move.shift - compliance @ (axes @ slopes)
+        target, reactions = project(target, compliance, gaussian.normals, *room)
+        length = np.linalg.norm(target - move.shift)
+        shift = move.shift + (target - move.shift) * radius / max(length, radius)
+
+        trial = Move(shift, *model.surface.at(shift), reactions)
+        cautious = trial.value + BETA * model.error(shift, from_centre=True)
+        if cautious > least:
+            break
+        move, least = trial, cautious
+        if length < 0.3 * radius:
+            break
+    return move
+
+
+def damping(curvatures: Array, slopes: Array, radius: float) -> float:
+    """What to add to the curvatures so that the Newton step is no longer than `radius` (More and Sorensen)."""
+    extra = 0.0
+    for _ in range(20):
+        step = slopes / (curvatures + extra)
+        length = np.sqrt(step @ step)
+        if length <= 1.01 * radius:
+            break
+        extra += (length / radius - 1) * length**2 / (step @ (step / (curvatures + extra)))
+    return extra
+
+
+def project(target: Array, compliance: Array, normals: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The point with low <= normals @ point <= high that is nearest by the inverse of `compliance`; its multipliers.
+
+    A primal-dual active set: a bound is held once it is crossed, and let go once it pulls.
+    """
+    free, reactions, sides = normals @ target, np.zeros(len(low)), np.zeros(len(low))
+    if ((low <= free) & (free <= high)).all():
+        return target, reactions
+    coupling, reached = normals @ compliance @ normals.T, free
+    for _ in range(10):
+        wanted = np.where(sides, sides * (sides * reactions >= 0), 1.0 * (reached < low) - (reached > high))
+        if np.array_equal(wanted, sides):
+            break
+        sides, held, reactions = wanted, wanted != 0, np.zeros(len(low))
+        block = coupling[np.ix_(held, held)]
+        gaps = (np.where(sides > 0, low, high) - free)[held]
+        reactions[held] = np.linalg.solve(block + 1e-12 * np.diag(block.diagonal()), gaps)
+        reached = free + coupling @ reactions
+    return target + compliance @ (reactions @ normals), reactions
