@@ -8,7 +8,7 @@ import typer
 
 from zonat_client import limits
 from zonat_client.commands.options import Json, Name, Target
-from zonat_client.commands.output import note, print_json
+from zonat_client.commands.output import note, print_json, printable
 from zonat_client.errors import InvalidInputError, ZonatError, brief
 from zonat_client.numbers import parse_number
 from zonat_client.records import Attempt, Receipt
@@ -34,6 +34,7 @@ def ask(
     request_id: Annotated[str, typer.Option(metavar="TEXT", help="The same id gives the same trials again.")] = "",
 ) -> None:
     """Take trials to run, as JSON lines with id, params and seed."""
+    worker, request_id = printable(worker), printable(request_id)  # an argument may hold bytes that are not text
     with target.open() as client:
         study = client.study(name)
         while not (trials := study.ask(count, lease=lease, worker=worker, request_id=request_id)):

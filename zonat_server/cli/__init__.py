@@ -98,5 +98,6 @@ def zonat(
 
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # each fault that gRPC would log reaches the user as an error
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115 (a daemon may be started with none)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="zonat")

@@ -15,11 +15,11 @@ def stored():
 
 
 def test_ask_prints_a_line_for_each_trial():
-    trials = printed("ask", "demo", "-n", 3, "--worker", "me", "--request-id", "r")
+    trials = printed("ask", "demo", "-n", 3, "--worker", "m\udcff", "--request-id", "r")
     assert [trial["id"] for trial in trials] == [1, 2, 3]
     assert all(type(trial["params"]["k"]) is int and trial["seed"] > 0 for trial in trials)
     assert printed("ask", "demo", "-n", 3, "--request-id", "r") == trials
-    assert {trial["worker"] for trial in stored()} == {"me"}
+    assert {trial["worker"] for trial in stored()} == {r"m\udcff"}
 
 
 @pytest.mark.parametrize(
