@@ -2,16 +2,18 @@
 
 import os
 import time
-import traceback
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
-from contextlib import closing
+from functools import partial
 from typing import Any
 
 from zonat_client import limits
-from zonat_client.adapters.holding import Holding
-from zonat_client.client import Client, Study
+from zonat_client.adapters.results import raised, returned
+from zonat_client.client import Study
 from zonat_client.errors import InvalidInputError, NoAnswerError, ZonatError, brief
+from zonat_client.farm.leases import LEASE_SECONDS, Leases, unique_name
+from zonat_client.farm.worker import work
+from zonat_client.objectives.base import Result
 from zonat_client.records import Best, Failure, StudyState, Trial
 
 Objective = Callable[..., float]
@@ -34,31 +36,25 @@ def optimize(study: Study, fun: Objective, executor: Executor | None = None, wor
     if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise InvalidInputError(f"executor must be an instance of concurrent.futures.Executor, not {brief(executor)}")
 
-    if (status := study.status()).state == StudyState.STOPPED:
-        Client(study._transport).register(status.spec)
-    with closing(Holding(study)) as holding:
+    if study.status().state == StudyState.STOPPED:
+        study.restart()
+    with Leases(study, unique_name(), LEASE_SECONDS) as leases:
         if executor is None:
-            _run_here(holding, fun)
+            work(leases, partial(_evaluate, fun))
         else:
             # Executors have no public size. The standard ones, and loky's, keep it under this name.
             workers = workers or getattr(executor, "_max_workers", None) or os.cpu_count() or 1
-            _Places(holding, fun, executor, workers).run()
+            _Places(leases, fun, executor, workers).run()
     if (status := study.status()).state == StudyState.STOPPED:
         raise NoAnswerError(f"study {study.name!r} stopped: {status.reason}")
     return study.best()
 
 
-def _run_here(holding: Holding, fun: Objective) -> None:
-    while (trials := holding.ask()) or not trials.finished:
-        if not trials:
-            time.sleep(PAUSE)
-        for trial in trials:
-            try:
-                value = fun(trial.params, trial.seed)
-            except Exception:
-                holding.fail(trial, traceback.format_exc())
-            else:
-                holding.tell(trial, value)
+def _evaluate(fun: Objective, trial: Trial) -> Result:
+    try:
+        return returned(fun(trial.params, trial.seed))
+    except Exception as error:
+        return raised(error)
 
 
 class _Places:
@@ -66,8 +62,8 @@ class _Places:
     from then on each place has a pool of one process, where a death can only be its own trial's.
     """
 
-    def __init__(self, holding: Holding, fun: Objective, executor: Executor, workers: int) -> None:
-        self._holding, self._fun, self._given = holding, fun, executor
+    def __init__(self, leases: Leases, fun: Objective, executor: Executor, workers: int) -> None:
+        self._leases, self._fun, self._given = leases, fun, executor
         self._free = [executor] * workers
         self._running: dict[Future[Any], tuple[Trial, Executor]] = {}
 
@@ -87,14 +83,14 @@ class _Places:
         """False once the study is finished."""
         if not self._free:
             return True
-        trials = self._holding.ask(len(self._free))
+        trials = self._leases.ask(len(self._free))
         for trial in trials:
             place = self._free.pop()
             try:
                 future = place.submit(self._fun, trial.params, trial.seed)
             except BrokenExecutor as error:
                 self._free.append(self._replaced(place, error))
-                self._holding.release([trial])
+                self._leases.release([trial], lost=False)
             else:
                 self._running[future] = trial, place
         return bool(trials or self._running or not trials.finished)
@@ -103,15 +99,15 @@ class _Places:
         trial, place = self._running.pop(future)
         error = future.exception()
         if error is None:
-            self._holding.tell(trial, future.result())
+            self._leases.deliver([(trial, returned(future.result()))])
         elif isinstance(error, KeyboardInterrupt):
             raise error
         elif not isinstance(error, BrokenExecutor):
-            self._holding.fail(trial, "".join(traceback.format_exception(error)))
+            self._leases.deliver([(trial, raised(error))])
         elif place is self._given:
-            self._holding.release([trial], lost=not self._replaceable)
+            self._leases.release([trial], lost=not self._replaceable)
         else:
-            self._holding.fail(trial, "its process died without a result", Failure.CRASH)
+            self._leases.deliver([(trial, Result(None, Failure.CRASH, "its process died without a result"))])
         self._free.append(self._replaced(place, error) if isinstance(error, BrokenExecutor) else place)
 
     @property
@@ -137,4 +133,4 @@ class _Places:
             place.shutdown(wait=not self._running)
         for future, (trial, _) in self._running.items():
             if future.done() and not future.cancelled() and future.exception() is None:
-                self._holding.tell(trial, future.result())
+                self._leases.deliver([(trial, returned(future.result()))])

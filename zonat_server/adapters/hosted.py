@@ -5,13 +5,16 @@ import logging
 import os
 import random
 import threading
+import weakref
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from zonat_client import Best, EarlierResult, Failure, InvalidInputError, NoAnswerError, Study, Trial, connect
-from zonat_client.adapters.holding import Holding
+from zonat_client.adapters.results import returned
+from zonat_client.farm.leases import Leases, unique_name
+from zonat_client.objectives.base import Result
 from zonat_client.parameters import Choice, Parameter, Params, typed_params
 from zonat_client.records import Role, StudyState, TrialState
 from zonat_client.spec import RESERVED_NAMES, StudySpec
@@ -19,6 +22,7 @@ from zonat_server.adapters.dimensions import Dimension
 from zonat_server.local import open_local
 from zonat_server.optimizers.base import LARGEST_SEED
 
+RESTORED_LEASE = 3600.0  # for trials that were out when the host saved its state, and that it will run again
 SLIGHT_OVERRUN = 1.1  # up to this many times its evaluations, a confirmed answer beats the model's newer estimate
 
 logger = logging.getLogger(__name__)
@@ -83,22 +87,37 @@ class HostedStudy:
         )
         self.out: dict[Hashable, Point] = {}
         self._confirmed: Best | None = None
+        self._owed = 0  # trials outside the plan that come off the next raise of the budget
         self._spent_before = 0  # by the studies in memory that this one was unpickled from
         self._seeds = random.Random(settings.seed)
-        self._open(self._spec)
+        self._lock = threading.RLock()
+        self._opened: tuple[Study, Leases] | None = None
 
-    def _open(self, spec: StudySpec) -> None:
-        settings = self._settings
-        client = connect(settings.server) if settings.server else open_local(settings.db)
-        self.study: Study = client.register(spec)
-        self._holding, self._lock = Holding(self.study), threading.RLock()
+    def _open(self) -> tuple[Study, Leases]:
+        """On first use, as the host may fork before then, and neither a connection nor a thread survives that."""
+        with self._lock:
+            if not self._opened:
+                settings = self._settings
+                study = (connect(settings.server) if settings.server else open_local(settings.db)).register(self._spec)
+                self._opened = study, Leases(study, unique_name()).__enter__()
+                # A host has no occasion to close its sampler. At exit, the leases run out by themselves.
+                weakref.finalize(self, self._opened[1].__exit__, None).atexit = False
+            return self._opened
+
+    @property
+    def study(self) -> Study:
+        return self._open()[0]
+
+    @property
+    def _leases(self) -> Leases:
+        return self._open()[1]
 
     def _to_host(self, params: Params) -> dict[str, Any]:
         return {name: self._dimensions[name].to_host(params[ours]) for name, ours in self._names.items()}
 
     def _from_host(self, values: Mapping[str, Any]) -> Params:
         given = {ours: self._dimensions[n].from_host(values[n]) for n, ours in self._names.items() if n in values}
-        return typed_params(self.study.parameters, given)
+        return typed_params(self._spec.parameters, given)
 
     def fits(self, values: Mapping[str, Any]) -> bool:
         try:
@@ -110,7 +129,7 @@ class HostedStudy:
     def ask(self, key: Hashable) -> Point | None:
         """None while the study waits for results, and once it is finished."""
         with self._lock:
-            if trials := self._holding.ask():
+            if trials := self._leases.ask(1):
                 self.out[key] = Point(self._to_host(trials[0].params), trials[0].seed, trials[0])
                 return self.out[key]
             if trials.finished and (status := self.study.status()).state == StudyState.STOPPED:
@@ -125,9 +144,10 @@ class HostedStudy:
         with self._lock:
             point = self.ask(key)
             if not point and (status := self.study.status()).finished:
-                logger.info("the budget of %d is spent, so it is raised by %d", status.budget, self._round)
+                more, self._owed = max(1, self._round - self._owed), 0
+                logger.info("the budget of %d is spent, so it is raised by %d", status.budget, more)
                 self._confirmed = self._best()
-                self.study.set_budget(status.budget + self._round)
+                self.study.set_budget(status.budget + more)
                 point = self.ask(key)
             if not point:
                 try:
@@ -140,20 +160,18 @@ class HostedStudy:
     def tell(self, key: Hashable, value: float | None, why: str = "") -> None:
         """The result of a point that was asked for. With no value it failed, for the reason given."""
         with self._lock:
-            point = self.out.pop(key)
+            point, result = self.out.pop(key), Result(None, Failure.ERROR, why) if value is None else returned(value)
             if not point.trial:
-                self.add([(point.values, value, point.seed)], why)
+                self.add([(point.values, result.value, point.seed)], result.message)
                 self.charge()
-            elif value is None:
-                self._holding.fail(point.trial, why)
             else:
-                self._holding.tell(point.trial, value)
+                self._leases.deliver([(point.trial, result)])
 
     def give_back(self, key: Hashable) -> None:
         """A point that the host did not run as it was given."""
         with self._lock:
             if (point := self.out.pop(key, None)) and point.trial:
-                self._holding.release([point.trial])
+                self._leases.release([point.trial], lost=False)
 
     def add(self, runs: Iterable[tuple[Mapping[str, Any], float | None, int]], why: str = "") -> None:
         """Runs that the study did not plan: values, result and seed. Those outside its space are passed over."""
@@ -167,8 +185,10 @@ class HostedStudy:
 
     def charge(self) -> None:
         """The host spent one of its trials outside the plan. With one less, the study still ends when the host does."""
-        with self._lock, suppress(InvalidInputError):  # all of the budget has been handed out
-            self.study.set_budget(self.study.status().budget - 1)
+        with self._lock:
+            with suppress(InvalidInputError):  # all of the budget has been handed out
+                self.study.set_budget(self.study.status().budget - 1)
+            self._owed += self.study.status().finished
 
     def _best(self) -> Best:
         best, earlier = self.study.best(), self._confirmed
@@ -183,29 +203,27 @@ class HostedStudy:
         return dataclasses.replace(best, params=self._to_host(best.params))
 
     def __getstate__(self) -> dict[str, Any]:
+        """A store in memory cannot be copied, so its results will start a new study with the rest of the budget."""
         with self._lock:
-            state = {key: value for key, value in vars(self).items() if key not in ("study", "_holding", "_lock")}
-            state["out"], status = dict(self.out), self.study.status()
-            state["_spec"] = status.spec
-            if self._settings.in_memory:
-                ended = (t for t in self.study.trials() if t.state in (TrialState.SUCCEEDED, TrialState.FAILED))
-                state["results"] = [EarlierResult(t.params, t.value, t.seed, t.failure, t.message) for t in ended]
-                state["spent"] = status.evaluations
-                if status.state == StudyState.FINISHED:
-                    state["_confirmed"] = self._best()
-            return state
+            state: dict[str, Any] = vars(self) | {"out": dict(self.out), "_opened": None, "_lock": None, "results": []}
+            if not (self._opened and self._settings.in_memory):
+                return state
+            status = self.study.status()
+            rest = status.budget - status.evaluations or self._round
+            seed = (status.spec.seed or 0) + status.evaluations
+            ended = (t for t in self.study.trials() if t.state in (TrialState.SUCCEEDED, TrialState.FAILED))
+            return state | {
+                "results": [EarlierResult(t.params, t.value, t.seed, t.failure, t.message) for t in ended],
+                "out": {key: point._replace(trial=None) for key, point in self.out.items()},
+                "_spec": self._spec.model_copy(update={"budget": rest, "seed": seed}),
+                "_spent_before": self._spent_before + status.evaluations,
+                "_confirmed": self._best() if status.state == StudyState.FINISHED else self._confirmed,
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A store in memory cannot be copied, so its results start a new study with the rest of the budget."""
-        results, spent = state.pop("results", []), state.pop("spent", 0)
-        vars(self).update(state)
-        if not self._settings.in_memory:
-            self._open(self._spec)
-            self._holding.hold(point.trial for point in self.out.values() if point.trial)
-            return
-        budget, seed = self._spec.budget - spent or self._round, (self._spec.seed or 0) + spent
-        self._open(self._spec.model_copy(update={"budget": budget, "seed": seed}))
-        self.out = {key: point._replace(trial=None) for key, point in self.out.items()}
-        self._spent_before += spent
+        results = state.pop("results")
+        vars(self).update(state, _lock=threading.RLock())
         if results:
             self.study.add_many(results)
+        if trials := [point.trial for point in self.out.values() if point.trial]:
+            self.study.renew(trials, RESTORED_LEASE)

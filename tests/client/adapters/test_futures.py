@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from zonat_client import Failure, Float, InvalidInputError, NoAnswerError, TrialState, ZonatError
-from zonat_client.adapters import holding
+from zonat_client.adapters import futures
 from zonat_server import open_local
 
 FORK = multiprocessing.get_context("fork")
@@ -127,7 +127,7 @@ def test_an_interrupt_hands_the_trials_back(create, threads):
 
 
 def test_a_long_evaluation_keeps_its_lease(create, monkeypatch):
-    monkeypatch.setattr(holding, "LEASE", 0.3)
+    monkeypatch.setattr(futures, "LEASE_SECONDS", 0.3)
     study = create(1, method="random")
 
     def fun(params, seed):

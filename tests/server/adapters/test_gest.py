@@ -1,3 +1,5 @@
+import multiprocessing
+
 import numpy as np
 import pytest
 from gest_api.vocs import VOCS, ContinuousVariable
@@ -77,6 +79,15 @@ def test_on_a_server_and_finalize_hands_back_what_was_not_run(tmp_path):
         generator.finalize()
     with open_local(tmp_path / "z.db") as client:
         assert [trial.state for trial in client.study("hill").trials()] == ["succeeded"] * 4 + ["waiting"] * 3
+
+
+def test_a_host_may_run_it_in_a_forked_process(tmp_path):
+    generator = ZonatGenerator(VOCS(**PLANE), 20, method="random", db=tmp_path / "z.db")
+    assert not list(tmp_path.iterdir())  # SQLite's connections must not cross a fork
+    worker = multiprocessing.get_context("fork").Process(target=drive, args=(generator, hill, [2] * 10))
+    worker.start()
+    worker.join()
+    assert generator.best().confirmed
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,26 @@ def test_a_new_sampler_starts_from_the_trials_that_a_study_has(tmp_path):
         assert (status.imported, status.evaluations) == (20, evaluations)
 
 
+def test_a_script_that_is_run_again_on_one_file_confirms_again(tmp_path):
+    for evaluations in (39, 78):
+        best = run(bowl, 40, method="random", name="kept", db=tmp_path / "z.db")[0].best()
+        assert (best.confirmed, best.evaluations) == (True, evaluations)
+
+
+def test_under_hyperband_which_shows_the_sampler_one_bracket_at_a_time():
+    def objective(trial):
+        trial.report(value := bowl(trial), 1)
+        if not trial.study.sampler.confirms(trial) and trial.should_prune():
+            raise optuna.TrialPruned
+        return value
+
+    pruner = optuna.pruners.HyperbandPruner(max_resource=9)
+    study = optuna.create_study(study_name="s", sampler=ZonatSampler(50, method="random", seed=1), pruner=pruner)
+    study.optimize(objective, n_trials=50)
+    assert study.sampler.study.status().failed
+    assert study.sampler.best().confirmed
+
+
 def test_a_pickled_sampler_goes_on():
     _, study = run(bowl, 50, trials=20, method="random")
     study = pickle.loads(pickle.dumps(study))

@@ -1,0 +1,135 @@
+"""A Ray Tune searcher."""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ray import cloudpickle
+from ray.tune.search import Searcher, sample
+from ray.tune.search.variant_generator import assign_value, parse_spec_vars
+from ray.tune.utils import flatten_dict
+
+from zonat_client import Best, Float, Int, InvalidInputError, NoAnswerError, Study
+from zonat_client.errors import brief
+from zonat_server.adapters.dimensions import Dimension, grid, unordered
+from zonat_server.adapters.hosted import HostedStudy, Settings
+
+ROUNDING = 1e-9  # of a bound that is meant to lie on its grid
+
+
+def _dimension(domain: sample.Domain, start: Any) -> Dimension:
+    if isinstance(domain, sample.Categorical):
+        return unordered(domain.categories, start)
+    if not isinstance(domain, sample.Float | sample.Integer):
+        raise InvalidInputError("zonat tunes ranges and choices, not sample_from")
+    sampler, step = domain.get_sampler(), None
+    if isinstance(sampler, sample.Quantized):
+        sampler, step = sampler.get_sampler(), sampler.q
+    log, whole = isinstance(sampler, sample.LogUniform), isinstance(domain, sample.Integer)
+    if isinstance(sampler, sample.Normal):
+        if step:
+            raise InvalidInputError("zonat tunes quniform and randn, not qrandn")
+        return Dimension(Float(start=sampler.mean if start is None else start, step=sampler.sd))
+    if whole and step in (None, 1):  # Tune leaves the upper bound out, except on a coarser grid
+        return Dimension(Int(domain.lower, domain.upper - 1, start=start, log=log))
+    if step:
+        low, high = math.ceil(domain.lower / step - ROUNDING), math.floor(domain.upper / step + ROUNDING)
+        return grid(max(low * step, domain.lower), min(high * step, domain.upper), step, start, log)
+    return Dimension(Float(domain.lower, domain.upper, start=start, log=log))
+
+
+class ZonatSearch(Searcher):
+    """Searches the Tuner's `param_space`. `budget` is `num_samples` unless given: its last few trials confirm the
+    recommendation.
+
+    With `seed_key`, each config also holds the simulator's seed under that key. `start` gives some or all parameters
+    a value to begin from. The other keywords are `method`, `options`, `seed`, `name`, `db` and `server`.
+    """
+
+    def __init__(
+        self,
+        metric: str | None = None,
+        mode: str | None = None,
+        *,
+        budget: int | None = None,
+        start: Mapping[str, Any] | None = None,
+        seed_key: str | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(metric, mode)
+        self._budget, self._seed_key, self._settings = budget, seed_key, Settings(**settings)
+        self._start = flatten_dict(dict(start or {}))
+        self._space: dict[str, Any] = {}
+        self._paths: dict[str, tuple[Any, ...]] = {}
+        self._hosted: HostedStudy | None = None
+
+    @property
+    def study(self) -> Study:
+        """The zonat study behind the searcher."""
+        return self._opened().study
+
+    def best(self) -> Best:
+        """zonat's recommendation, whose `params` is a whole config. Tune's best result is the luckiest trial."""
+        best = self._opened().best()
+        return dataclasses.replace(best, params=self._config(best.params))
+
+    def _opened(self) -> HostedStudy:
+        if not self._hosted:
+            raise NoAnswerError("this searcher has not been run by a Tuner")
+        return self._hosted
+
+    def set_search_properties(self, metric: str | None, mode: str | None, config: dict, **spec: Any) -> bool:
+        if self._hosted:  # restored, or run again
+            return True
+        self._metric, self._mode = self._metric or metric, self._mode or mode
+        if not isinstance(self._metric, str) or self._mode not in ("min", "max"):
+            raise InvalidInputError('zonat needs one metric and its mode, "min" or "max", here or in the TuneConfig')
+        budget = self._budget or spec.get("num_samples", 0)
+        if not self._budget and not 0 < budget < 2**31:
+            raise InvalidInputError("zonat plans for a number of trials: set num_samples, or give ZonatSearch a budget")
+        _, domains, grids = parse_spec_vars(config)
+        if grids:
+            raise InvalidInputError(f"{'/'.join(map(str, grids[0][0]))}: zonat takes tune.choice, not grid_search")
+        self._space, self._paths = config, {"/".join(map(str, path)): path for path, _ in domains}
+        if unknown := [name for name in self._start if name not in self._paths]:
+            raise InvalidInputError(f"start: {brief(unknown[0])} is not one of {brief(list(self._paths))}")
+        dimensions = {}
+        for name, (_, domain) in zip(self._paths, domains, strict=True):
+            try:
+                dimensions[name] = _dimension(domain, self._start.get(name))
+            except InvalidInputError as error:
+                raise InvalidInputError(f"{name}: {error}") from None
+        self._hosted = HostedStudy(dimensions, budget, self._mode == "max", self._settings)
+        return True
+
+    def _config(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        config = copy.deepcopy(self._space)
+        for name, path in self._paths.items():
+            assign_value(config, path, values[name])
+        return config
+
+    def suggest(self, trial_id: str) -> Any:
+        hosted = self._opened()
+        if not (point := hosted.ask(trial_id)):
+            return Searcher.FINISHED if hosted.study.status().finished else None
+        return self._config(point.values) | ({self._seed_key: point.seed} if self._seed_key else {})
+
+    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
+        hosted = self._opened()
+        if trial_id not in hosted.out:
+            return
+        if error:
+            hosted.tell(trial_id, None, f"Tune's trial {trial_id} ended with an error")
+        elif result is None:  # removed before it ran to an end
+            hosted.give_back(trial_id)
+        else:
+            hosted.tell(trial_id, result.get(self._metric), f"Tune's trial {trial_id} reported no {self._metric!r}")
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).write_bytes(cloudpickle.dumps(vars(self)))
+
+    def restore(self, checkpoint_path: str) -> None:
+        vars(self).update(cloudpickle.loads(Path(checkpoint_path).read_bytes()))
