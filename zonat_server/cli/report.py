@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from zonat_client.commands.exchange import save_lines
 from zonat_client.commands.options import Name, Target
 from zonat_client.commands.output import note
 from zonat_client.errors import InvalidInputError
@@ -24,13 +25,10 @@ def report(
     # A slip such as `-o study.toml` or `-o zonat.db` must not cost the file.
     if output.is_file() and output.stat().st_size and output.suffix.lower() not in (".html", ".htm"):
         raise InvalidInputError(f"{output} exists and is not an HTML file; give the report another name")
-    if output.is_dir() or not output.parent.is_dir():
-        cause = "it is a folder" if output.is_dir() else f"there is no folder {output.parent}"
-        raise InvalidInputError(f"cannot write {output}: {cause}")
     with target.open() as client:
-        page = View(client, name).html().encode()
+        page = View(client, name).html()
     if str(output) == "-":
-        sys.stdout.buffer.write(page)
+        sys.stdout.buffer.write(page.encode())
     else:
-        output.write_bytes(page)
+        save_lines([page], output)
         note(f"Wrote {output}")

@@ -25,6 +25,7 @@ Array = NDArray[np.float64]
 # Legible on a light and on a dark page. page.css has the same colours, for the legends.
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#3b82d6", "#e08214", "#1f9e78", "#de4050", "#9a6fd0", "#7d8694"
 CHOICE_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, GREY)  # the last stands for all the rarer choices
+DASHES = (0, (4, 3))
 DOTS = 3000
 STYLE = {
     "svg.fonttype": "none",
@@ -97,9 +98,10 @@ def _log_scale(axes: Axes, low: float, high: float, ticks: int) -> None:
     axes.yaxis.set_minor_locator(ticker.NullLocator())
 
 
-def _stretches(count: int, most: int, least_size: int) -> list[NDArray[np.intp]]:
-    """Consecutive positions, in runs of about one length."""
-    return np.array_split(np.arange(count), min(max(count // least_size, 1), most))
+def _stretches(count: int, most: int, least_size: int, growth: float = 1.0) -> list[NDArray[np.intp]]:
+    """Consecutive positions, in runs. With `growth` the early ones are shorter, as a search moves fastest then."""
+    shares = np.linspace(0, 1, min(max(count // least_size, 1), most) + 1)[1:-1] ** growth
+    return np.split(np.arange(count), np.unique(np.ceil(shares * count).astype(int)))
 
 
 def _means(values: Array, stretches: Sequence[NDArray[np.intp]]) -> Array:
@@ -107,80 +109,86 @@ def _means(values: Array, stretches: Sequence[NDArray[np.intp]]) -> Array:
 
 
 def progress(results: Results, best: Best | None) -> Progress | None:
-    if not len(results.ids):
+    failed = np.isnan(results.values)
+    if failed.all():
         return None
     results = results._replace(values=np.clip(results.values, -LARGEST, LARGEST))
-    line, searched = centres(results), results.searched
-    late = results.ids >= np.median(searched.ids) if len(searched.ids) >= 40 else None
+    at_centre = centres(results)
+    line, lately = at_centre or results.searched, None
     with _styled():
+        if len(results.searched.ids) >= 40:
+            kinds = (Kind.CENTRE, Kind.CONFIRM) if at_centre else (Kind.SEARCH, Kind.CENTRE, Kind.CONFIRM)
+            late = (results.ids >= np.median(line.ids)) & (np.isin(results.kinds, kinds) | failed)
+            lately = _values(results.where(late), line, best, 4.4, close_up=True)
         return Progress(
-            whole=_values(results, line or searched, best, 10.6 if late is None else 6.2),
-            lately=None if late is None else _values(results.where(late), line or searched, best, 4.4, close_up=True),
-            at_centre=line is not None,
-            kinds={Kind(kind).name.lower() for kind in np.unique(results.kinds[~np.isnan(results.values)])},
-            failures=bool(np.isnan(results.values).any()),
+            whole=_values(results, line, best, 6.2 if lately else 10.6),
+            lately=lately,
+            at_centre=at_centre is not None,
+            kinds={Kind(kind).name.lower() for kind in np.unique(results.kinds[~failed])},
+            failures=bool(failed.any()),
             thinned=len(results.ids) > DOTS,
         )
 
 
 def _values(results: Results, line: Results, best: Best | None, width: float, close_up: bool = False) -> str:
+    """`line` holds the trials whose running mean is drawn."""
     axes = _axes(width, 3.1)
     axes.set_xlabel("trial")
-    axes.set_xlim(results.ids[0] - 1 - np.ptp(results.ids) / 100, results.ids[-1] + 1 + np.ptp(results.ids) / 100)
+    margin = 0.5 + np.ptp(results.ids) / 100
+    axes.set_xlim(results.ids[0] - margin, results.ids[-1] + margin)
     failed = results.ids[np.isnan(results.values)]
-    marks = failed[spread_evenly(failed, DOTS // 10)]
-    top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
-    axes.plot(marks, np.full(len(marks), 1.03), "|", color=RED, ms=7, **top)  # type: ignore[arg-type]
-    results = results.where(~np.isnan(results.values))
-    if not len(results.ids):
-        axes.set_yticks([])
-        return _image(axes)
-    line = line.where(line.ids >= results.ids[0])
-    means = None
+    failed = failed[spread_evenly(failed, DOTS // 10)]
+    above = np.full(len(failed), 1.035)
+    axes.plot(failed, above, "|", color=RED, ms=6, transform=axes.get_xaxis_transform(), clip_on=False)
+
+    results, line = results.where(~np.isnan(results.values)), line.where(line.ids >= results.ids[0])
+    needed = [] if best is None else [float(np.clip(best.value, -LARGEST, LARGEST))]
     if len(line.ids) >= 8:
-        stretches = _stretches(len(line.ids), 12 if close_up else 30, max(4, int(np.sqrt(len(line.ids)))))
+        size = max(4, int(np.sqrt(len(line.ids))))
+        stretches = _stretches(len(line.ids), 12, size) if close_up else _stretches(len(line.ids), 30, size, 1.6)
         means = _means(line.values, stretches)
         axes.plot(_means(line.ids, stretches), means, color=BLUE, lw=2, zorder=4)
-    answer = [] if best is None else np.clip([best.value, *(best.interval or ())], -LARGEST, LARGEST)
-    low, high = _value_range(axes, results, [*answer[:1], *(() if means is None else means)], close_up)
-    for kinds, colour in (
-        ([Kind.IMPORTED], GREY),
-        ([Kind.SEARCH, Kind.CENTRE], BLUE),
-        ([Kind.START], PURPLE),
-        ([Kind.CONFIRM], ORANGE),
+        needed += means.tolist()
+    low, high = _value_range(axes, results.values, needed)
+
+    on_line = np.isin(results.ids, line.ids)
+    for chosen, colour in (
+        (results.kinds == Kind.IMPORTED, GREEN),
+        ((results.kinds <= Kind.CENTRE) & ~on_line, GREY),
+        (on_line, BLUE),
+        (results.kinds == Kind.START, PURPLE),
+        (results.kinds == Kind.CONFIRM, ORANGE),
     ):
-        dots = results.where(np.isin(results.kinds, kinds))
-        dots = dots.where(spread_evenly(dots.ids, DOTS))
-        few = len(dots.ids) < 300
-        look = {"color": colour, "alpha": 0.6 if few else 0.3, "mew": 0, "ls": "", "rasterized": not few}
-        for marker, shown in (
-            ("o", (low <= dots.values) & (dots.values <= high)),
-            ("^", dots.values > high),
-            ("v", dots.values < low),
-        ):
-            heights = np.clip(dots.values[shown], low, high)
-            size = (4 if few else 2.8) + 1.5 * (marker != "o")
-            axes.plot(dots.ids[shown], heights, marker=marker, ms=size, clip_on=False, **look)  # type: ignore[arg-type]
-    if len(answer):
-        axes.axhline(answer[0], color=ORANGE, lw=1.2, ls=(0, (4, 3)), zorder=3)
-        if len(answer) > 1:
-            axes.axhspan(max(answer[1], low), min(answer[2], high), color=ORANGE, alpha=0.15, lw=0)
+        _dots(axes, results.where(chosen & spread_evenly(results.ids, DOTS)), colour, len(results.ids) < 400)
+    if best:
+        axes.axhline(needed[0], color=ORANGE, lw=1.2, ls=DASHES, zorder=3)
+        if best.interval:
+            axes.axhspan(*np.clip(best.interval, low, high), color=ORANGE, alpha=0.15, lw=0)
     return _image(axes)
 
 
-def _value_range(axes: Axes, results: Results, needed: Sequence[float], close_up: bool) -> tuple[float, float]:
+def _dots(axes: Axes, dots: Results, colour: str, few: bool) -> None:
+    """Many are drawn as pixels, which keeps the picture small."""
+    low, high = axes.get_ylim()
+    markers = np.where(dots.values > high, "^", np.where(dots.values < low, "v", "o"))
+    for marker in np.unique(markers):
+        shown = dots.where(markers == marker)
+        size = (4 if few else 2.8) + 1.5 * (marker != "o")
+        (drawn,) = axes.plot(shown.ids, np.clip(shown.values, low, high), marker, color=colour, ms=size, mew=0)
+        drawn.set(alpha=0.55 if few else 0.4, rasterized=not few, clip_on=False)
+
+
+def _value_range(axes: Axes, values: Array, needed: Sequence[float]) -> tuple[float, float]:
     """A few wild values must not flatten the rest: they are drawn at the edge."""
-    values = results.values
-    if close_up:
-        values = values[np.isin(results.kinds, (Kind.SEARCH, Kind.CENTRE, Kind.CONFIRM))]
     low, high = values.min(), values.max()
-    lower, upper = np.quantile(values, [0.1, 0.9] if close_up else [0.02, 0.98])
+    lower, upper = np.quantile(values, [0.02, 0.98])
     if low > 0 and upper > 30 * lower:
         low = min([low, *(value for value in needed if value > 0)])
         _log_scale(axes, low, high, 7)
-        return axes.set_ylim(low / (high / low) ** 0.04, high * (high / low) ** 0.04)
+        margin = min(np.exp((np.log(high) - np.log(low)) / 25), 10)
+        return axes.set_ylim(max(low / margin, 1 / LARGEST**2), high * margin)
     if upper > lower:
-        low, high = max(low, lower - (upper - lower)), min(high, upper + (upper - lower))
+        low, high = max(low, lower - (upper - lower) / 2), min(high, upper + (upper - lower) / 2)
     return _linear_range(axes, min([low, *needed]), max([high, *needed]))
 
 
@@ -191,13 +199,14 @@ def _linear_range(axes: Axes, low: float, high: float) -> tuple[float, float]:
 
 def tracks(ids: Array, columns: Sequence[Column], points: Array, marks: Sequence[Scalar | None]) -> list[Track]:
     """`points` has a column for each of `columns`, and `marks` the recommended value of each."""
-    if len(ids) < 2:
+    if len(ids) < 16:
         return []
-    stretches = _stretches(len(ids), 40, min(max(6, int(np.sqrt(len(ids)))), len(ids) // 2))
+    stretches = _stretches(len(ids), 40, max(8, int(np.sqrt(len(ids)))))
     times, drawn = _means(ids, stretches), []
     for column, values, mark in zip(columns, np.clip(points.T, -LARGEST, LARGEST), marks, strict=True):
         with _styled():
             axes = _axes(2.6, 1.4, left=0.58, bottom=0.25)
+            axes.set_xlim(ids[0] - 1, ids[-1])
             legend = []
             if column.choices:
                 legend = _shares(axes, column, times, values, stretches)
@@ -217,7 +226,7 @@ def _band(
     axes.fill_between(times, low, high, color=BLUE, alpha=0.22, lw=0)
     axes.plot(times, mean, color=BLUE, lw=1.5)
     if mark is not None:
-        axes.axhline(np.clip(float(mark), -LARGEST, LARGEST), color=ORANGE, lw=1.2, ls=(0, (4, 3)))
+        axes.axhline(np.clip(float(mark), -LARGEST, LARGEST), color=ORANGE, lw=1.2, ls=DASHES)
     if column.log:
         _log_scale(axes, low.min(), high.max(), 4)
     elif column.whole:

@@ -26,6 +26,7 @@ class Health:
     run_seconds: float | None  # the median
     per_second: float | None
     last_result: float | None
+    patience: float  # seconds; a longer silence is out of the ordinary
     running: list[Trial]  # the oldest
     workers_running: int
     waiting: int
@@ -50,6 +51,7 @@ def health(status: Status, history: History, results: Results) -> Health:
         run_seconds=float(np.median(recent.finished - recent.issued)) if len(recent.ids) else None,
         per_second=_pace(recent),
         last_result=float(recent.finished[-1]) if len(recent.ids) else None,
+        patience=_patience(recent),
         running=heapq.nsmallest(LISTED, running, key=lambda trial: trial.issued_at or 0),
         workers_running=len({trial.worker for trial in running} - {""}),
         waiting=len(history.open) - len(running),
@@ -62,11 +64,15 @@ def health(status: Status, history: History, results: Results) -> Health:
     )
 
 
+def _patience(recent: Results) -> float:
+    return max(60, PAUSE * (recent.finished - recent.issued).max(initial=0))
+
+
 def _pace(recent: Results) -> float | None:
     if len(recent.ids) < 2:
         return None
     # A wave of results may end together, so they took at least the time of one run.
     gaps = np.diff(recent.finished)
-    worked = gaps[gaps <= max(60, PAUSE * (recent.finished - recent.issued).max())]
+    worked = gaps[gaps <= _patience(recent)]
     seconds = max(worked.sum(), np.median(recent.finished - recent.issued))
     return len(worked) / seconds if len(worked) and seconds > 0 else None

@@ -65,9 +65,10 @@ class Cause:
     count: int = 0
 
 
-def last_line(message: str) -> str:
-    """Where a traceback, and most programs, say what went wrong."""
-    return message.strip().rpartition("\n")[2].strip()[:200]
+def headline(message: str) -> str:
+    """The line that says what went wrong: the first, but in a traceback the last."""
+    lines = message.strip().split("\n")
+    return lines[-1 if "Traceback" in lines[0] else 0].strip()[:200]
 
 
 def spread_evenly(ids: NDArray[np.float64], most: int) -> NDArray[np.bool_]:
@@ -103,9 +104,10 @@ class History:
             for trial in self._study.trials(after=start):
                 if trial.id > reached + 1 and trial.id > planned:
                     gaps.add(reached)
-                reached = trial.id
+                reached, known = trial.id, trial.id in self.open or trial.id in self._ended
                 self._see(trial)
-                if (at := bisect.bisect_left(starts, reached)) < len(starts) and starts[at] > reached + PAGE:
+                ahead = bisect.bisect_left(starts, reached)
+                if known and ahead < len(starts) and starts[ahead] > reached + PAGE:
                     break
         self._gaps = gaps
         if status.succeeded:
@@ -143,7 +145,7 @@ class History:
             self._keep_point(trial)
 
     def _count_failure(self, trial: Trial) -> None:
-        key = str(trial.failure), re.sub(r"-?\d[\d.]*(e[-+]?\d+)?", "#", last_line(trial.message))
+        key = str(trial.failure), re.sub(r"-?\d[\d.]*(e[-+]?\d+)?", "#", headline(trial.message))
         if key not in self.causes and len(self.causes) >= CAUSES:
             key = key[0], "#"
         cause = self.causes.setdefault(key, Cause(len(self.causes), trial))

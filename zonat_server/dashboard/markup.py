@@ -25,8 +25,6 @@ _environment = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
     auto_reload=False,
 )
 _environment.globals.update(style=Markup(STYLE), script=Markup(SCRIPT), file_policy=FILE_POLICY)

@@ -38,7 +38,7 @@ const stale = document.getElementById("stale");
 let heard = new Date();
 
 async function refresh() {
-  let trouble = "The server does not answer";
+  let trouble = "The server does not answer. If its run has ended, zonat report writes the final page";
   try {
     // Not location.href, which may hold a user name and a password: fetch refuses those.
     const reply = await fetch(location.origin + location.pathname + location.search);
@@ -52,7 +52,7 @@ async function refresh() {
   } catch {
     // The run has ended, or the network is down. The page stays, and says how old it is.
   }
-  stale.textContent = trouble && `${trouble}. This is the page as of ${heard.toLocaleTimeString()}.`;
+  stale.textContent = trouble && `${trouble}. This one is from ${heard.toLocaleTimeString()}.`;
   stale.hidden = !trouble;
 }
 
