@@ -1,12 +1,15 @@
 """What runs on a Ray node. It never talks to the server: the driver does."""
 
 import dataclasses
+import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 import ray
 
 from zonat_client.errors import ZonatError
+from zonat_client.farm.bundles import BUNDLE_SECONDS
 from zonat_client.objectives.base import Objective, Result
 from zonat_client.objectives.files import ChangedError, Contents
 from zonat_client.objectives.output import Tail
@@ -15,11 +18,12 @@ from zonat_client.records import Trial
 
 
 class Reply(NamedTuple):
-    """With no result and no fault, the actor is ready for a trial."""
+    """With no fault, the actor is ready for more."""
 
     node: str
     printed: bytes
-    result: Result | None = None
+    results: Sequence[Result] = ()  # of the first trials that it was given
+    seconds: float = 0.0  # that they took
     fault: Exception | None = None  # of the node or the objective, not of a trial
     needs_files: bool = False
 
@@ -30,10 +34,10 @@ class Actor:
         self._stack, self._printed = ExitStack(), Tail()
         self._keeper = self._stack.enter_context(Keeper())
 
-    def reply(self, result: Result | None = None, fault: Exception | None = None) -> Reply:
+    def reply(self, results: Sequence[Result] = (), seconds: float = 0.0, fault: Exception | None = None) -> Reply:
         printed = bytes(self._printed.data)
         self._printed.data.clear()
-        return Reply(self._node, printed, result, fault)
+        return Reply(self._node, printed, results, seconds, fault)
 
     def load(self, objective: Objective, contents: Contents | None = None) -> Reply:
         """Use the files in place if this node sees the same ones, and otherwise ask for their contents."""
@@ -48,11 +52,17 @@ class Actor:
             return self.reply(fault=error)._replace(needs_files=contents is None and isinstance(error, ChangedError))
         return self.reply()
 
-    def evaluate(self, trial: Trial) -> Reply:
+    def evaluate(self, trials: Sequence[Trial]) -> Reply:
+        """If one proves slow, the rest are left for whichever actor is free."""
+        began, results = time.monotonic(), []
         try:
-            return self.reply(self._evaluate(trial))
+            for trial in trials:
+                results.append(self._evaluate(trial))
+                if time.monotonic() - began > 5 * BUNDLE_SECONDS:
+                    break
         except (ZonatError, OSError) as error:
-            return self.reply(fault=error)
+            return self.reply(results, fault=error)
+        return self.reply(results, time.monotonic() - began)
 
     def close(self) -> None:
         self._stack.close()

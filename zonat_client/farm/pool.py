@@ -6,15 +6,17 @@ import queue
 import time
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
 
+from zonat_client import limits
 from zonat_client.errors import InvalidInputError, ZonatError
 from zonat_client.farm.actor import Actor, Reply
+from zonat_client.farm.bundles import Bundles
 from zonat_client.farm.capacity import fitted_to_this_machine, live_nodes, no_fit, room
 from zonat_client.farm.cluster import joined_ray, local_ray
 from zonat_client.farm.leases import LONGEST_PAUSE, Leases, longer
@@ -41,7 +43,7 @@ class Slot:
     actor: Any
     since: float  # when its present call began
     load_seconds: float | None = None  # None until it has loaded the objective
-    trial: Trial | None = None
+    trials: list[Trial] = field(default_factory=list)
 
 
 class Pool:
@@ -53,6 +55,7 @@ class Pool:
         self._remote: Any = ray.remote(Actor)
         self._slots: dict[Slot, None] = {}  # in order of age
         self._idle: list[Slot] = []
+        self._bundles = Bundles()
         self._replies: queue.SimpleQueue[tuple[Slot, Future[Reply]]] = queue.SimpleQueue()
         self._shunned: dict[str, float] = {}  # until when
         self._said: dict[str, str] = {}
@@ -82,15 +85,17 @@ class Pool:
                 self._resize(status.budget)
                 self._check_on_actors()
                 next_review = time.monotonic() + REVIEW_SECONDS
-            if self._idle:
-                trials = self._leases.ask(len(self._idle))
+            waiting = self._bundles.waiting
+            if (wanted := len(self._idle) * self._bundles.size() - len(waiting)) > 0:
+                trials = self._leases.ask(min(wanted, limits.BATCH))
                 if not trials and trials.finished:
                     return
-                for trial in trials:
-                    slot = self._idle.pop(0)
-                    slot.trial = trial
-                    self._call(slot, slot.actor.evaluate.remote(trial))
+                waiting += trials
                 pause = 0.0 if trials else longer(pause)
+            while self._idle and waiting:
+                slot = self._idle.pop(0)
+                slot.trials = self._bundles.take()
+                self._call(slot, slot.actor.evaluate.remote(slot.trials))
             self._collect(pause if self._idle else LONGEST_PAUSE)
 
     def _call(self, slot: Slot, call: Any) -> None:
@@ -111,7 +116,7 @@ class Pool:
                 except RayError as error:
                     deaths.append((slot, str(error)))
         # Results first: what follows may end the run.
-        if results := [(slot.trial, reply.result) for slot, reply in replies if slot.trial and reply.result]:
+        if results := [pair for slot, reply in replies for pair in zip(slot.trials, reply.results, strict=False)]:
             self._leases.deliver(results)
         for slot, reply in replies:
             self._take(slot, reply)
@@ -119,34 +124,38 @@ class Pool:
             self._bury(slot, cause)
 
     def _take(self, slot: Slot, reply: Reply) -> None:
+        del slot.trials[: len(reply.results)]
         if reply.printed:
             echo(reply.printed)
         if reply.needs_files:
             self._call(slot, slot.actor.load.remote(self._shared_objective, self._shared_files))
         elif isinstance(reply.fault, KeeperError):
             self._bury(slot, str(reply.fault))
-        elif isinstance(reply.fault, ChangedError) and slot.trial:
+        elif isinstance(reply.fault, ChangedError) and slot.trials:
             raise reply.fault
         elif reply.fault:
             self._shun(slot, reply.node, reply.fault)
         else:
             if slot.load_seconds is None:
                 slot.load_seconds, self._has_worked = time.monotonic() - slot.since, True
-            slot.trial = None
+            if reply.results:
+                self._bundles.observe(reply.seconds / len(reply.results))
+            self._bundles.waiting += slot.trials
+            slot.trials = []
             self._idle.append(slot)
 
     def _remove(self, slot: Slot, *, lost: bool = False) -> None:
         del self._slots[slot]
         ray.kill(slot.actor)
-        if slot.trial:
-            self._leases.release([slot.trial], lost=lost)
+        if slot.trials:
+            self._leases.release(slot.trials, lost=lost)
 
     def _bury(self, slot: Slot, cause: str) -> None:
         self._failed_starts += not self._has_worked
         if self._failed_starts >= FAILED_STARTS * self._wanted and not self._has_worked:
             raise ZonatError(f"no worker could start. Is the same zonat installed on every node? {cause}")
-        if slot.trial:
-            logger.warning("A worker died. It is being replaced, and trial %d will be run again.", slot.trial.id)
+        if slot.trials:
+            logger.warning("A worker died. It is being replaced, and trial %d will be run again.", slot.trials[0].id)
         elif slot.load_seconds is None:
             self._say("start", f"A worker died as it started: {cause.strip().splitlines()[-1]}", once=True)
         self._remove(slot, lost=True)
@@ -177,12 +186,16 @@ class Pool:
         fit, most = sum(rooms.values()), self._workers.most(budget)
         # An actor that has no place yet is what makes an autoscaler add a node.
         self._wanted = self._workers.count or max(1, min(fit, most))
+        self._bundles.plan(self._wanted, budget)
         if not fit and not self._has_worked and now - self._began >= self._wait:
             raise InvalidInputError(f"workers: {no_fit(nodes, needs)}. If nodes are on their way, raise --wait")
         self._say("size", self._size_news(fit, most, budget) if fit else f"Waiting, as {no_fit(nodes, needs)}.")
         starting = [slot for slot in self._slots if slot.load_seconds is None]
         while len(self._slots) > self._wanted and starting:
             self._remove(starting.pop())
+        if self._bundles.waiting and len(starting) == len(self._slots):  # no actor is left to run them
+            self._leases.release(list(self._bundles.waiting), lost=False)
+            self._bundles.waiting.clear()
         for _ in range(self._wanted - len(self._slots)):
             self._add()
         ready = len(self._slots) - len(starting)
@@ -218,7 +231,7 @@ class Pool:
         """An actor enforces the timeout itself, unless it is frozen. It may load again and run a trial twice."""
         if self._replies.empty():
             allowed = 2 * (self._objective.timeout or math.inf) + SILENCE_SECONDS
-            for slot in [slot for slot in self._slots if slot.trial]:
+            for slot in [slot for slot in self._slots if slot.trials]:
                 if time.monotonic() - slot.since > allowed + 2 * (slot.load_seconds or 0):
                     self._bury(slot, "it stopped answering")
 

@@ -63,7 +63,7 @@ def explained(error: BaseException) -> str:
 def call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> tuple[float | None, str | None, str]:
     try:
         value = function(params, seed)
-        number = value.item() if hasattr(value, "item") and getattr(value, "size", 0) == 1 else value
+        number = value.item() if hasattr(value, "item") and getattr(value, "size", None) == 1 else value
         if not hasattr(number, "__float__") or getattr(number, "ndim", 0):
             return None, "error", f"the function must return one number, not {value!r:.200}"
         return float(number), None, ""
