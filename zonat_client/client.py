@@ -34,7 +34,7 @@ def _whole(field: str, value: Any, least: int, most: int) -> int:
     return operator.index(value)
 
 
-def _number(field: str, value: Any) -> float:
+def as_number(field: str, value: Any) -> float:
     if not isinstance(value, str | bytes):
         try:
             return float(plain(value))
@@ -51,7 +51,7 @@ def _attempt(trial: Trial | Attempt | int) -> Attempt:
 
 
 def _lease(seconds: float | None) -> float | None:
-    return None if seconds is None else _number("lease", seconds)
+    return None if seconds is None else as_number("lease", seconds)
 
 
 def _failure(kind: Failure | str) -> Failure:
@@ -96,7 +96,7 @@ class Study:
 
     def tell_many(self, pairs: Iterable[tuple[Trial | Attempt | int, float]]) -> list[Receipt]:
         """All or nothing."""
-        outcomes = [Outcome(_attempt(trial), _number("value", value)) for trial, value in pairs]
+        outcomes = [Outcome(_attempt(trial), as_number("value", value)) for trial, value in pairs]
         return self._transport.tell(self._ref, outcomes)
 
     def fail(self, trial: Trial | Attempt | int, message: str = "", kind: Failure | str = Failure.ERROR) -> Receipt:
@@ -133,7 +133,7 @@ class Study:
     def _checked(self, result: EarlierResult) -> EarlierResult:
         return EarlierResult(
             typed_params(self.parameters, result.params),
-            None if result.failure else _number("value", result.value),
+            None if result.failure else as_number("value", result.value),
             _whole("seed", result.seed, 0, limits.WHOLE_NUMBER),
             _failure(result.failure) if result.failure else None,
             limits.shorten(result.message),

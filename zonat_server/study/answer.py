@@ -28,7 +28,7 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
         why = f"it stopped: {study.stopped}" if study.stopped else "no trial has succeeded yet"
         raise NoAnswerError(f"study {study.name!r} has no answer: {why}")
     own = [run for run in runs if run.role == Role.CONFIRM]
-    if any(run.value is not None for run in own) and all(run.due is None for run in runs):
+    if any(run.value is not None for run in own) and 2 * sum(run.due is None for run in own) > len(own):
         best = _confirmed(database, learner, study, runs)
     else:
         best = _estimated(database, learner, study, own[0] if own else None)

@@ -7,7 +7,7 @@ from zonat_server.optimizers import base
 from zonat_server.optimizers.domain import Array
 from zonat_server.study.space import Space
 
-STRONGEST = 50
+STRONGEST = 50  # main effects, and as many interactions
 LARGEST_HESSIAN = 300
 
 
@@ -45,11 +45,13 @@ def distribution(space: Space, summary: base.Summary, sign: float) -> Distributi
             hessian -= np.diag(np.where(domain.log, gradient / values, 0))
     effects = [effect for effect in summary.effects or _quadratic_effects(summary) if 0 < effect.size < np.inf]
     effects.sort(key=lambda effect: -effect.size)
+    alone, together = ([e for e in effects if (len(e.coordinates) > 1) == joint] for joint in (False, True))
+    effects = sorted(alone[:STRONGEST] + together[:STRONGEST], key=lambda effect: -effect.size)
     return Distribution(
         names=space.names,
         mean=space.free_values(summary.mean),
         spread=np.nan_to_num(summary.spread * stretch).tolist(),
         gradient=_listed(gradient),
         hessian=_listed(hessian),
-        effects=[Effect(tuple(space.names[i] for i in e.coordinates), float(e.size)) for e in effects[:STRONGEST]],
+        effects=[Effect(tuple(space.names[i] for i in e.coordinates), float(e.size)) for e in effects],
     )
