@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import signal
 import socket
 import sys
@@ -16,6 +17,8 @@ from unittest import mock
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
+from ray._private.utils import get_num_cpus
+from ray._raylet import AuthenticationTokenLoader
 
 from zonat_client.connection import split_address
 from zonat_client.errors import InvalidInputError, UnavailableError
@@ -73,12 +76,18 @@ def _session(address: str, **options: Any) -> Iterator[None]:
 def local_ray(**options: Any) -> Iterator[None]:
     """A Ray for the block alone, on this machine's cores. The options are `ray.init`'s."""
     if hasattr(os, "sched_getaffinity") and (allowed := len(os.sched_getaffinity(0))) != os.cpu_count():
-        options.setdefault("num_cpus", allowed)  # as in a Slurm job; Ray itself heeds only a container's limit
+        # As in a Slurm job. Ray itself heeds only a container's limit.
+        options.setdefault("num_cpus", max(1, min(allowed, int(get_num_cpus(override_docker_cpu_warning=True)))))
     options["resources"] = {"TPU": 0} | options.get("resources", {})  # counting TPUs asks a metadata service
     with Keeper() as keeper, ExitStack() as stack:
         temp = tempfile.gettempdir()
         folder = keeper.scratch("zonat-", temp if len(os.fsencode(temp)) <= TEMP_LENGTH else "/tmp")
-        with on_loopback(), _environment(keeper.mark()):  # Ray's agents would outlive a killed driver by a minute
+        # A token of its own, as Ray would write one to the home folder. Ray remembers the first that it sees.
+        forget_token = AuthenticationTokenLoader.instance().reset_cache
+        forget_token()
+        stack.callback(forget_token)
+        # Without the mark, Ray's agents would outlive a killed driver by a minute.
+        with on_loopback(), _environment({"RAY_AUTH_TOKEN": secrets.token_hex(), **keeper.mark()}):
             stack.enter_context(_session("local", include_dashboard=False, _temp_dir=str(folder), **options))
         yield
 

@@ -31,7 +31,7 @@ from zonat_client.records import Trial
 FIRST_WAIT = 30.0  # for the cluster, and for a node that fits
 REVIEW_SECONDS = 1.0
 SHUN_SECONDS = 60.0  # a node on which the objective could not run gets no new actor for this long
-SLOW_START_SECONDS = 60.0
+SLOW_START_SECONDS = 30.0
 SILENCE_SECONDS = 60.0  # beyond what the timeout explains, after which an actor is taken for dead
 FAILED_STARTS = 3  # for each worker, if none has ever started
 
@@ -42,6 +42,7 @@ logger = logging.getLogger(__name__)
 class Slot:
     actor: Any
     since: float  # when its present call began
+    placed: bool = False  # on a node
     load_seconds: float | None = None  # None until it has loaded the objective
     trials: list[Trial] = field(default_factory=list)
 
@@ -127,7 +128,10 @@ class Pool:
         del slot.trials[: len(reply.results)]
         if reply.printed:
             echo(reply.printed)
-        if reply.needs_files:
+        if not slot.placed:
+            slot.placed = True
+            self._call(slot, slot.actor.load.remote(self._shared_objective))
+        elif reply.needs_files:
             self._call(slot, slot.actor.load.remote(self._shared_objective, self._shared_files))
         elif isinstance(reply.fault, KeeperError):
             self._bury(slot, str(reply.fault))
@@ -149,6 +153,9 @@ class Pool:
         ray.kill(slot.actor)
         if slot.trials:
             self._leases.release(slot.trials, lost=lost)
+        if self._bundles.waiting:  # perhaps no actor is left to run them
+            self._leases.release(list(self._bundles.waiting), lost=False)
+            self._bundles.waiting.clear()
 
     def _bury(self, slot: Slot, cause: str) -> None:
         self._failed_starts += not self._has_worked
@@ -176,32 +183,29 @@ class Pool:
     def _say(self, topic: str, news: str, once: bool = False) -> None:
         if news != self._said.get(topic, "") and not (once and topic in self._said):
             self._said[topic] = news
-            if news:
-                logger.log(logging.INFO if news.startswith("Using") else logging.WARNING, "%s", news)
+            logger.log(logging.INFO if news.startswith("Using") else logging.WARNING, "%s", news)
 
     def _resize(self, budget: int) -> None:
-        now, nodes, needs = time.monotonic(), live_nodes(), self._workers.needs()
-        self._shunned = {node: until for node, until in self._shunned.items() if until > now}
-        rooms = {node: room(resources, needs) for node, resources in nodes.items()}
-        fit, most = sum(rooms.values()), self._workers.most(budget)
+        nodes, needs = live_nodes(), self._workers.needs()
+        fit, most = sum(room(resources, needs) for resources in nodes.values()), self._workers.most(budget)
+        if not fit and not self._has_worked and time.monotonic() - self._began >= self._wait:
+            raise InvalidInputError(f"workers: {no_fit(nodes, needs)}. If nodes are on their way, raise --wait")
         # An actor that has no place yet is what makes an autoscaler add a node.
         self._wanted = self._workers.count or max(1, min(fit, most))
-        self._bundles.plan(self._wanted, budget)
-        if not fit and not self._has_worked and now - self._began >= self._wait:
-            raise InvalidInputError(f"workers: {no_fit(nodes, needs)}. If nodes are on their way, raise --wait")
         self._say("size", self._size_news(fit, most, budget) if fit else f"Waiting, as {no_fit(nodes, needs)}.")
-        starting = [slot for slot in self._slots if slot.load_seconds is None]
-        while len(self._slots) > self._wanted and starting:
-            self._remove(starting.pop())
-        if self._bundles.waiting and len(starting) == len(self._slots):  # no actor is left to run them
-            self._leases.release(list(self._bundles.waiting), lost=False)
-            self._bundles.waiting.clear()
+        self._bundles.plan(self._wanted, budget)
+
+        pardoned = [node for node, until in self._shunned.items() if until <= time.monotonic()]
+        for node in pardoned:
+            del self._shunned[node]
+        unplaced = [slot for slot in self._slots if not slot.placed]
+        while unplaced and (pardoned or len(self._slots) > self._wanted):  # they would go on avoiding those nodes
+            self._remove(unplaced.pop())
+        overdue = unplaced and time.monotonic() - unplaced[0].since > SLOW_START_SECONDS
+        if overdue and len(self._slots) - len(unplaced) < fit and not self._shunned:
+            self._say("busy", "Some workers have not started. Other jobs may hold the cluster's resources.")
         for _ in range(self._wanted - len(self._slots)):
             self._add()
-        ready = len(self._slots) - len(starting)
-        slow = ready < min(fit, self._wanted) and any(now - slot.since > SLOW_START_SECONDS for slot in starting)
-        news = "Some workers have not started: other jobs hold the cluster's resources, or the objective loads slowly."
-        self._say("slow", news if slow else "")
 
     def _size_news(self, fit: int, most: int, budget: int) -> str:
         if fit < self._wanted:
@@ -225,7 +229,7 @@ class Pool:
             enable_task_events=False,
         ).remote()
         self._slots[slot := Slot(actor, time.monotonic())] = None
-        self._call(slot, actor.load.remote(self._shared_objective))
+        self._call(slot, actor.reply.remote())
 
     def _check_on_actors(self) -> None:
         """An actor enforces the timeout itself, unless it is frozen. It may load again and run a trial twice."""

@@ -99,7 +99,7 @@ def main() -> None:
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     worker, folders, marks = Connection(0), set(), []
-    with contextlib.suppress(EOFError, OSError):
+    with contextlib.suppress(EOFError, OSError, RuntimeError):  # the last, if it was interrupted in mid-order
         while (order := worker.recv())[0] != "end":
             if order[0] == "run":
                 worker.send(run(worker, wakeups, *order[1:]))

@@ -54,10 +54,11 @@ class Meter:
             self._next_estimate = began + max(ESTIMATE_SECONDS, (self._clock() - began) / ESTIMATE_SHARE)
         return self._estimate
 
-    def line(self, status: Status) -> str:
+    def lines(self, status: Status) -> list[str]:
         counts = f"{status.evaluations:,}/{status.budget:,} done, {status.running:,} running, {status.failed:,} failed"
         phase = "confirming" if status.state == StudyState.CONFIRMING else ""
-        return ", ".join(filter(None, (counts, phase, self._current_estimate(status), self._time_left(status))))
+        first = ", ".join(filter(None, (counts, phase, self._time_left(status))))
+        return [line for line in (first, self._current_estimate(status)) if line]
 
 
 def _keep_showing(meter: Meter, live: Live | None, ended: threading.Event) -> None:
@@ -67,9 +68,9 @@ def _keep_showing(meter: Meter, live: Live | None, ended: threading.Event) -> No
             status = meter.observe()
             if live:
                 bar = ProgressBar(status.budget, status.evaluations)
-                live.update(Group(Text(meter.line(status)), bar), refresh=True)
-            elif time.monotonic() - last_line >= silence and (line := meter.line(status)) and not ended.is_set():
-                note(line)
+                live.update(Group(*map(Text, meter.lines(status)), bar), refresh=True)
+            elif time.monotonic() - last_line >= silence and (lines := meter.lines(status)) and not ended.is_set():
+                note(", ".join(lines))
                 silence, last_line = min(1.25 * silence, LONGEST_SILENCE), time.monotonic()
 
 

@@ -7,7 +7,7 @@ def test_the_line_shows_counts_estimate_and_time_left_and_estimates_take_little_
     now, estimates = [0.0], []
     study = open_local().create_study("demo", {"x": Float(0, 1)}, budget=100, method="random")
     meter = Meter(study, lambda: now[0])
-    assert meter.line(meter.observe()) == "0/100 done, 0 running, 0 failed"
+    assert meter.lines(meter.observe()) == ["0/100 done, 0 running, 0 failed"]
 
     now[0] = 1000  # Ray's start
     trials = study.ask(12)
@@ -23,12 +23,12 @@ def test_the_line_shows_counts_estimate_and_time_left_and_estimates_take_little_
         return best()
 
     monkeypatch.setattr(study, "best", slow_best)
-    line = meter.line(meter.observe())
-    assert line.startswith("10/100 done, 2 running, 1 failed, estimate 3")
-    assert line.endswith(", 0:03:00 left")
+    counts, estimate = meter.lines(meter.observe())
+    assert counts == "10/100 done, 2 running, 1 failed, 0:03:00 left"
+    assert estimate.startswith("estimate 3")
 
     for trial, seconds in zip(trials[10:], (40, 20), strict=True):
         study.tell(trial, 3.0)
         now[0] += seconds
-        meter.line(meter.observe())
+        meter.lines(meter.observe())
     assert estimates == [1020, 1081]

@@ -159,3 +159,37 @@ def test_a_request_that_no_node_ever_fits_and_a_cluster_that_is_not_there_are_er
     ended = lab.start("run", "study.toml", "--ray", free_address(), "--wait", 1).end()
     assert ended.code == 1
     assert "no Ray cluster answered" in ended.stderr
+
+
+@pytest.mark.slow
+def test_the_only_node_is_tried_again_after_it_could_not_load_the_model(lab, run):
+    lab.model("assert not os.path.exists('outage'), 'the licence server is down'")
+    lab.hold(after=5)
+    driver = run("--workers", 1)
+    [held] = lab.held(1)
+    (lab.folder / "outage").touch()
+    os.kill(held["pid"], signal.SIGSEGV)
+    until(lambda: "the licence server is down" in driver.said())
+    (lab.folder / "outage").unlink()
+    lab.go_on()
+    assert driver.end().answer()["evaluations"] == 60
+    assert lab.status().failed == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", ["frozen actor", "killed keeper"])
+def test_a_trial_is_run_again_when_what_supervises_it_fails(lab, run, victim):
+    lab.model(objective={"timeout": 10})
+    lab.hold(after=5)
+    until(lambda: not actors())
+    driver = run("--workers", 1)
+    [held] = lab.held(1)
+    if victim == "frozen actor":
+        actors()[0].suspend()
+    else:
+        psutil.Process(held["pid"]).parent().kill()
+        until(lambda: not alive(held["pid"]))
+    lab.go_on()
+    assert driver.end().answer()["evaluations"] == lab.status().succeeded == 60
+    assert sum(trial.lost for trial in lab.trials()) == 1
+    until(lambda: not actors() and not alive(held["pid"]))

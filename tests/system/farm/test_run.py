@@ -29,6 +29,7 @@ def simulate(params, seed):
 def test_a_model_that_raises_exits_and_segfaults_is_tuned_on_more_workers_than_cores(lab):
     lab.model(UNRELIABLE, budget=300)
     lab.hold(after=0)
+    lab.environment["HOME"] = "/proc/nowhere"  # as on a node where it cannot be written
     count = min(os.cpu_count() + 1, 9)
     run = lab.start("run", "study.toml", "--json", "--workers", count)
     assert len({entry["pid"] for entry in lab.held(count)}) == count
