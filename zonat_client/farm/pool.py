@@ -20,6 +20,7 @@ from zonat_client.farm.bundles import Bundles
 from zonat_client.farm.capacity import fitted_to_this_machine, live_nodes, no_fit, room
 from zonat_client.farm.cluster import joined_ray, local_ray
 from zonat_client.farm.leases import LONGEST_PAUSE, Leases, longer
+from zonat_client.farm.resting import Rest
 from zonat_client.farm.worker import echo
 from zonat_client.farm.workers import ROUNDS, Workers
 from zonat_client.objectives.base import Objective
@@ -45,6 +46,7 @@ class Slot:
     placed: bool = False  # on a node
     load_seconds: float | None = None  # None until it has loaded the objective
     trials: list[Trial] = field(default_factory=list)
+    rest: Rest = field(default_factory=Rest)
 
 
 class Pool:
@@ -86,18 +88,24 @@ class Pool:
                 self._resize(status.budget)
                 self._check_on_actors()
                 next_review = time.monotonic() + REVIEW_SECONDS
-            waiting = self._bundles.waiting
-            if (wanted := len(self._idle) * self._bundles.size() - len(waiting)) > 0:
+            waiting, willing = self._bundles.waiting, self._willing()
+            if (wanted := len(willing) * self._bundles.size() - len(waiting)) > 0:
                 trials = self._leases.ask(min(wanted, limits.BATCH))
                 if not trials and trials.finished:
                     return
                 waiting += trials
                 pause = 0.0 if trials else longer(pause)
-            while self._idle and waiting:
-                slot = self._idle.pop(0)
-                slot.trials = self._bundles.take()
-                self._call(slot, slot.actor.evaluate.remote(slot.trials))
-            self._collect(pause if self._idle else LONGEST_PAUSE)
+            for slot in willing:
+                if waiting:
+                    self._idle.remove(slot)
+                    slot.trials = self._bundles.take()
+                    self._call(slot, slot.actor.evaluate.remote(slot.trials))
+            self._collect(pause if self._willing() else LONGEST_PAUSE)
+
+    def _willing(self) -> list[Slot]:
+        """The idle actors that are not resting or, if all actors are, all of them."""
+        willing = [slot for slot in self._idle if not slot.rest.is_due()]
+        return willing if willing or any(slot.trials for slot in self._slots) else list(self._idle)
 
     def _call(self, slot: Slot, call: Any) -> None:
         slot.since = time.monotonic()
@@ -142,6 +150,8 @@ class Pool:
         else:
             if slot.load_seconds is None:
                 slot.load_seconds, self._has_worked = time.monotonic() - slot.since, True
+            for result in reply.results:
+                slot.rest.record(result)
             if reply.results:
                 self._bundles.observe(reply.seconds / len(reply.results))
             self._bundles.waiting += slot.trials

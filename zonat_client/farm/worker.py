@@ -6,16 +6,20 @@ import time
 
 from zonat_client.errors import ZonatError
 from zonat_client.farm.leases import Leases, longer
+from zonat_client.farm.resting import Rest
 from zonat_client.objectives.base import Evaluate
 from zonat_client.records import Status, StudyState
 
 
 def work(leases: Leases, evaluate: Evaluate, max_trials: float = math.inf, max_seconds: float = math.inf) -> int:
     """Run trials until the study is finished or a limit is reached. Returns how many were run."""
-    deadline, count, pause = time.monotonic() + max_seconds, 0, 0.0
+    deadline, count, pause, rest = time.monotonic() + max_seconds, 0, 0.0, Rest()
     while count < max_trials and time.monotonic() < deadline:
-        if trials := leases.ask(1):
-            leases.deliver([(trials[0], evaluate(trials[0]))])
+        if rest.is_due() and leases.status().running:
+            time.sleep(pause := longer(pause))
+        elif trials := leases.ask(1):
+            leases.deliver([(trials[0], result := evaluate(trials[0]))])
+            rest.record(result)
             count, pause = count + 1, 0.0
         elif trials.finished:
             break

@@ -22,7 +22,7 @@ from zonat_client.records import Status, StudyState
 LIVE_SECONDS = 0.25
 FIRST_LINE_SECONDS, LONGEST_SILENCE = 5.0, 300.0
 ESTIMATE_SECONDS = 2.0
-ESTIMATE_SHARE = 0.02  # of the time. An estimate takes a fit, and asks wait for it.
+ESTIMATE_SHARE = 0.04  # of the time. An estimate takes a fit, and asks wait for it.
 PACE_POINTS = 200
 
 

@@ -57,6 +57,15 @@ def test_a_worker_stays_for_a_trial_that_another_loses(study):
     assert [(t.worker, t.attempt) for t in study.trials() if t.id == lost.id] == [("w", 2)]
 
 
+def test_a_worker_that_only_fails_leaves_the_budget_to_others_and_goes_on_when_there_are_none(study):
+    [slow] = study.ask()
+    with Leases(study, "broken") as leases:
+        assert work(leases, lambda _: Result(None, Failure.CRASH, "no library"), max_seconds=0.9) <= 5
+        study.tell(slow, 1.0)
+        work(leases, lambda _: Result(None, Failure.CRASH, "no library"))
+    assert study.status().failed == 11
+
+
 def test_a_result_is_kept_while_the_disk_is_full_however_short_the_wait(study, monkeypatch):
     flaky(monkeypatch, study, "tell_many", StorageError("disk is full"), 4)
     with Leases(study, "w", wait=0) as leases:

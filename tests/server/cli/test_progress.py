@@ -27,8 +27,8 @@ def test_the_line_shows_counts_estimate_and_time_left_and_estimates_take_little_
     assert counts == "10/100 done, 2 running, 1 failed, 0:03:00 left"
     assert estimate.startswith("estimate 3")
 
-    for trial, seconds in zip(trials[10:], (40, 20), strict=True):
+    for trial, seconds in zip(trials[10:], (20, 10), strict=True):
         study.tell(trial, 3.0)
         now[0] += seconds
         meter.lines(meter.observe())
-    assert estimates == [1020, 1081]
+    assert estimates == [1020, 1051]

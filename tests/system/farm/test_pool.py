@@ -193,3 +193,23 @@ def test_a_trial_is_run_again_when_what_supervises_it_fails(lab, run, victim):
     assert driver.end().answer()["evaluations"] == lab.status().succeeded == 60
     assert sum(trial.lost for trial in lab.trials()) == 1
     until(lambda: not actors() and not alive(held["pid"]))
+
+
+@pytest.mark.slow
+def test_a_node_on_which_every_trial_fails_at_once_does_not_spend_the_budget(lab, cluster, run):
+    broken = cluster.add(num_cpus=1)
+    fails_there = f"""
+def simulate(params, seed):
+    while os.environ["RAY_RAYLET_PID"] == "{broken}":
+        assert not Path("held").read_text(), "no library"  # from when a sound worker has a trial
+        time.sleep(0.02)
+    return bowl(params, seed)
+"""
+    lab.model(fails_there, budget=200)
+    lab.hold(after=0)
+    driver = run()
+    until(lambda: "8 trials in a row, and rests while others work: AssertionError: no library" in driver.said())
+    lab.go_on()
+    assert driver.end().answer()["evaluations"] == 200
+    assert lab.status().failed < 20
+    cluster.kill(broken)
