@@ -11,7 +11,7 @@ from zonat_server.optimizers.domain import Array, Domain
 
 FIRST_STRIDE = 1.5  # in the user's steps
 RANDOM_WIDTH = 0.4  # a random direction moves every coordinate at once; a stencil's width starts at a whole step
-RESOLUTIONS = (1e-4, 2.0)
+RESOLUTIONS = (1e-4, 5.0)
 SIGNAL_TO_NOISE = 10.0  # that c aims at, for second differences
 BRAKING = 0.2
 MEMORY = 8  # iteration k has a weight in proportion to k^7, so the transient is forgotten
@@ -42,8 +42,9 @@ class Gains:
     def step(self, calibration: Calibration, k: int, lag: float, groups: int, undamped: float | None) -> float:
         """a_k. `lag` is the estimates' age in iterations; `undamped` the share of a full Newton step that H^-1 g is."""
         settings, size = self.settings, self.domain.size
-        share = 0.02 if settings.a is None else 0.1  # Spall advises a tenth, for a gain that nothing else limits
-        stability = share * self.iterations if settings.stability is None else settings.stability
+        # Spall advises a tenth of the iterations, to hold back a gain that nothing else limits.
+        usual = 3.0 if settings.calibrating else self.iterations / 10
+        stability = usual if settings.stability is None else settings.stability
         if settings.a is not None:
             return settings.a / (k + 1 + stability) ** settings.a_decay
         if calibration.length == 0:
