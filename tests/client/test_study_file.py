@@ -119,8 +119,8 @@ def test_the_fingerprint_follows_imports_and_listed_files_and_runs_no_code(tmp_p
 
 
 def test_the_fingerprint_covers_a_command_and_the_files_it_names_but_not_how_it_is_run(tmp_path):
-    files = {"sim.py": "import helper", "helper.py": "", "a.ini": "", "in.txt": "{{x}}"}
-    objective = {"command": ["python3", "./sim.py", "--config=a.ini"], "template": "in.txt"}
+    files = {"sim.py": "import helper", "helper.py": "", "a.ini": "", "run.log": "", "in.txt": "{{x}}"}
+    objective = {"command": ["python3", "./sim.py", "--config=a.ini", "run.log"], "template": "in.txt"}
     before = fingerprint(write_study(tmp_path / "a", objective, files))
     assert set(before) == {"command", "file sim.py", "file helper.py", "file a.ini", "file in.txt"}
     moved = write_study(tmp_path / "b", objective | {"timeout": 5}, files, top="budget = 99", workers="count = 2")

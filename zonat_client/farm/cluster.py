@@ -3,11 +3,9 @@
 import logging
 import os
 import secrets
-import signal
 import socket
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -18,7 +16,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 from ray._private.utils import get_num_cpus
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from zonat_client.connection import split_address
 from zonat_client.errors import InvalidInputError, UnavailableError
@@ -65,9 +63,8 @@ def on_loopback() -> Iterator[None]:
 def _session(address: str, **options: Any) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(ray.shutdown)
-        with ExitStack() as starting, redirect_stdout(sys.stderr):
-            if threading.current_thread() is threading.main_thread():  # Ray puts in a handler of its own
-                starting.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        # Ray would replace the program's handler of SIGTERM, which is what hands trials back.
+        with mock.patch("ray._private.utils.set_sigterm_handler"), redirect_stdout(sys.stderr):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
         yield
 

@@ -19,12 +19,17 @@ from zonat_client.records import Failure, Trial
 
 
 def named_files(folder: Path, arguments: Sequence[str]) -> list[str]:
-    """The files that an argument is, or holds as a word, as in `--config=a.ini` or a shell's command line."""
+    """The files that an argument is, or holds as a word, as in `--config=a.ini` or a shell's command line.
+
+    A log is taken to be an output.
+    """
     program = arguments[0]
     if "/" not in program and shutil.which(program) and not os.access(folder / program, os.X_OK):
         arguments = arguments[1:]
     words = (word for argument in arguments for word in (argument, *re.split(r"""[\s=;|&<>()'",]+""", argument)))
-    return [str(PurePath(word)) for word in dict.fromkeys(words) if is_file(folder / word)]
+    return [
+        str(PurePath(word)) for word in dict.fromkeys(words) if is_file(folder / word) and not word.endswith(".log")
+    ]
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> tup
     try:
         value = function(params, seed)
         number = value.item() if hasattr(value, "item") and getattr(value, "size", None) == 1 else value
-        if not hasattr(number, "__float__") or getattr(number, "ndim", 0):
+        if not hasattr(number, "__float__") or getattr(number, "ndim", 0) > 0:
             return None, "error", f"the function must return one number, not {value!r:.200}"
         return float(number), None, ""
     except SystemExit as error:

@@ -1,6 +1,7 @@
 """`zonat run`: the whole job, with a server and a Ray of its own unless it is given others."""
 
 import dataclasses
+import logging
 import os
 import secrets
 import sys
@@ -41,10 +42,18 @@ OWN_HOSTS = {"0.0.0.0": "127.0.0.1", "[::]": "127.0.0.1"}
 LINGER_SECONDS = 3 * LONGEST_PAUSE  # for workers that joined to hear that the study is finished
 
 
+def _is_a_bug(record: logging.LogRecord) -> bool:
+    return bool(record.exc_info)
+
+
 def _embed(stack: ExitStack, target: Target, guard: Guard, listen: str | None) -> tuple["Server", Client]:
     from zonat_client.wire.transport import GrpcTransport
     from zonat_server.service.server import Server
 
+    # The pool reports a full disk once; the server would report each retry.
+    refusals = logging.getLogger("zonat_server.service.dispatch")
+    refusals.addFilter(_is_a_bug)
+    stack.callback(refusals.removeFilter, _is_a_bug)
     # Unless others are to join, nobody else on this machine has any business with the port.
     security = guard.security()
     if not listen:

@@ -2,12 +2,13 @@
 
 Each worker is the loop of `zonat work` in a thread, with gRPC, leases and a database on disk. Its objective sleeps.
 
-    python -m tests.benchmarks.farm.busy
+    python -m tests.benchmarks.farm.busy [MEDIAN_SECONDS]
 """
 
 import math
 import os
 import random
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -22,19 +23,19 @@ from zonat_client.farm.worker import work
 from zonat_client.objectives.base import Result
 
 WORKERS, BUDGET, SIZE = 200, 4000, 10
-MEDIAN_SECONDS, SIGMA, SLOWDOWN = 3.0, 0.7, 3.0
+SIGMA, SLOWDOWN = 0.7, 3.0
 
 
 def regret(x):
     return sum((value - 1) ** 2 for value in x)
 
 
-def main():
+def main(median_seconds=10.0):
     spans = []
 
     def evaluate(trial):
         rng, x, began = random.Random(trial.id), trial.params["x"], time.time()
-        time.sleep(rng.lognormvariate(math.log(MEDIAN_SECONDS), SIGMA) * (SLOWDOWN if x[0] > 1 else 1))
+        time.sleep(rng.lognormvariate(math.log(median_seconds), SIGMA) * (SLOWDOWN if x[0] > 1 else 1))
         if not trial.role.startswith("confirm"):
             spans.append((began, time.time()))
         return Result(regret(x) + rng.gauss(0, 1))
@@ -62,4 +63,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(float, sys.argv[1:]))

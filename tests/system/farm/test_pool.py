@@ -117,6 +117,7 @@ def test_a_study_whose_trials_all_fail_stops_and_shows_why(lab, run):
     assert "NameError: name 'bowll'" in ended.stderr.partition("stopped")[2]
 
 
+@pytest.mark.slow
 def test_a_model_that_does_not_load_is_reported_and_costs_no_trial(lab, run):
     lab.model("import no_such_module")
     ended = run().end()
@@ -124,6 +125,7 @@ def test_a_model_that_does_not_load_is_reported_and_costs_no_trial(lab, run):
     assert "No module named 'no_such_module'" in ended.stderr
 
 
+@pytest.mark.slow
 def test_an_edited_data_file_stops_the_run_with_no_value_from_it(lab, run):
     reads_data = "def simulate(params, seed): return bowl(params, seed) + float(open('data.txt').read())"
     lab.model(reads_data, files={"data.txt": "0"}, objective={"files": ["data.txt"]})
