@@ -126,6 +126,7 @@ class Studies:
 
     def set_budget(self, study: StudyRef, budget: int) -> Status:
         _check_size("budget", budget, limits.BUDGET, 1)
+        Learner(self._read(study)[1].spec).method(budget)  # a method may need more than this
         with self._change(study) as (ledger, learner):
             ledger.set_budget(budget)
             return views.status(ledger.tables, ledger.study, learner, ledger.now)

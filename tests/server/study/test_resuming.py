@@ -72,6 +72,13 @@ def test_only_set_budget_lowers_and_not_below_what_is_out(client, study):
     assert study.best().confirmed
 
 
+def test_a_budget_too_small_for_the_method_is_refused(client):
+    study = client.create_study("demo", SPACE, budget=100, method="finite-difference-newton")
+    with pytest.raises(InvalidInputError, match="budget"):
+        study.set_budget(3)
+    assert len(spend(study)) == 100
+
+
 @pytest.mark.parametrize(
     ("change", "difference"),
     [
