@@ -30,7 +30,7 @@ def regret(x):
     return sum((value - 1) ** 2 for value in x)
 
 
-def main(median_seconds=10.0):
+def main(median_seconds=3.0):
     spans = []
 
     def evaluate(trial):
