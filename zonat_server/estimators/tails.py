@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-OUTLYING = 3.5  # in robust standard deviations
+OUTLYING = 3.0  # in robust standard deviations
 BALANCED_SHARE = 0.2  # with this share of the outliers on the rarer side, their signs are no evidence of skew
 
 
@@ -13,6 +13,22 @@ def robust_deviation(values: Array) -> float:
     """The scaled median absolute deviation; the mean one where most values are equal."""
     distances = np.abs(values - np.median(values))
     return float(1.4826 * np.median(distances) or distances.mean())
+
+
+def surprises(weights: Array, precisions: Array, allowances: Array) -> Array:
+    """Held-out residuals in standard deviations, less the variance already allowed for being an outlier.
+
+    For a Gaussian model of covariance C, `weights` is C^-1 f and `precisions` the diagonal of C^-1.
+    """
+    return weights / precisions / np.sqrt(np.maximum(1 / precisions - allowances, 1e-9 / precisions))
+
+
+def allowances(residuals: Array, surprises: Array, regions: NDArray[np.bool_]) -> Array:
+    """Extra noise variance for each row: about its squared residual for a symmetric outlier, otherwise 0."""
+    limit = OUTLYING * max(robust_deviation(surprises), 0.3)
+    outlying = np.abs(surprises) > limit
+    share = symmetry(surprises[outlying], regions[outlying].astype(float))
+    return share**4 * residuals**2 * (1 - (limit / np.maximum(np.abs(surprises), limit)) ** 2)
 
 
 def symmetry(tail: Array, regions: Array) -> float:

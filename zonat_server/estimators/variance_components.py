@@ -29,14 +29,23 @@ class Solution:
         return self.weights / np.diag(self.precision)
 
 
-def solve(covariance: Array, values: Array) -> Solution:
-    diagonal, jitter = np.diag(np.diag(covariance)), JITTER
-    while True:
-        root, failed = lapack.dpotrf(covariance + jitter * diagonal, lower=1, clean=1, overwrite_a=1)
+def root(covariance: Array) -> Array:
+    """The lower Cholesky factor. Where rounding has spoilt definiteness, the diagonal is raised."""
+    for jitter in JITTER * 100.0 ** np.arange(9):
+        raised = covariance.copy().T
+        raised[np.diag_indices_from(raised)] *= 1 + jitter
+        factor, failed = lapack.dpotrf(raised, lower=1, clean=1, overwrite_a=1)
         if not failed:
-            break
-        jitter *= 100
-    whitener = lapack.dtrtri(root, lower=1, overwrite_c=1)[0]
+            return factor
+    return np.diag(np.sqrt(np.abs(np.diag(covariance)) + 1e-100))
+
+
+def inverse_root(covariance: Array) -> Array:
+    return lapack.dtrtri(root(covariance), lower=1, overwrite_c=1)[0]
+
+
+def solve(covariance: Array, values: Array) -> Solution:
+    whitener = inverse_root(covariance)
     return Solution(whitener, whitener.T @ whitener, whitener.T @ (whitener @ values))
 
 
@@ -48,10 +57,15 @@ def covariance_of(variances: Array, grams: Array, diagonals: Array) -> Array:
 
 
 def evidence_step(variances: Array, grams: Array, diagonals: Array, solution: Solution) -> Array:
-    """MacKay's fixed point: scale each variance by (what its component explains) / (what it should by chance)."""
     weights, precision = solution.weights, solution.precision
     explained = np.r_[(grams @ weights) @ weights, diagonals @ weights**2]
     expected = np.r_[grams.reshape(len(grams), -1) @ precision.ravel(), diagonals @ np.diag(precision)]
+    return scaled_by_evidence(variances, explained, expected)
+
+
+def scaled_by_evidence(variances: Array, explained: Array, expected: Array) -> Array:
+    """MacKay's fixed point: scale each variance by what its component explains, a'K a with a = C^-1 f, over what it
+    should by chance, tr(C^-1 K)."""
     present = variances * expected > 1e-12
     factor = (variances * explained + SPARE_FREEDOM) / np.where(present, variances * expected, 1)
     factor = np.where(present, factor, np.where(expected > 0, LARGEST_FACTOR, 1))

@@ -33,7 +33,7 @@ def survey(surrogate: Surrogate, centre: Array) -> Neighbourhood:
     shape = (axes / floored) @ axes.T
     shape = shape / np.diag(shape).max() + np.eye(len(centre)) / LARGEST_CONDITION
 
-    widest = 1.2 * max(1.0, np.abs(centre).max() / 4)
+    widest = 1.2 * max(1.0, np.abs(centre).max() / 4)  # a search that has travelled far takes longer strides
     pinned = ((centre <= embedding.lower) & (gradient > 0)) | ((centre >= embedding.upper) & (gradient < 0))
     pinned[: embedding.hot] = True
     slopes = np.where(pinned, 0, gradient) @ axes
@@ -44,13 +44,16 @@ def survey(surrogate: Surrogate, centre: Array) -> Neighbourhood:
     offsets = surrogate.vectors - centre
     distances = np.sqrt((offsets * np.linalg.solve(shape, offsets.T).T).mean(1).clip(0))
     distances = np.unique(np.r_[distances[distances > 0], widest])
-    return Neighbourhood(centre, shape, descents, max(distances[:3].mean() / 8, 1e-12), widest)
+    # There is nothing to gain from points much closer than those already run, or so close that noise hides them.
+    visible = np.sqrt(0.1 * np.sqrt(surrogate.noise(np.zeros(1))[0]) / (abs(np.vdot(hessian, shape)) + 1e-100))
+    finest = float(np.clip(max(distances[:3].mean() / 8, visible), 1e-12, widest / 8))
+    return Neighbourhood(centre, shape, descents, finest, widest)
 
 
 def scatter(embedding: Embedding, count: int, rng: np.random.Generator) -> Array:
     """Points for a start: a step around the user's start, with every switch and choice equally likely."""
     start = embedding.embed(embedding.domain.start[None])
-    vectors = start + rng.uniform(-1, 1, (count, embedding.size)) * 1.7
+    vectors = start + rng.uniform(-(3**0.5), 3**0.5, (count, embedding.size))
     few = np.isin(embedding.owners, np.flatnonzero(embedding.levels == 2))
     few[: embedding.hot] = True
     vectors[:, few] = rng.uniform(embedding.lower[few], embedding.upper[few], (count, few.sum()))

@@ -1,7 +1,6 @@
 """A mixed space as vectors: one-hot choices first, then ordered coordinates from the coarsest to the reals."""
 
 import itertools
-import math
 
 import numpy as np
 
@@ -18,10 +17,16 @@ def count_levels(domain: Domain) -> Array:
     return np.where(domain.kinds == Kind.REAL, np.inf, np.where(domain.kinds == Kind.BINARY, 2, levels))
 
 
+def is_small(levels: Array) -> bool:
+    return bool(np.log(levels).sum() < np.log(LARGEST_LISTED + 0.5))
+
+
 def first_of_each(rows: np.ndarray) -> Integers:
     """For each row, the index of the first row that equals it."""
-    firsts: dict[bytes, int] = {}
-    return np.array([firsts.setdefault(row.tobytes(), index) for index, row in enumerate(rows + 0)], np.int64)
+    rows = np.ascontiguousarray(rows + 0)  # which also turns -0.0 into 0.0
+    keys = rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel().tolist()
+    firsts = dict(zip(reversed(keys), range(len(keys) - 1, -1, -1), strict=True))
+    return np.fromiter(map(firsts.__getitem__, keys), np.int64, len(keys))
 
 
 def distinct(rows: np.ndarray) -> np.ndarray:
@@ -53,7 +58,7 @@ class Embedding:
         self._origin = np.r_[np.zeros(self.hot), origin[self.ordered]]
         self._step = np.r_[np.ones(self.hot), step[self.ordered] * self.units]
         self._log = np.r_[np.zeros(self.hot, bool), domain.log[self.ordered]]
-        self.listing = self._list() if np.log(self.levels).sum() <= math.log(LARGEST_LISTED + 0.5) else None
+        self.listing = self._list() if is_small(self.levels) else None
 
     def embed(self, points: Array) -> Array:
         hot = [np.round(points[:, [i]]) == np.arange(self.levels[i]) for i in self.choices]

@@ -1,30 +1,30 @@
-"""The default method for spaces with numbers beside switches, choices or integers, and for small spaces."""
+"""The default method for spaces with integers, or with numbers beside switches or choices, and for small spaces."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zonat_server.optimizers.base import Batch, Farm, Recommendation, Results, Summary
-from zonat_server.optimizers.discrete import candidates
+from zonat_server.optimizers.discrete import candidates, design, failures, refitting
 from zonat_server.optimizers.discrete.candidates import Neighbourhood
-from zonat_server.optimizers.discrete.design import Design, as_batch, expected_gain
-from zonat_server.optimizers.discrete.embedding import Embedding, distinct, first_of_each
+from zonat_server.optimizers.discrete.effects import surrogate_effects
+from zonat_server.optimizers.discrete.embedding import Embedding, distinct
+from zonat_server.optimizers.discrete.memo import Memo
 from zonat_server.optimizers.discrete.runs import Runs
-from zonat_server.optimizers.discrete.surrogate import Fit, Surrogate, extend
+from zonat_server.optimizers.discrete.surrogate import Fit, Surrogate
 from zonat_server.optimizers.domain import Array, Domain
 
-GROUP_SIZE = 4
 CANDIDATES = 160
 LEADERS = 24
 LARGEST_INTAKE = 128  # results a fit; an import is taken in pieces
-TOLERATED_HAZARD = 0.15  # above the failure rate of the safer points
+LEAST_OPTIMISM, MOST_OPTIMISM = 0.7, 5.6
 
 
 @dataclass(frozen=True)
 class MixedState:
     values: Fit  # of the runs that succeeded
     failures: Fit  # of all runs, with the value 1 for a failure
-    near: Neighbourhood | None
+    near: Neighbourhood | None  # None until a run has succeeded
     leaders: Array  # the best point, then those that may beat it
     suspects: Array  # a point whose value was a surprise, to be run again
     estimate: float
@@ -36,10 +36,9 @@ class MixedSearch:
     def __init__(self, domain: Domain, budget: int) -> None:
         self.domain, self.budget = domain, budget
         self.embedding = embedding = Embedding(domain)
-        listed = 0 if embedding.listing is None else len(embedding.listing)
-        self.window = listed + 96 if listed else int(np.clip(140 + 10 * embedding.size, 0, 512))
-        self.opening = int(max(4, min(embedding.size + 6, budget // 5)))
-        self._posteriors: list[Surrogate] = []
+        listing = embedding.listing
+        self.window = min(140 + 10 * embedding.size, 512) if listing is None else len(listing) + 96
+        self._posterior = Memo(lambda fit: Surrogate(embedding, fit))
 
     def start(self) -> MixedState:
         blank, start = Fit.blank(self.embedding), self.domain.start[None]
@@ -47,130 +46,78 @@ class MixedSearch:
 
     def due(self, state: MixedState) -> int:
         if state.near is None:
-            return self.opening
-        return int(np.clip(state.seen // 40, 2 + self.domain.size // 5, 32 + self.domain.size // 5))
+            return max(4, min(self.embedding.size + 6, self.budget // 5, LARGEST_INTAKE))
+        least = min(2 + self.domain.size // 5 + self.embedding.hot // 25, 32)
+        return int(np.clip(state.seen // 40, least, least + 30))
 
     def propose(self, state: MixedState, rng: np.random.Generator, farm: Farm) -> Batch:
-        count, embedding = self.due(state), self.embedding
         if state.near is None:
-            points = candidates.scatter(embedding, count, rng)
-            if farm.proposed == 0:
+            points = candidates.scatter(self.embedding, self.due(state), rng)
+            if farm.proposed == 0:  # twice, for a first look at the noise
                 points[[0, -1]] = self.domain.start
-            return as_batch(points, GROUP_SIZE, rng)
+            return design.as_batch(points, rng)
 
-        count = max(count, GROUP_SIZE, min(farm.running // 4, 32))
-        model, rows = self._posterior(state.values), state.values.runs.points
-        pending = farm.unseen_points()[-CANDIDATES:]
-        pool = np.r_[state.leaders, self._pool(state.near, state.leaders, rng), rng.permutation(rows)[:48], pending]
-        firsts = first_of_each(pool)
-        kept, places = np.unique(firsts, return_inverse=True)
-        pool = pool[kept]
-        sites = model.sites(embedding.embed(pool))
+        model, rows, pending = self._posterior(state.values), state.values.runs.points, farm.unseen_points()
+        fresh = self._pool(state.near, state.leaders, rng)
+        pool, waiting = design.gather(np.r_[state.leaders, fresh, rng.permutation(rows)[:48]], pending)
+        sites = model.sites(self.embedding.embed(pool))
         means, _, explained = model.condition(sites)
-        design = Design(means, model.kernel(sites, sites) - explained @ explained.T, model.noise(means - means[0]))
-        for place in places[len(places) - len(pending) :]:
-            design.observe(place)
+        covariance, noise = model.kernel(sites, sites) - explained @ explained.T, model.noise(means - means[0])
+        plan = design.Design(means, covariance, noise, waiting, self._safety(state, pool))
 
-        safety = self._safety(state.failures, pool)
-        # A repeat takes no room in the table, so a full table favours repeats.
+        # A repeat takes no room in the table of runs, so a full table favours repeats.
         bonus = float(np.clip(state.seen / self.window, 1, 4))
-        preference = safety * np.where(first_of_each(np.r_[rows, pool])[len(rows) :] < len(rows), bonus, 1)
-        left = max(0.0, 1 - farm.proposed / self.budget)
-        checks = state.suspects[: int(not len(pending))]
-        picks = []
-        for _ in range(count - len(checks)):
-            optimism = 1.0 if rng.random() < 0.6 * left**0.5 else 0.3
-            picks.append(design.pick(optimism, safety, preference, 24))
-            preference[picks[-1]] = safety[picks[-1]] * bonus
-        return as_batch(np.r_[pool[picks], checks], GROUP_SIZE, rng)
+        preference = np.where(design.among(pool, rows), bonus, 1)
+        reach = (MOST_OPTIMISM / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - farm.proposed / self.budget))
+        checks, picks = state.suspects[: int(not design.among(state.suspects, pending).any())], []
+        for _ in range(max(self.due(state), design.GROUP_SIZE, min(farm.running // 4, 32)) - len(checks)):
+            picks.append(plan.pick(LEAST_OPTIMISM * reach ** rng.random(), preference))
+            preference[picks[-1]] = bonus
+        return design.as_batch(np.r_[checks, pool[picks]], rng)
 
     def update(self, state: MixedState, results: Results, rng: np.random.Generator) -> MixedState:
-        for start in range(0, len(results), LARGEST_INTAKE):
-            part = slice(start, start + LARGEST_INTAKE)
-            state = self._absorb(state, results.points[part], results.values[part], results.seeds[part], rng)
+        runs = Runs.of(results.points, results.values, results.seeds)
+        for start in range(0, len(runs), LARGEST_INTAKE):
+            state = self._absorb(state, runs[start : start + LARGEST_INTAKE], rng)
         return state
 
     def recommend(self, state: MixedState) -> Recommendation:
         return Recommendation(state.leaders[0], state.estimate, state.standard_error)
 
     def describe(self, state: MixedState) -> Summary:
-        return Summary(state.leaders[0], np.ones(self.domain.size))
+        if state.near is None:
+            return Summary(state.leaders[0], np.ones(self.domain.size))
+        effects = surrogate_effects(self._posterior(state.values), state.leaders[0])
+        return Summary(state.leaders[0], state.values.runs.points[-32:].std(0), effects=effects)
 
-    def _posterior(self, fit: Fit) -> Surrogate:
-        """A pure function of `fit`; the last two are remembered."""
-        for posterior in self._posteriors:
-            if posterior.fit is fit:
-                return posterior
-        return self._remember(Surrogate(self.embedding, fit))
-
-    def _remember(self, posterior: Surrogate) -> Surrogate:
-        self._posteriors = [posterior, *self._posteriors[:2]]
-        return posterior
-
-    def _absorb(
-        self, state: MixedState, points: Array, values: Array, seeds: np.ndarray, rng: np.random.Generator
-    ) -> MixedState:
-        failed = ~np.isfinite(values)
-        failures = self._fit_failures(state, Runs.of(points, failed.astype(float), 0 * seeds))
-        state = replace(state, failures=failures, seen=state.seen + len(values))
-        new = Runs.of(points[~failed], values[~failed], seeds[~failed])
-        before, fit = None, state.values
+    def _absorb(self, state: MixedState, runs: Runs, rng: np.random.Generator) -> MixedState:
+        state = replace(state, failures=self._fit_failures(state.failures, runs.outcomes), seen=state.seen + len(runs))
+        new, fit = runs.successes, state.values
         if len(fit.runs):
-            before = self._posterior(fit)
-            centre = self.embedding.embed(state.leaders[:1])[0]
-            fit = replace(self._make_room(before, state.leaders), centre=centre, log_metric=before.next_log_metric())
-        elif not len(new):
+            fit = refitting.carried_over(self._posterior(fit), new, state.leaders, self.window)
+        elif len(new):
+            fit = fit.with_runs(new)
+        else:
             return state
-        model = self._remember(extend(self.embedding, before, fit, new, robust=True))
-        return self._choose(replace(state, values=model.fit, suspects=self._suspects(model, len(new), rng)), model, rng)
+        model = self._posterior.keep(refitting.refit(self.embedding, fit, len(new), robust=True))
+        odd = design.suspects(model.fit.runs, len(new), model.held_out, model.surprises(), rng)
+        return self._choose(replace(state, values=model.fit, suspects=odd), model, rng)
 
-    def _fit_failures(self, state: MixedState, new: Runs) -> Fit:
+    def _fit_failures(self, fit: Fit, new: Runs) -> Fit:
+        runs = fit.runs.merged(len(fit.runs) - self.window, np.zeros(len(fit.runs)))[0][-self.window :] + new
+        if not runs.values.any():
+            return replace(fit.with_runs(runs), scale=0.0)
+        if fit.scale:
+            fit = replace(fit, log_metric=refitting.next_log_metric(self._posterior(fit)))
+        fresh = len(new) if fit.scale else len(runs)
+        return self._posterior.keep(refitting.refit(self.embedding, fit.with_runs(runs), fresh, robust=False)).fit
+
+    def _safety(self, state: MixedState, points: Array) -> Array | None:
         fit = state.failures
-        runs = fit.runs.merged(len(fit.runs) - self.window, 0 * fit.heights)[-self.window :]
-        if not (runs.values.any() or new.values.any()):
-            runs += new
-            return replace(fit, runs=runs, heights=np.zeros(len(runs)), inflations=np.ones(len(runs)), scale=0.0)
-        log_metric = self._posterior(fit).next_log_metric() if fit.scale else fit.log_metric
-        fit = replace(fit, runs=runs, heights=np.zeros(len(runs)), inflations=np.ones(len(runs)), log_metric=log_metric)
-        return self._remember(extend(self.embedding, None, replace(fit, scale=fit.scale or 0.3), new, robust=False)).fit
-
-    def _safety(self, failures: Fit, points: Array) -> Array:
-        """1 where runs fail no more often than elsewhere, falling toward 0 where failures cluster."""
-        if not failures.scale:
-            return np.ones(len(points))
-        model = self._posterior(failures)
-        hazards = failures.level + failures.scale * model.mean(model.sites(self.embedding.embed(points)))
-        usual = max(0, failures.level + failures.scale * np.quantile(model.mean(model.known), 0.25))
-        return np.exp(-(np.clip((hazards - usual) / TOLERATED_HAZARD - 1, 0, 5) ** 2))
-
-    def _make_room(self, model: Surrogate, leaders: Array) -> Fit:
-        """Merge repeats, then forget the rows that say least about how the leaders compare."""
-        fit, excess = model.fit, len(model.fit.runs) - self.window
-        if excess <= 0:
-            return fit
-        runs = fit.runs.merged(excess, model.seed_effects())
-        origins = first_of_each(np.r_[fit.runs.points, runs.points])[len(fit.runs) :]
-        kept = np.arange(len(runs))
-        if len(runs) > self.window:
-            sites, precision = model.sites(self.embedding.embed(leaders)), model.solution.precision
-            cross = model.kernel(sites, model.known)
-            influence = np.r_[cross[:1], cross[1:] - cross[0]] @ precision
-            losses = influence**2 / np.diag(precision)
-            losses = (losses / np.maximum(losses.sum(1, keepdims=True), 1e-300)).sum(0)
-            losses = np.bincount(first_of_each(fit.runs.points), losses, len(fit.runs))[origins]
-            kept = np.sort(np.argsort(-losses, kind="stable")[: self.window])
-        inflations = np.where(runs.seeds == fit.runs.seeds[origins], fit.inflations[origins], 1)
-        return replace(fit, runs=runs[kept], heights=fit.heights[origins][kept], inflations=inflations[kept])
-
-    def _suspects(self, model: Surrogate, fresh: int, rng: np.random.Generator) -> Array:
-        """A new value that is further off than repeats have ever differed: only a repeat tells a wall from bad luck."""
-        runs = model.fit.runs
-        residuals = np.abs(model.solution.held_out) * model.fit.scale
-        firsts = first_of_each(runs.points)
-        odd = (residuals > 10 * runs.largest_span()) & (np.bincount(firsts)[firsts] == 1) & (runs.counts == 1)
-        odd &= np.arange(len(runs)) >= len(runs) - fresh
-        odd &= (np.abs(model.surprises()) > 4) | (rng.random() < 0.1)
-        return runs.points[[np.argmax(residuals * odd)]][: int(odd.any())]
+        if not fit.scale or not failures.cluster(fit.runs, (model := self._posterior(fit)).held_out):
+            return None
+        hazards = fit.level + fit.scale * model.mean(model.sites(self.embedding.embed(points)))
+        return failures.safety(hazards, fit.runs, model.held_out)
 
     def _pool(self, near: Neighbourhood, leaders: Array, rng: np.random.Generator) -> Array:
         embedding = self.embedding
@@ -181,24 +128,21 @@ class MixedSearch:
 
     def _choose(self, state: MixedState, model: Surrogate, rng: np.random.Generator) -> MixedState:
         """Search the model for its best point, and for the points that may be better still."""
-        embedding, fit = self.embedding, model.fit
-        fitted = model.targets - model.solution.weights * (fit.variances[-2:] @ model.diagonals)
-        leaders = np.r_[state.leaders, fit.runs.points[np.argsort(fitted, kind="stable")[:8]]]
-        near = None
-        for _ in range(1 + 2 * (embedding.listing is None)):
-            pool = (
-                leaders
-                if near is None and embedding.listing is None
-                else np.r_[leaders, self._pool(near, leaders, rng)]
-            )
+        embedding, fit, rows = self.embedding, model.fit, model.fit.runs.points
+        pool = np.r_[state.leaders, rows[np.argsort(model.fitted(), kind="stable")[:8]], rows[-8:]]
+        rounds = 3 if embedding.listing is None else 1
+        if embedding.listing is not None:
+            pool = embedding.listing
+        for remaining in reversed(range(rounds)):
             pool = distinct(pool)
             means, variances, _ = model.condition(model.sites(embedding.embed(pool)))
-            safety = self._safety(state.failures, pool)
-            deviations = np.sqrt(variances)
-            best = np.lexsort((means + 0.5 * deviations, np.round(-np.log(safety))))[0]
-            gains = expected_gain(means - means[best], deviations * np.array([[1], [0.3]])) * safety
-            order = np.argsort(-gains, axis=1, kind="stable")[:, : LEADERS // 2].T.ravel()
-            leaders = distinct(pool[np.r_[best, order]])
+            deviations, safety = np.sqrt(variances), self._safety(state, pool)
+            best = design.best_of(pool, means, deviations, safety, rows)
+            gains = design.expected_gain(means - means[best], deviations * np.array([[1], [0.3]]))
+            order = np.argsort(-gains * (1 if safety is None else safety), axis=1, kind="stable")
+            leaders = distinct(pool[np.r_[best, order[:, : LEADERS // 2].T.ravel()]])
             near = candidates.survey(model, embedding.embed(leaders[:1])[0])
+            if remaining:
+                pool = np.r_[leaders, self._pool(near, leaders, rng)]
         estimate, error = fit.level + fit.scale * means[best], fit.scale * deviations[best]
         return replace(state, near=near, leaders=leaders, estimate=float(estimate), standard_error=float(error))

@@ -4,11 +4,13 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from zonat_server.estimators.tails import robust_deviation
 from zonat_server.optimizers.base import Integers
 from zonat_server.optimizers.discrete.embedding import first_of_each
 from zonat_server.optimizers.domain import Array
 
-LARGEST_VALUE = 1e300  # so that differences and sums stay finite
+LARGEST_VALUE = 1e250  # so that sums, and a model's extrapolations, stay finite
+SMALLEST_SCALE = 1e-280
 
 
 @dataclass(frozen=True)
@@ -21,8 +23,8 @@ class Runs:
 
     @classmethod
     def of(cls, points: Array, values: Array, seeds: Integers) -> "Runs":
-        values = np.clip(values, -LARGEST_VALUE, LARGEST_VALUE)
-        return cls(points + 0.0, values, np.ones(len(values)), np.zeros(len(values)), seeds.astype(np.int64))
+        values = np.where(np.isfinite(values), np.clip(values, -LARGEST_VALUE, LARGEST_VALUE), np.nan)
+        return cls(points + 0, values, np.ones(len(values)), np.zeros(len(values)), seeds.astype(np.int64))
 
     @classmethod
     def empty(cls, size: int) -> "Runs":
@@ -37,19 +39,41 @@ class Runs:
     def __add__(self, other: "Runs") -> "Runs":
         return Runs(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
 
+    @property
+    def successes(self) -> "Runs":
+        return self[~np.isnan(self.values)]
+
+    @property
+    def outcomes(self) -> "Runs":
+        """With the value 1 for a failure and 0 for a success."""
+        return Runs.of(self.points, np.isnan(self.values).astype(float), np.zeros_like(self.seeds))
+
+    def units(self, quantile: float, rows: int | None = None) -> tuple[float, float]:
+        """A level, and a scale of the first `rows`, that a few wild values do not move."""
+        level = float(np.quantile(self.values, quantile, method="lower"))
+        scale = robust_deviation(self.values[:rows]) or robust_deviation(self.values) or abs(level) or 1.0
+        return level, max(scale, SMALLEST_SCALE)
+
+    def standardized(self, level: float, scale: float, limit: float) -> Array:
+        return np.clip(self.values - level, -limit * scale, limit * scale) / scale
+
     def largest_span(self) -> float:
         """The most that two runs of one point have differed: 0 as long as the objective looks deterministic."""
-        return float(self.merged(len(self), np.zeros(len(self))).spans.max(initial=0))
+        return float(self.merged(len(self), np.zeros(len(self)))[0].spans.max(initial=0))
 
-    def merged(self, excess: int, seed_effects: Array) -> "Runs":
-        """Fold up to `excess` rows, oldest first, into earlier ones of the same point, net of their seeds' effects."""
-        rows, firsts = np.arange(len(self)), first_of_each(self.points)
-        folded = np.flatnonzero(firsts != rows)[: max(excess, 0)]
-        if not len(folded):
-            return self
-        targets = rows.copy()
-        targets[folded] = firsts[folded]
-        kept, targets = np.unique(targets, return_inverse=True)
+    def merged(self, excess: int, seed_effects: Array) -> tuple["Runs", Integers]:
+        """Fold up to `excess` rows, oldest first, into others of the same point, net of their seeds' effects.
+
+        A merged row takes the place of its latest member. Also return the old place of each row.
+        """
+        rows = np.arange(len(self))
+        if excess <= 0:
+            return self, rows
+        firsts = first_of_each(self.points)
+        folded, latest = np.flatnonzero(firsts != rows)[:excess], rows.copy()
+        np.maximum.at(latest, firsts[folded], folded)
+        latest[folded] = latest[firsts[folded]]
+        kept, targets = np.unique(latest, return_inverse=True)
         shared = np.bincount(targets) > 1
         counts = np.bincount(targets, self.counts)
         values = self.values - seed_effects * shared[targets]
@@ -58,4 +82,4 @@ class Runs:
         np.maximum.at(highest, targets, self.values + self.spans / 2)
         np.minimum.at(lowest, targets, self.values - self.spans / 2)
         seeds = np.where(shared, 0, self.seeds[kept])
-        return replace(self[kept], values=means, counts=counts, spans=highest - lowest, seeds=seeds)
+        return replace(self[kept], values=means, counts=counts, spans=highest - lowest, seeds=seeds), kept
