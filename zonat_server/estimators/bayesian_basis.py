@@ -14,8 +14,6 @@ from zonat_server.estimators.bayesian_ridge import Array, Indices, inverse_root
 
 LENGTH = 3.0  # the kernel's, in typical radii
 AMPLITUDE = 10.0  # gives what is left of the kernel a variance near 1
-CUSP = 0.1
-RAD = 1.0
 
 
 class Group(IntEnum):
@@ -23,9 +21,9 @@ class Group(IntEnum):
 
     LINEAR = 0
     ISOTROPIC = 1  # all that is left of the Hessian once the distribution has its shape
-    CONE = 2  # for an optimum that is sharper or flatter than a bowl
-    SEPARABLE = 3  # squares of the user's own coordinates
-    PRODUCTS = 4
+    SEPARABLE = 2  # squares of the user's own coordinates
+    PRODUCTS = 3
+    SKEW = 4  # cubes of the user's own coordinates: many a cost is steep on one side of a parameter only
     KERNEL = 5
 
 
@@ -43,16 +41,11 @@ def _kernel(left: Array, right: Array) -> Array:
     return np.reciprocal(result, out=result)
 
 
-def _cone(squared_radius: Array) -> Array:
-    """Flat at the typical radius, so that it leaves the curvature there to the isotropic term."""
-    return RAD * (2 * np.sqrt(squared_radius + CUSP) - squared_radius)
-
-
 class Basis:
     """Columns: 1, then the groups in their order.
 
     `normals` are the user's axes, `span` has orthonormal rows whose products are terms, and the kernel is centred on
-    `anchors`. With anchors, `span` is the identity.
+    `anchors`. With anchors, `span` is the identity; without, there are no cubes either.
     """
 
     def __init__(self, normals: Array, span: Array, anchors: Array) -> None:
@@ -60,7 +53,10 @@ class Basis:
         self.size = size = len(normals)
         self.left, self.right = np.triu_indices(len(span))
         self.squares = self.left == self.right
-        self.groups: Indices = np.repeat(np.arange(len(Group)), [size, 1, 1, size, len(self.left), len(anchors)])
+        self.skewed = normals if len(anchors) else normals[:0]
+        counts = size, 1, size, len(self.left), len(self.skewed), len(anchors)
+        self.groups: Indices = np.repeat(np.arange(len(Group)), counts)
+        self.columns = [slice(end - count, end) for count, end in zip(counts, 1 + np.cumsum(counts), strict=True)]
         self.width = 1 + len(self.groups) - len(anchors)  # of the statistics
         if len(anchors):
             self.root = AMPLITUDE * inverse_root(_kernel(anchors, anchors), 1e-10)
@@ -77,15 +73,17 @@ class Basis:
         result[:, 0] = level - half_trace
         result[:, 1 : size + 1] = 2 * scale * slope[:, None] ** 2 * anchors
         result[:, size + 1] = half_trace / np.sqrt(size / 2)
-        result[:, 2 * size + 3 :] = products * np.where(self.squares, np.sqrt(0.5), 1)
+        result[:, self.columns[Group.PRODUCTS]] = products * np.where(self.squares, np.sqrt(0.5), 1)
         return result
 
     def statistics(self, points: Array) -> Array:
         radii, spanned = squared_radii(points), self.span @ points.T
         products = spanned[self.left] * spanned[self.right]
         products[self.squares] = (products[self.squares] - radii) * np.sqrt(0.5)
-        separable = ((self.normals @ points.T) ** 2 - radii) * np.sqrt(0.5)
-        columns = np.ones_like(radii), points.T, radii * np.sqrt(self.size / 2), _cone(radii), separable, products
+        along = self.normals @ points.T
+        separable, skewed = (along**2 - radii) * np.sqrt(0.5), along[: len(self.skewed)]
+        skew = skewed * (skewed**2 - 3) / np.sqrt(6)
+        columns = np.ones_like(radii), points.T, radii * np.sqrt(self.size / 2), separable, products, skew
         return np.vstack(columns).T
 
     def features(self, points: Array, first: Indices, second: Indices) -> tuple[Array, Array, Array]:
@@ -107,40 +105,38 @@ class Basis:
         size, plain, weights = self.size, coefficients[: self.width], coefficients[self.width :]
         if len(weights):
             plain, weights = plain - weights @ self.overlap, weights @ self.root
-        separable = plain[size + 3 : 2 * size + 3] * np.sqrt(0.5)
+        separable = plain[self.columns[Group.SEPARABLE]] * np.sqrt(0.5)
         products = np.zeros((len(self.span),) * 2)
-        products[self.left, self.right] = plain[2 * size + 3 :] * np.where(self.squares, np.sqrt(0.5), 1)
+        products[self.left, self.right] = plain[self.columns[Group.PRODUCTS]] * np.where(self.squares, np.sqrt(0.5), 1)
         isotropic = plain[size + 1] * np.sqrt(size / 2) - separable.sum() - products.trace()
         hessian = self.span.T @ (products + products.T) @ self.span + 2 * (self.normals.T * separable) @ self.normals
         hessian += 2 * isotropic / size * np.eye(size)
-        return Surface(plain[0], plain[1 : size + 1], hessian, plain[size + 2], self.anchors, weights)
+        cubes = plain[self.columns[Group.SKEW]] / np.sqrt(6)
+        gradient = plain[1 : size + 1] - 3 * cubes @ self.skewed
+        return Surface(plain[0], gradient, hessian, self.skewed, cubes, self.anchors, weights)
 
 
 @dataclass(frozen=True)
 class Surface:
-    """A fitted function: a quadratic, a cone and weighted kernels."""
+    """A fitted function: a quadratic, cubes along `normals`, and weighted kernels."""
 
     level: float
     gradient: Array
     hessian: Array
-    cone: float
+    normals: Array
+    cubes: Array
     anchors: Array
     weights: Array
 
     def at(self, point: Array) -> tuple[float, Array, Array]:
         """The value and the gradient at `point`, and the Hessian averaged over N(point, I)."""
         size, scale, offsets = len(point), 1 / (len(point) * LENGTH**2), point - self.anchors
-        squares, radius = size * squared_radii(offsets), point @ point / size
+        squares, along = size * squared_radii(offsets), self.normals @ point
         kernels, level, bend = (1 / (1 + scale * (squares + extra)) for extra in (0, size, size + 4))
-        slope = 1 / (1 + scale * (squares + SM * (size + 2)))
         value = self.level + (self.gradient + self.hessian @ point / 2) @ point
-        value += self.cone * _cone(radius) + self.weights @ kernels
-        flare = RAD * self.cone * 2 / size * ((radius + 1 + CUSP) ** -0.5 - 1)
-        gradient = (
-            self.gradient + self.hessian @ point + flare * point - 2 * scale * (self.weights * slope**2) @ offsets
-        )
-        hessian = self.hessian + (offsets.T * (8 * scale**2 * self.weights * bend**3)) @ offsets
-        return float(value), gradient, hessian + (flare - 2 * scale * self.weights @ level**2) * np.eye(size)
-
-
-SM = 0.0
+        value += self.cubes @ along**3 + self.weights @ kernels
+        gradient = self.gradient + self.hessian @ point + 3 * (self.cubes * along**2) @ self.normals
+        gradient -= 2 * scale * (self.weights * kernels**2) @ offsets
+        hessian = self.hessian + (self.normals.T * (6 * self.cubes * along)) @ self.normals
+        hessian += (offsets.T * (8 * scale**2 * self.weights * bend**3)) @ offsets
+        return float(value), gradient, hessian - 2 * scale * (self.weights @ level**2) * np.eye(size)

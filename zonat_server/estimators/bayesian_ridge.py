@@ -16,7 +16,7 @@ Indices = NDArray[np.intp]
 INERTIA = 0.3  # degrees of freedom that vote to leave a variance as it is
 REVIVAL = 0.1  # and those that vote to raise it, so that one that has died out can come back
 OUTLYING = 2.0  # standard deviations
-LOPSIDED = 1.5
+LOPSIDED = 1.5  # how much further than its mirror image an outlier is discounted
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Posterior:
     freedom: Array  # the degrees of freedom that each variance accounts for
     inflation: Array  # for the next fit
 
-    def covariance_trace(self, functionals: Array) -> float:
-        """The sum of the posterior variances of `functionals @ coefficients`."""
-        return float(((functionals @ self.root.T) ** 2).sum())
+    def variance_of(self, functional: Array) -> float:
+        """The posterior variance of `functional @ coefficients`."""
+        return float(((self.root @ functional) ** 2).sum())
 
 
 def inverse_root(matrix: Array, jitter: float) -> Array:
@@ -67,13 +67,13 @@ def regress(
     patterns come first. `inflation` multiplies each row's error variance.
     """
     first, second, count = patterns.first, patterns.second, len(patterns.diagonal)
-    plain = variances[:count] @ patterns.diagonal
-    variance, cross = plain * inflation * (1 + 1e-9), variances[:count] @ patterns.cross
+    diagonals, crosses = patterns.diagonal * inflation, patterns.cross * np.minimum(inflation[first], inflation[second])
+    variance, cross = variances[:count] @ diagonals * (1 + 1e-9), variances[:count] @ crosses
 
     # Take from the second row of a pair what the first predicts of it; then all rows are independent.
-    slope = cross / variance[first]
-    variance[second] -= slope * cross
-    weight = variance**-0.5
+    slope, remaining = cross / variance[first], variance.copy()
+    remaining[second] -= slope * cross
+    weight = remaining**-0.5
 
     def decorrelate(rows: Array) -> Array:
         weighted = rows * weight[:, None]
@@ -89,13 +89,14 @@ def regress(
     projected = basis.T @ observed
     coefficients = root.T @ projected
 
+    # Q's diagonal, and its entries within pairs.
     duals = (observed - basis @ projected) * weight[:, None]
     duals[first] -= slope[:, None] * duals[second]
     precisions = np.maximum(1 - np.einsum("ij,ij->i", basis, basis), 1e-9) * weight**2
     between = -np.einsum("ij,ij->i", basis[first], basis[second]) * weight[first] * weight[second]
     cross_precisions = between - slope * precisions[second]
     precisions[first] += slope**2 * precisions[second] - 2 * slope * between
-    precisions = np.maximum(precisions, 1e-10 / (plain * inflation))
+    precisions = np.maximum(precisions, 1e-10 / variance)
 
     # Each variance's share of the squared values, over its share of the degrees of freedom.
     dual = duals[:, 0]
@@ -103,14 +104,17 @@ def regress(
     squares = np.bincount(groups, coefficients[1:, 0] ** 2 / prior[1:], len(variances))
     freedom = np.bincount(groups, determined, len(variances))
     for total, on, off in (squares, dual**2, dual[first] * dual[second]), (freedom, precisions, cross_precisions):
-        total[:count] += variances[:count] * np.maximum(
-            patterns.diagonal @ (on * inflation) + 2 * patterns.cross @ off, 0
-        )
+        total[:count] += variances[:count] * np.maximum(diagonals @ on + 2 * crosses @ off, 0)
     gains = np.clip((squares + INERTIA + REVIVAL * (freedom > 1e-13)) / (freedom + INERTIA), 0.05, 100)
 
-    expected = np.maximum(1 / precisions - plain * (inflation - 1), 1 / (precisions * inflation))
-    inflation = discount_outliers(dual / precisions / np.sqrt(expected))
-    return Posterior(coefficients, root, duals, precisions, gains, freedom, inflation)
+    # A row is judged against the surface, not against its partner: a pair's difference would mirror any event.
+    unexplained = variance * precisions  # 1 - leverage
+    for row, partner in (first, second), (second, first):
+        unexplained[row] += cross * (2 * cross_precisions + cross * precisions[partner] / variance[row])
+    unexplained = np.clip(unexplained, 1e-9, 1)
+    left_out = (targets[:, 0] - features @ coefficients[:, 0]) / unexplained
+    scores = left_out / np.sqrt(variance * (1 / inflation + 1 / unexplained - 1))
+    return Posterior(coefficients, root, duals, precisions, gains, freedom, discount_outliers(scores))
 
 
 def discount_outliers(scores: Array) -> Array:
@@ -122,4 +126,7 @@ def discount_outliers(scores: Array) -> Array:
     order = np.argsort(scores)
     mirror = np.empty_like(scores)
     mirror[order] = scores[order[::-1]]
-    return np.maximum(np.minimum(np.abs(scores), LOPSIDED * np.abs(mirror)) / OUTLYING, 1) ** 2
+    # Tails that differ by more than chance allows are not discounted at all.
+    tail = order[-max(len(scores) // 25, 3) :]
+    lean = np.log((np.abs(scores[tail]) + 1e-9) / (np.abs(mirror[tail]) + 1e-9)).mean() ** 2 / (0.05 + 1.5 / len(tail))
+    return np.maximum(np.minimum(np.abs(scores), LOPSIDED * np.abs(mirror)) / OUTLYING, 1) ** (2 / (1 + lean**2))

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
+MIRRORS = 6  # whitened ones, for each draw
+
 
 @dataclass(frozen=True)
 class Gaussian:
@@ -33,6 +35,21 @@ class Gaussian:
 
     def locate(self, whitened: Array) -> Array:
         return self.mean + whitened @ self.factor.T
+
+    def reflected(self, whitened: Array, lower: Array, upper: Array) -> Array:
+        """Locate draws, mirroring those that cross a bound.
+
+        Clipping would heap them on the bound, where simulators are often singular. The first mirrors are whitened,
+        which keeps a draw inside a narrow valley.
+        """
+        points, rows = self.locate(whitened), np.arange(len(whitened))
+        for _ in range(MIRRORS):
+            beyond = (points - np.clip(points, lower, upper)) / self.spread
+            if not beyond.any():
+                return points
+            worst = np.abs(beyond).argmax(1)
+            points -= 2 * beyond[rows, worst, None] * (self.normals[worst] @ self.factor.T)
+        return np.clip(2 * np.clip(points, lower, upper) - points, lower, upper)
 
     def stretched(self, axes: Array, logs: Array) -> "Gaussian":
         """Wider by exp(logs) along whitened orthonormal `axes` (columns): the exponential map of xNES."""

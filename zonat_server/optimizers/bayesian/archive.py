@@ -1,6 +1,6 @@
 """The past results that the method still learns from."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,15 @@ class Archive:
     @property
     def centres(self) -> NDArray[np.bool_]:
         return self.links < OUTSIDE
+
+    @property
+    def failed(self) -> NDArray[np.bool_]:
+        return np.isnan(self.values)
+
+    def inflated(self, rows: Indices, factors: Array) -> "Archive":
+        inflation = self.inflation.copy()
+        inflation[rows] = factors
+        return replace(self, inflation=inflation)
 
     def extended(self, results: Results) -> "Archive":
         """A centre's memo is a positive number that it shares with its repeat."""

@@ -10,14 +10,13 @@ from zonat_server.optimizers.domain import Array
 
 TRUST_RADIUS = 0.6  # of one step, in typical radii
 MOST_STEPS = 4
-CD = 1.0
-BETA = 1.0
 
 
 @dataclass(frozen=True)
 class Move:
-    """All whitened, and the last four at the end of the move."""
+    """All whitened, and all but `first_gradient` at the end of the move."""
 
+    first_gradient: Array
     shift: Array
     value: float
     gradient: Array
@@ -29,12 +28,13 @@ def descend(model: Model, gaussian: Gaussian, lower: Array, upper: Array) -> Mov
     size = len(lower)
     radius, zeros = TRUST_RADIUS * np.sqrt(size), np.zeros(size)
     room = (lower - gaussian.mean) / gaussian.spread, (upper - gaussian.mean) / gaussian.spread
-    move, least = Move(zeros, *model.surface.at(zeros), zeros), np.inf
+    value, gradient, hessian = model.surface.at(zeros)
+    move, least = Move(gradient, zeros, value, gradient, hessian, zeros), np.inf
     for _ in range(MOST_STEPS):
         curvatures, axes = np.linalg.eigh(move.hessian)
         curvatures = np.maximum(curvatures, 0)
         # A curvature counts as no less than its own error. The extra pulls towards the old mean.
-        floored = np.hypot(curvatures, CD * model.curvature_error) + 1e-9 * np.linalg.norm(move.gradient) + 1e-30
+        floored = np.hypot(curvatures, 0.6 * model.curvature_error) + 1e-9 * np.linalg.norm(move.gradient) + 1e-30
         slopes = move.gradient @ axes + (floored - curvatures) * (move.shift @ axes)
         compliance = (axes / (floored + damping(floored, slopes, radius))) @ axes.T
         target = move.shift - compliance @ (axes @ slopes)
@@ -42,8 +42,12 @@ def descend(model: Model, gaussian: Gaussian, lower: Array, upper: Array) -> Mov
         length = np.linalg.norm(target - move.shift)
         shift = move.shift + (target - move.shift) * radius / max(length, radius)
 
-        trial = Move(shift, *model.surface.at(shift), reactions)
-        cautious = trial.value + BETA * model.error(shift, from_centre=True)
+        trial = Move(gradient, shift, *model.surface.at(shift), reactions)
+        if trial.value > move.value:
+            radius = min(radius, length) / 3 + 1e-30
+            continue
+        # Steps after the first must gain more than they add to the model's error.
+        cautious = trial.value + model.error(shift, from_centre=True)
         if cautious > least:
             break
         move, least = trial, cautious

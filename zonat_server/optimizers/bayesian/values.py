@@ -1,5 +1,6 @@
 """From raw results to values that a regression can use: a unit, a soft cap on walls, and a price on failures."""
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,14 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from zonat_server.estimators.bayesian_basis import squared_radii
-from zonat_server.optimizers.bayesian.archive import Archive
+from zonat_server.optimizers.bayesian.archive import VALUE_SCALE, Archive
 from zonat_server.optimizers.domain import Array
 
 LARGEST = 1e7  # in units
+FINITE = sys.float_info.max * VALUE_SCALE
 SMALLEST_UNIT = 1e-315
 CHANCE = 1e-3  # of taking failures for clustered when they are random
-CEILING = 2.0
+LATEST = 3  # repeats
 
 
 @dataclass(frozen=True)
@@ -36,19 +38,21 @@ class Scale:
         with np.errstate(over="ignore"):
             return np.clip((np.asarray(values) - self.level) / self.unit, -LARGEST, LARGEST)
 
+    def value(self, units: float) -> float:
+        """The inverse of `measure`, kept finite."""
+        return max(-FINITE, min(FINITE, self.level + self.unit * float(units)))
 
-def noise_ceiling(archive: Archive, scale: Scale) -> float:
-    """How far, in units, noise alone may lift a value: from the widest gap between repeats at about today's level."""
+
+def repeat_gaps(archive: Archive, scale: Scale) -> Array:
+    """The gaps, in units, between the repeats of centres whose values are like the latest ones'."""
     first, second = archive.pairs()
     order = np.argsort(second[repeats := archive.centres[first]])
     values = scale.measure(archive.values[np.array([first, second])[:, repeats][:, order]])
     values = values[:, np.isfinite(values).all(0)]
-    current = values.min(0) <= 1
-    current[-2:] = True
-    return float(CEILING * np.ptp(values[:, current], axis=0).max(initial=0))
+    return np.ptp(values[:, values.min(0) <= values[:, -LATEST:].max(initial=-np.inf)], axis=0)
 
 
-def soften(values: Array, start: float, knee: float) -> tuple[Array, Array]:
+def soften(values: Array, start: float, knee: Array) -> tuple[Array, Array]:
     """The identity up to `start`, bending to a logarithm over `knee`; and the logarithm of the slope."""
     logs = np.log1p(np.maximum(values - start, 0) / knee)
     return np.minimum(values, start) + knee * logs, -logs
