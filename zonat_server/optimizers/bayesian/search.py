@@ -32,7 +32,7 @@ class BayesianSearch:
         self.sizes = Sizes.of(domain.size, budget)
 
     def start(self) -> State:
-        return State.around(self._round(self.domain.start, FIRST_WIDTH))
+        return State.around(self._upright(self.domain.start, FIRST_WIDTH))
 
     def propose(self, state: State, rng: np.random.Generator, farm: Farm) -> Batch:
         """Up to two runs of the centre on seeds of their own, then antithetic pairs that each share a seed."""
@@ -126,21 +126,24 @@ class BayesianSearch:
     def _warm_start(self, state: State, rng: np.random.Generator) -> State:
         """Go to the best of the imported results, if they clearly beat the centre, and settle there."""
         archive, belief = state.archive, state.belief
-        best = np.argsort(archive.values)[: min(self.size + 1, (~archive.failed).sum() // 4)]
+        ranked = np.argsort(archive.values)[: (~archive.failed).sum() // 4]
+        best = ranked[: self.size + 1]
         if len(best) and (not belief or archive.values[best[-1]] < belief.value - 3 * belief.scale.unit):
             mean = np.clip(archive.points[best].mean(0), self.lower, self.upper)
-            state = replace(state, gaussian=self._round(mean, FIRST_WIDTH), belief=None)
-        for _ in range(2):
+            widths = np.sqrt(((archive.points[ranked] - mean) ** 2).mean(0))
+            gaussian = self._upright(mean, np.where(widths > 1e-6, widths, FIRST_WIDTH))
+            state = replace(state, gaussian=gaussian, belief=None)
+        for _ in range(3):
             state = self._learn(state, self.size + 1, rng)
         return state
 
     def _restart(self, state: State) -> State:
         """Nothing more can be seen at this scale: keep the answer, and look again more widely."""
         best, restarts = best_so_far(state), state.restarts + 1
-        fresh = State.around(self._round(best.point, FIRST_WIDTH * 2.0 ** min(restarts, 40)))
+        fresh = State.around(self._upright(best.point, FIRST_WIDTH * 2.0 ** min(restarts, 40)))
         return replace(fresh, spent=state.spent, restarts=restarts, champion=None if np.isnan(best.value) else best)
 
-    def _round(self, mean: Array, width: float) -> Gaussian:
+    def _upright(self, mean: Array, width: Array | float) -> Gaussian:
         return Gaussian(mean, np.diag(np.minimum(width, self._widest(mean))))
 
     def _widest(self, mean: Array) -> Array:
