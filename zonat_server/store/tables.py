@@ -96,8 +96,8 @@ class Tables:
     def open_points(self, study: int) -> list[bytes]:
         return [row[0] for row in self._run(f"SELECT point FROM trials {_OPEN} ORDER BY id", (study,))]
 
-    def restart_leases(self, now: float) -> None:
-        self._run("UPDATE trials SET due = max(due, ? + lease) WHERE due > ?", (now, DUE_PROPOSED))
+    def restart_leases(self, now: float, longest: float) -> None:
+        self._run("UPDATE trials SET due = max(due, ? + min(lease, ?)) WHERE due > ?", (now, longest, DUE_PROPOSED))
 
     def append_log(self, study: StudyRow, trials: Sequence[TrialRow]) -> None:
         entries = ((study.id, study.logged + at, trial.id, study.budget) for at, trial in enumerate(trials, 1))

@@ -193,5 +193,8 @@ class Ledger:
             self.withdraw(max(0, study.planned - budget), enqueued_too=True)
             if study.planned > budget:
                 raise InvalidInputError(f"budget: {study.planned} trials have been handed out, so {budget} is too low")
+            if study.round and not study.frozen and study.planned == study.round_start and search_room(study) <= 0:
+                # A raise taken back before it was used: the earlier confirmation stands.
+                study.round, study.frozen = study.round - 1, True
             if study.failed and not study.succeeded:
                 self._stop_if_broken()

@@ -34,6 +34,7 @@ from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger
 
 PLAIN_LEASE = 86_400.0  # for a caller that does not say, and so may not renew
+RESTART_GRACE = 60.0
 STUDIES_A_PAGE = 100
 
 logger = logging.getLogger(__name__)
@@ -87,9 +88,11 @@ class Studies:
                 self._learners.pop(study.id, None)  # its state may be large, and the checkpoint has it
 
     def restart_leases(self) -> None:
-        """Nobody could renew while the server was down, so that time is not held against any trial."""
+        """Nobody could renew while the server was down, so each holder gets time to come back. Not a whole long
+        lease: every restart would then put off the end of a study that waits for an abandoned trial by another day.
+        """
         with self.database.write() as tables:
-            tables.restart_leases(self._clock())
+            tables.restart_leases(self._clock(), RESTART_GRACE)
 
     def create_study(self, spec: StudySpec, same_objective: bool) -> Status:
         offered = Learner(spec)

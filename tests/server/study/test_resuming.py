@@ -131,3 +131,18 @@ def test_a_result_never_reaches_a_new_study_of_the_same_name(client, study):
     client.create_study("demo", SPACE, budget=10).ask()
     with pytest.raises(ConflictError, match="replaced"):
         study.tell(trial, bowl(trial))
+
+
+@pytest.mark.parametrize("done", [96, 100])
+def test_a_raise_that_is_taken_back_keeps_the_confirmed_answer(study, done):
+    spend(study, most=done)
+    before = study.best()
+    study.set_budget(1000)
+    study.set_budget(100)
+    assert len(spend(study)) == 100 - done
+    after = study.best()
+    assert (after.params, after.confirmed) == (before.params, True)
+    assert after == before or done < 100
+    study.set_budget(200)
+    assert len(spend(study)) == 100
+    assert study.best().confirmed
