@@ -43,6 +43,12 @@ def as_number(field: str, value: Any) -> float:
     raise InvalidInputError(f"{field} must be a number, not {brief(value)}")
 
 
+def _text(field: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise InvalidInputError(f"{field} must be a text, not {brief(value)}")
+    return value
+
+
 def _attempt(trial: Trial | Attempt | int) -> Attempt:
     if isinstance(trial, Trial):
         return Attempt(trial.id, trial.attempt)
@@ -85,6 +91,7 @@ class Study:
         A trial that is neither told nor renewed within `lease` seconds (by default a day) is issued again.
         """
         count = _whole("count", count, 1, limits.BATCH)
+        worker, request_id = _text("worker", worker), _text("request_id", request_id)
         trials = self._transport.ask(self._ref, count, _lease(lease), worker, request_id)
         for trial in trials:
             trial.params = self._restore(trial.params)
@@ -113,7 +120,7 @@ class Study:
 
         With `lost`, as when a machine died under them, this counts as one of their three attempts.
         """
-        self._transport.release(self._ref, [_attempt(trial) for trial in trials], worker, lost)
+        self._transport.release(self._ref, [_attempt(trial) for trial in trials], _text("worker", worker), lost)
 
     def add(self, params: Mapping[str, Any], value: float, seed: int = 0) -> int:
         """Record a run made earlier. It informs the model and uses no budget. Returns its trial id."""
@@ -134,7 +141,7 @@ class Study:
         return EarlierResult(
             typed_params(self.parameters, result.params),
             None if result.failure else as_number("value", result.value),
-            _whole("seed", result.seed, 0, limits.WHOLE_NUMBER),
+            _whole("seed", result.seed, 0, limits.SEED),
             _failure(result.failure) if result.failure else None,
             limits.shorten(result.message),
         )

@@ -12,6 +12,7 @@ IMPORT_ROWS = 1_000_000
 REQUEST_BYTES = 2**26
 REPLY_BYTES = 3 * 2**20  # below the 4 MiB that gRPC clients accept by default
 LEASE_SECONDS = 90 * 86_400.0
+SEED = 2**31 - 1
 WHOLE_NUMBER = 2**53  # what a double holds exactly
 
 

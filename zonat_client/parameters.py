@@ -151,6 +151,8 @@ class _Number(_Elements):
             return Axis(low, high, start, math.log1p(step / start) if self.log else step)
         if bounded:
             step = scale(high) / 4 - scale(low) / 4
+            if low < high and not step:
+                raise ValueError(f"low ({low!r}) and high ({high!r}) are too close to search; make them equal")
         elif self.log:
             step = math.log(2)
         else:

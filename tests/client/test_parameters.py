@@ -40,6 +40,7 @@ def test_default_start_and_step(parameter, start, step):
         ({"low": 0, "high": math.nan}, "high: must be a number"),
         ({"low": "0", "high": 1}, "low: must be a number, not '0'"),
         ({"low": False, "high": True}, "low: must be a number"),
+        ({"low": 1e3, "high": math.nextafter(1e3, 2e3), "log": True}, "too close to search"),
         ({"start": 1, "step": 0}, "step must be a finite number above 0"),
         ({"start": 1, "stpe": 1}, "stpe: unknown key"),
         ({"start": [1, 2]}, "needs size = 2"),

@@ -19,7 +19,6 @@ from zonat_client.parameters import Bool, Choice, Parameter, Scalar
 from zonat_client.records import EarlierResult, Failure, TrialState
 from zonat_client.spec import TRIAL_FIELDS
 
-LARGEST_SEED = 2**31 - 1
 NOT_RESULTS = (TrialState.RUNNING, TrialState.WAITING, TrialState.REFUNDED)
 FAILED = (TrialState.FAILED, "fail")  # the second is Optuna's
 PRUNED = "pruned"  # by Optuna, whose value is then that of a run cut short
@@ -166,8 +165,8 @@ class _Reader:
     def _seed(self, cell: Any) -> int:
         try:
             seed = 0.0 if _is_empty(cell) else self._number("seed", cell)
-            if not (seed.is_integer() and 0 <= seed <= LARGEST_SEED):
-                raise ValueError(f"must be a whole number from 0 to {LARGEST_SEED}, not {brief(cell)}")
+            if not (seed.is_integer() and 0 <= seed <= limits.SEED):
+                raise ValueError(f"must be a whole number from 0 to {limits.SEED}, not {brief(cell)}")
         except (ValueError, OverflowError) as error:
             raise _CellError("seed", f"{error}; it may be left out") from None
         return int(seed)

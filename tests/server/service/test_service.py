@@ -72,6 +72,7 @@ def test_errors_keep_their_kind_and_their_words(client):
     for error, words, call in [
         (NotFoundError, "no study named 'other'", lambda: client.study("other")),
         (NotFoundError, "no study named 'other'", lambda: client.delete_study("other")),
+        (InvalidInputError, "seed must be", lambda: study.add({"x": 0, "y": 0}, 1.0, seed=2**40)),
         (NoAnswerError, "no trial has succeeded", study.best),
         (ConflictError, "goal was", lambda: client.create_study("demo", SPACE, budget=10, goal="maximize")),
         (InvalidInputError, "stein-newton", lambda: client.create_study("b", SPACE, budget=10, method="\u2603" * 9999)),

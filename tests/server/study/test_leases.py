@@ -1,7 +1,9 @@
 import pytest
 
-from tests.server.study.support import bowl, issued, spend
-from zonat_client import ConflictError, Failure, InvalidInputError, NotFoundError, Receipt, TrialState
+from tests.server.study.support import SPACE, bowl, issued, spend
+from zonat_client import Client, ConflictError, Failure, InvalidInputError, NotFoundError, Receipt, TrialState
+from zonat_server.store.database import Database
+from zonat_server.study.studies import Studies
 
 
 def test_a_repeated_ask_returns_the_same_trials(study):
@@ -96,6 +98,8 @@ def test_dead_workers_cost_no_budget(study, clock):
         ({"lease": 0}, "lease"),
         ({"lease": float("nan")}, "lease"),
         ({"worker": "w" * 201}, "worker"),
+        ({"worker": 3}, "worker"),
+        ({"request_id": 7}, "request_id"),
         ({"request_id": "r" * 201}, "request_id"),
     ],
 )
@@ -103,3 +107,18 @@ def test_a_bad_ask_names_its_field(study, arguments, cause):
     with pytest.raises(InvalidInputError, match=cause):
         study.ask(**arguments)
     assert not list(study.trials())
+
+
+def test_a_restart_gives_holders_time_but_an_abandoned_trial_no_new_day(clock):
+    studies = Studies(Database(), clock)
+    with Client(studies) as client:
+        study = client.create_study("demo", SPACE, budget=100, method="random")
+        (abandoned,), (held,), _ = study.ask(), study.ask(lease=30), study.ask(lease=10 * 86_400)
+        clock.now += 5 * 86_400
+        studies.restart_leases()
+        clock.now += 29
+        assert study.status().running == 3
+        study.tell(held, 1.0)
+        clock.now += 32
+        assert study.status().running == 1
+        assert study.ask()[0].id == abandoned.id
