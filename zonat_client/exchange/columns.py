@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from zonat_client.errors import brief
 from zonat_client.exchange.cells import unguarded
-from zonat_client.parameters import Parameter, element_names
+from zonat_client.parameters import Choice, Parameter, element_names
 
 OPTIONAL = ("seed", "state", "failure", "message")
 
@@ -27,6 +27,7 @@ class Columns:
 
     def __init__(self, parameters: Mapping[str, Parameter]) -> None:
         self.elements = {name: element_names(name, parameter) for name, parameter in parameters.items()}
+        self.choices = {n: {loose(str(c)) for c in p.choices} for n, p in parameters.items() if isinstance(p, Choice)}
         self._past_end = {f"{name}[{p.size}]": p.size for name, p in parameters.items() if p.size}
         own = [*parameters, *(column for columns in self.elements.values() for column in columns), *self._past_end]
         self._exact = {"value", *OPTIONAL, *own}

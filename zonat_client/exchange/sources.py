@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.exchange.columns import OPTIONAL, Columns
+from zonat_client.exchange.columns import OPTIONAL, Columns, loose
 from zonat_client.exchange.decimals import is_number
 
 SEPARATORS = ",;\t| "
@@ -51,6 +51,8 @@ class Table:
             raise InvalidInputError(f"row {self._above + 1}: {error}") from None
         used = set(self._places.values())
         self.ignored = dict.fromkeys(name for at, name in enumerate(self._header) if name and at not in used)
+        self._first = next((name for name, at in self._places.items() if at == 0), None)  # None if it is not read
+        self._first_choices = columns.choices.get(self._first or "", set())
         self._last_needed = max(at for name, at in self._places.items() if name not in OPTIONAL)
         self.usual_decimal = None if self.separator == ";" else "."
 
@@ -97,10 +99,26 @@ class Table:
                 raise InvalidInputError(
                     f"{place}: a cell's quotes do not pair up, or it is too long ({error})"
                 ) from None
-            filled = [cell for cell in cells if cell.strip()]
-            is_comment = filled and cells[0].startswith("#") and (len(filled) == 1 or cells[0][:2].rstrip() == "#")
-            if filled and not is_comment and cells != self._header:  # files that were joined repeat their header
+            # Files that were joined repeat their header.
+            if any(cell.strip() for cell in cells) and cells != self._header and not self._is_comment(place, cells):
                 yield place, cells
+
+    def _is_comment(self, place: str, cells: list[str]) -> bool:
+        """No number or flag starts with #, but a choice may, and so may a run's label."""
+        if not cells[0].startswith("#") or loose(cells[0]) in self._first_choices:
+            return False
+        if not any(cell.strip() for cell in cells[1:]):
+            return True
+        if cells[0][:2].rstrip() != "#":
+            return False
+        fits = len(cells) > self._last_needed and not any(cell.strip() for cell in cells[len(self._header) :])
+        has_number = any(is_number(cells[at]) for at in self._places.values() if at < len(cells))
+        if fits and has_number and self._first in (None, "message"):
+            raise InvalidInputError(
+                f"{place}: starts with # as a comment does, but holds a run. "
+                "Take the # away if it is a run, or delete the row if it is not"
+            )
+        return True
 
     @cached_property
     def _last_number(self) -> int:

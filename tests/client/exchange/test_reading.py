@@ -195,3 +195,12 @@ def test_too_many_rows(monkeypatch):
     monkeypatch.setattr(limits, "IMPORT_ROWS", 2)
     with pytest.raises(InvalidInputError, match="row 4: is past the limit of 2"):
         read("x,value\n1,1\n2,2\n3,3")
+
+
+def test_a_row_that_starts_like_a_comment_is_never_lost_in_silence():
+    space = {"pipe": Choice(["# 4", "# 6"])}
+    assert read("pipe,value\n# 4,1\n# # 6,2\n# 6,3", space) == [({"pipe": "# 4"}, 1), ({"pipe": "# 6"}, 3)]
+    with pytest.raises(InvalidInputError, match="row 3: starts with #"):
+        read("run,x,value\nfirst,1,2\n# 2,3,4")
+    assert numbers("run,x,value\n# on Monday, twice, by hand\n#1,1,2\n# 5") == [(1, 2)]
+    assert numbers("x,value,note\n# 3,4,5\n1,2") == [(1, 2)]
