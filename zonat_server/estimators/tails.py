@@ -23,12 +23,14 @@ def surprises(weights: Array, precisions: Array, allowances: Array) -> Array:
     return weights / precisions / np.sqrt(np.maximum(1 / precisions - allowances, 1e-9 / precisions))
 
 
-def allowances(residuals: Array, surprises: Array, regions: NDArray[np.bool_]) -> Array:
-    """Extra noise variance for each row: about its squared residual for a symmetric outlier, otherwise 0."""
+def allowances(values: Array, residuals: Array, surprises: Array, regions: NDArray[np.bool_]) -> tuple[Array, float]:
+    """Extra noise variance for each row: about its squared residual for an outlier, otherwise 0. And the share of
+    that which leaves the mean as it is: all if the outliers are symmetric, none if they are skewed."""
     limit = OUTLYING * max(robust_deviation(surprises), 0.3)
-    outlying = np.abs(surprises) > limit
-    share = symmetry(surprises[outlying], regions[outlying].astype(float))
-    return share**4 * residuals**2 * (1 - (limit / np.maximum(np.abs(surprises), limit)) ** 2)
+    # A model that has bent to a high outlier makes its ordinary neighbours look low. They are no sign of symmetry.
+    extreme = (np.abs(surprises) > limit) & ((values - np.median(values)) * residuals > residuals**2 / 2)
+    share = symmetry(residuals[extreme], regions[extreme].astype(float)) ** 4
+    return residuals**2 * (1 - (limit / np.maximum(np.abs(surprises), limit)) ** 2), share
 
 
 def symmetry(tail: Array, regions: Array) -> float:
@@ -39,7 +41,8 @@ def symmetry(tail: Array, regions: Array) -> float:
     """
     if not len(tail):
         return 0.0
-    rarer_side = min(np.mean(tail > 0), np.mean(tail < 0))
+    masses = np.minimum(np.abs(tail), np.quantile(np.abs(tail), 0.75))
+    rarer_side = min(masses[tail > 0].sum(), masses[tail < 0].sum()) / masses.sum()
     tail = tail / np.abs(tail).max()
     overall = tail.sum() ** 2 / (tail @ tail)
     regional = (tail @ regions) ** 2 / np.maximum(tail**2 @ regions, 1e-300) - 2 * np.log1p(regions.shape[1])

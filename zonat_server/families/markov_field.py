@@ -134,8 +134,10 @@ def _assert(literal, sign, graph, couplings, counts, local):  # type: ignore[no-
     _, _, bounds, members, _ = graph
     for slot in range(bounds[literal], bounds[literal + 1]):
         counts[members[slot]] += sign
-    for other in range(len(couplings)):
-        local[other] += sign * couplings[literal, other]
+    if len(couplings):
+        row, factor = couplings[literal], float(sign)
+        for other in range(len(row)):
+            local[other] += factor * row[other]
 
 
 @njit(cache=True, nogil=True)

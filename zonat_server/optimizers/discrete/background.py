@@ -65,9 +65,9 @@ class Background:
     def whiten(self, rows: np.ndarray, transpose: bool = False) -> Array:
         """Apply the inverse Cholesky factor, or its transpose, to each row."""
         pairs = zip(self.blocks, self.whiteners, strict=True)
-        return np.hstack(
-            [blas.dtrmm(1.0, root, rows[:, block].T, lower=1, trans_a=transpose).T for block, root in pairs]
-        )
+        if len(rows) == 1:  # the matrix routine would spend its time repacking the factor
+            return np.hstack([blas.dtrmv(root, rows[0, at], lower=1, trans=transpose) for at, root in pairs])[None]
+        return np.hstack([blas.dtrmm(1.0, root, rows[:, at].T, lower=1, trans_a=transpose).T for at, root in pairs])
 
     def residual_weights(self, statistics: np.ndarray, slabs: Array, targets: Array) -> tuple[Array, Array]:
         """With the given sparse terms integrated out, the precision is this one's less V'V. Return its product with

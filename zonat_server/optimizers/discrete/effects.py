@@ -67,9 +67,13 @@ def surrogate_effects(model: Surrogate, best: Array) -> tuple[Effect, ...]:
             grids.append((nodes, np.full(len(nodes), 1 / len(nodes))))
         else:
             grids.append((best[i] + HERMITE[0] * embedding.units[embedding.ordered == i], HERMITE[1]))
-    count = int(np.clip(480 // embedding.size, 2, 24))
+    count = 2 * int(np.clip(240 // embedding.size, 1, 24))
     quantiles = (np.arange(count) + 0.5) / count
     bases = np.array([rng.permutation(nodes[np.searchsorted(weights.cumsum(), quantiles)]) for nodes, weights in grids])
+
+    # Half of the bases mirror the others, so that simple interactions cancel out of a main effect.
+    for row, (nodes, _) in zip(bases, grids, strict=True):
+        row[1::2] = nodes.min() + nodes.max() - row[:-1:2]
 
     def effect(coordinates: tuple[int, ...], samples: int) -> Effect:
         nodes = np.array(list(itertools.product(*(grids[i][0] for i in coordinates))))
@@ -92,5 +96,5 @@ def surrogate_effects(model: Surrogate, best: Array) -> tuple[Effect, ...]:
     pairs = np.argsort(-strengths[first, second], kind="stable")[:STRONGEST]
     return (
         *(effect((int(i),), count) for i in mains),
-        *(effect((int(first[at]), int(second[at])), count // 6 + 1) for at in pairs),
+        *(effect((int(first[at]), int(second[at])), count // 8 + 1) for at in pairs),
     )

@@ -64,17 +64,16 @@ class FieldSearch:
         model, pending = self._posterior(state.values), self.levels.to_states(farm.unseen_points())
         checks = state.suspects[: int(not design.among(state.suspects, pending).any())]
         count, spent = self.due(state) - len(checks), min(farm.proposed / self.budget, 1)
-        cooled = np.interp(max(spent, farm.proposed / (10 * self.variables.literals)), [0.15, 0.4], [0, 1])
-        entropy = float(1 - cooled + cooled * np.interp(spent, [0.4, 0.9], [0.2, 0.02]))
-        chosen = int(count * np.interp(spent, [0.3, 0.4, 0.75, 0.85], [0, 0.5, 0.5, 1]))
-        fields = [self._priced(state, model.drawn_field(rng, 0.9 - 0.3 * spent)) for _ in range(min(count // 2 + 1, 6))]
+        entropy, boldness, share = self._schedule(farm.proposed)
+        chosen = int(count * share)
+        fields = [self._priced(state, model.drawn_field(rng, boldness)) for _ in range(min(count // 2 + 1, 6))]
 
         seen = np.r_[state.values.runs.points, pending]
         states = self._unseen(self._sample(fields, count, entropy, rng), seen, rng)
         if chosen:
             others = self._sample(fields, count, 0, rng), self._neighbours(state.leaders, 2 * count + 16, rng)
             pool, waiting = design.gather(np.vstack([state.leaders, states, *others]), np.r_[pending, states[chosen:]])
-            noise = np.full(len(pool), state.values.variances[NOISE])
+            noise = np.full(len(pool), state.values.predicting.variances[NOISE])
             plan = design.Design(*model.condition(pool), noise, waiting, self._safety(state, pool))
             states[:chosen] = pool[[plan.pick(3.5 - 2 * spent) for _ in range(chosen)]]
             if not state.values.runs.largest_span():
@@ -104,6 +103,20 @@ class FieldSearch:
         fit = state.values
         effects = field_effects(self._posterior(fit).field(), fit.scale) if fit.scale else ()
         return Summary(self.recommend(state).point, self.levels.spread(fit.runs.points[-64:]), effects=effects)
+
+    def _schedule(self, proposed: int) -> tuple[float, float, float]:
+        """The fields' entropy, how boldly they are drawn, and the share of a batch that `Design` chooses.
+
+        A warm field teaches the most about which terms there are. That pays if the budget is not far below the
+        number of pairs, and only for so many runs a variable. Later, bolder draws find other valleys.
+        """
+        size, spent = self.variables.literals - self.variables.size, min(proposed / self.budget, 1)
+        learnt = max(spent, proposed / (14 * size))
+        warmth = np.clip(2 * self.budget / size**2, 0.25, 0.55)
+        entropy = np.interp(learnt, [0.1, 0.4, 0.7, 0.85], [1, warmth + 0.05, warmth - 0.05, 0.2])
+        share = np.interp(learnt, [0.65, 0.75], [0, 0.5]) + np.interp(spent, [0.8, 0.85], [0, 0.5])
+        boldness = 0.6 if learnt < 0.85 else 0.9 - 0.3 * spent
+        return float(min(entropy, np.interp(spent, [0.6, 0.85], [1, 0.02]))), boldness, float(share)
 
     def _choose(self, state: FieldState, model: FieldPosterior, rng: np.random.Generator) -> FieldState:
         """Search the model for its best state, and for the states that may be better still."""
@@ -149,7 +162,7 @@ class FieldSearch:
 
     def _unseen(self, states: Integers, seen: Integers, rng: np.random.Generator) -> Integers:
         """Walk each state that has been run, or is in the batch twice, a few steps to one that has not."""
-        for _ in range(4):
+        for _ in range(8):
             firsts = first_of_each(np.r_[seen, states])[len(seen) :]
             repeated = np.flatnonzero(firsts != len(seen) + np.arange(len(states)))
             if not len(repeated):

@@ -1,6 +1,7 @@
 """The regression behind a Markov random field: a few large terms, found by model selection, over a background."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,19 +17,31 @@ from zonat_server.optimizers.domain import Array
 
 LARGEST_RATIO = 1e6  # of a value to the typical one
 LEAST_VARIANCE = 1e-8
+WINDOW = 2 * BLOCK
+EVENT = 10  # the difference between two runs of a point, in typical residuals, that shows a rare event
+
+
+@dataclass(frozen=True)
+class Weighting:
+    variances: Array  # of the background
+    inflations: Array  # of each row's noise, above 1 for outliers
 
 
 @dataclass(frozen=True)
 class FieldFit:
-    """All that defines a posterior. The model is of (value - level) / scale."""
+    """All that defines a posterior. The model is of (value - level) / scale.
+
+    Rare events must not pass for rare conjunctions, yet they belong to the mean. So where repeats have shown such
+    events, terms are chosen with every outlier set aside, and predictions take the skewed ones back in.
+    """
 
     runs: Runs  # whose points are states: the level of each variable
     level: float
     scale: float  # 0 until there has been a fit
     chain: Chain
     ensemble: Ensemble
-    variances: Array  # of the background
-    inflations: Array  # of each row's noise, above 1 for symmetric outliers
+    choosing: Weighting
+    predicting: Weighting
     seed_effects: Array  # in the user's units
     held_out: Array  # each row's residual when it is left out, in the user's units
     surprises: Array  # the same in standard deviations
@@ -37,34 +50,39 @@ class FieldFit:
     def blank(cls, variables: Variables) -> "FieldFit":
         runs, nothing = Runs.empty(variables.size), np.empty(0)
         runs = replace(runs, points=runs.points.astype(np.min_scalar_type(variables.levels.max())))
-        ensemble = Ensemble(NO_TERMS, nothing, nothing[None])
-        return cls(runs, 0.0, 0.0, Chain.blank(variables.size), ensemble, FIRST_VARIANCES, *[nothing] * 4)
+        ensemble, weighting = Ensemble(NO_TERMS, nothing, nothing[None]), Weighting(FIRST_VARIANCES, nothing)
+        return cls(runs, 0.0, 0.0, Chain.blank(variables.size), ensemble, weighting, weighting, *[nothing] * 3)
 
     @property
     def targets(self) -> Array:
         return self.runs.standardized(self.level, self.scale, LARGEST_RATIO)
 
     def extended(self, new: Runs, capacity: int, rng: np.random.Generator) -> "FieldFit":
-        """Add rows. Past a block, repeats are merged; past `capacity`, old rows are forgotten at random."""
+        """Add rows, for `refit`. Past a block, repeats are merged; past `capacity`, old rows are forgotten."""
         runs, origins = self.runs.merged(len(self.runs) + len(new) - BLOCK, self.seed_effects)
-        inflations = np.r_[
-            np.where(runs.counts == self.runs.counts[origins], self.inflations[origins], 1), np.ones(len(new))
-        ]
+        inflations = np.r_[self.choosing.inflations[origins], np.ones(len(new))]
         runs += replace(new, points=new.points.astype(runs.points.dtype))
         keys = rng.random(len(runs))
         keys[-BLOCK:] = keys[np.argsort(runs.values)[:8]] = -1
         kept = np.sort(np.argsort(keys, kind="stable")[:capacity])
-        return replace(self, runs=runs[kept], inflations=inflations[kept], seed_effects=np.zeros(len(kept)))
+        choosing = replace(self.choosing, inflations=inflations[kept])
+        return replace(self, runs=runs[kept], choosing=choosing, seed_effects=np.zeros(len(kept)))
+
+
+def _latest(variables: Variables, runs: Runs, weighting: Weighting, window: int) -> Background:
+    return Background(variables, runs[-window:], weighting.variances, weighting.inflations[-window:], window)
 
 
 class FieldPosterior:
     """Predicts from the sparse terms and a background over the latest runs, taken as one block."""
 
     def __init__(self, fit: FieldFit, variables: Variables, background: Background | None = None) -> None:
+        """A `background` with the fit's weighting for predictions is used if it has the right rows."""
         self.fit, self.variables, ensemble = fit, variables, fit.ensemble
-        window = BLOCK // 2 if settled(fit.variances) else 2 * BLOCK
-        if background is None or len(background.blocks) > 1 or len(fit.runs) > window:
-            background = Background(variables, fit.runs[-window:], fit.variances, fit.inflations[-window:], window)
+        plain = np.array_equal(fit.predicting.variances, fit.choosing.variances)
+        window = BLOCK // 2 if plain and settled(fit.predicting.variances) else WINDOW
+        if background is None or len(background.blocks) > 1 or len(background.runs) != min(len(fit.runs), window):
+            background = _latest(variables, fit.runs, fit.predicting, window)
         self.background, self._coefficients = background, np.r_[ensemble.mean[None], ensemble.draws]
         fitted = self._coefficients @ ensemble.terms.statistics(background.truth)
         self._residuals = background.whiten(fit.targets[-window:] - fitted)  # of the mean, then of each draw
@@ -98,45 +116,81 @@ def refit(fit: FieldFit, dictionary: Dictionary, effort: int, robust: bool, rng:
     level, scale = runs.units(0.5, max(64, len(runs) // 4))  # the scale from before the search narrowed
     ratio = float(np.clip(fit.scale, scale / 1e3, scale * 1e3) / scale) if fit.scale else 1.0
     fit = replace(fit, level=level, scale=scale)
-    chain, targets, noisy = fit.chain.rescaled(ratio), fit.targets, runs.largest_span() > 0
+    chain, targets, span = fit.chain.rescaled(ratio), fit.targets, runs.largest_span() / scale * robust
     largest = np.full(len(FIRST_VARIANCES), 10 * (1 + np.mean(targets**2)))
-    if robust and not noisy and runs.counts.sum() > len(distinct(runs.points)):  # every repeat has agreed
+    if robust and not span and runs.counts.sum() > len(distinct(runs.points)):  # every repeat has agreed
         largest[SEED:] = LEAST_VARIANCE
 
-    block, rounds = (BLOCK // 4, 1) if settled(fit.variances) else (BLOCK, 3 if len(runs) < 400 else 2)
-    background, parts = Background(variables, runs, fit.variances * ratio**2, fit.inflations, block), []
+    variances = fit.choosing.variances
+    block, rounds = (BLOCK // 4, 1) if settled(variances) else (BLOCK, 3 if len(runs) < 400 else 2)
+    background, parts = Background(variables, runs, variances * ratio**2, fit.choosing.inflations, block), []
     for _ in range(effort):
-        effects, held_out, surprises = _refit_background(background, chain, targets, largest, robust and noisy)
+        residuals = _refit_background(background, chain, targets, largest, span)
         for _ in range(rounds):
             chain, part = advance(chain, dictionary, background, targets, rng)
             parts.append(part)
-    ensemble = Ensemble.pooled(parts[-rounds:])
-    if len(fit.ensemble.terms):  # averaging with the last fit damps the chain's own noise, unless it has moved on
-        earlier = replace(fit.ensemble, mean=ratio * fit.ensemble.mean, draws=ratio * fit.ensemble.draws)
-        both = ensemble, Ensemble.pooled([ensemble, earlier])
-        fitted = np.array([part.mean @ part.terms.statistics(background.truth) for part in both])
-        alone, averaged = (background.whiten(targets - fitted) ** 2).sum(1)
-        ensemble = both[int(averaged < 1.1 * alone)]
-    by_row = background.inflations, scale * effects, scale * held_out, surprises
-    fit = FieldFit(runs, level, scale, chain, ensemble, background.variances, *by_row)
+    earlier = replace(fit.ensemble, mean=ratio * fit.ensemble.mean, draws=ratio * fit.ensemble.draws)
+    ensemble = _averaged(Ensemble.pooled(parts[-rounds:]), earlier, background, targets)
+
+    choosing = predicting = Weighting(background.variances, background.inflations)
+    if (choosing.inflations > 4 * residuals.fair_inflations).any():
+        predicting = Weighting(
+            np.maximum(fit.predicting.variances * ratio**2, choosing.variances), residuals.fair_inflations
+        )
+        left = (targets - ensemble.mean @ ensemble.terms.statistics(background.truth))[-WINDOW:]
+        background = _latest(variables, runs, predicting, WINDOW)
+        predicting = replace(predicting, variances=_refit_for_events(background, left, largest))
+    by_row = scale * residuals.seed_effects, scale * residuals.held_out, residuals.surprises
+    fit = FieldFit(runs, level, scale, chain, ensemble, choosing, predicting, *by_row)
     return FieldPosterior(fit, variables, background)
 
 
-def _refit_background(
-    background: Background, chain: Chain, targets: Array, largest: Array, robust: bool
-) -> tuple[Array, Array, Array]:
-    """Reweigh the background, given the chain's terms. Return the seed effects, held-out residuals and surprises."""
-    statistics, inflations = chain.terms.statistics(background.truth), np.ones(len(targets))
-    targets = targets - chain.prior_means @ statistics
+class Residuals(NamedTuple):
+    seed_effects: Array
+    held_out: Array
+    surprises: Array
+    fair_inflations: Array  # for symmetric outliers only
+
+
+def _refit_background(background: Background, chain: Chain, targets: Array, largest: Array, span: float) -> Residuals:
+    """Reweigh the background, given the chain's terms. `span` is the most that repeats have differed by."""
+    statistics, regions = chain.terms.statistics(background.truth), background.truth[:-1].T
+    centred = targets - chain.prior_means @ statistics
+    inflations = fair = np.ones(len(targets))
     for again in (True, False):  # a new outlier is set aside before it can swell the variances
-        weights, taken = background.residual_weights(statistics, chain.prior_variances, targets)
+        weights, taken = background.residual_weights(statistics, chain.prior_variances, centred)
         precisions, noise = background.precision_diagonal(taken), background.variances[NOISE] / background.runs.counts
+        held_out = weights / precisions
         surprises = tails.surprises(weights, precisions, noise * (background.inflations - 1))
-        if robust:
-            inflations = 1 + tails.allowances(weights / precisions, surprises, background.truth[:-1].T) / noise
+        if span:
+            allowances, share = tails.allowances(targets, held_out, surprises, regions)
+            fair = 1 + share * allowances / noise
+            inflations = 1 + allowances / noise if span > EVENT * tails.robust_deviation(held_out) else fair
         if not again or (inflations < 4 * background.inflations).all():
             break
         background.reweigh(background.variances, inflations)
     effects = background.seed_effects(weights)
     background.reweigh(np.clip(background.evidence_step(weights, taken), LEAST_VARIANCE, largest), inflations)
-    return effects, weights / precisions, surprises
+    return Residuals(effects, held_out, surprises, fair)
+
+
+def _refit_for_events(background: Background, residuals: Array, largest: Array) -> Array:
+    """Fit the variances to what the sparse terms leave. The events are noise, whose mean may vary."""
+    noise = np.mean((residuals - residuals.mean()) ** 2 * background.runs.counts / background.inflations)
+    variances = np.maximum(background.variances, noise / 2 * np.r_[np.full(NOISE, 0.002), 1])
+    background.reweigh(np.clip(variances, LEAST_VARIANCE, largest), background.inflations)
+    weights, taken = background.residual_weights(np.empty((0, len(residuals))), np.empty(0), residuals)
+    background.reweigh(
+        np.clip(background.evidence_step(weights, taken), LEAST_VARIANCE, largest), background.inflations
+    )
+    return background.variances
+
+
+def _averaged(ensemble: Ensemble, earlier: Ensemble, background: Background, targets: Array) -> Ensemble:
+    """Averaging with the last fit damps the chain's own noise, unless the chain has found something much better."""
+    if not len(earlier.terms):
+        return ensemble
+    both = ensemble, Ensemble.pooled([ensemble, earlier])
+    fitted = np.array([part.mean @ part.terms.statistics(background.truth) for part in both])
+    alone, averaged = (background.whiten(targets - fitted) ** 2).sum(1)
+    return both[int(averaged < 1.1 * alone)]

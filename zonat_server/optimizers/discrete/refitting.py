@@ -61,8 +61,10 @@ def _inflations(model: Surrogate, span: float) -> Array:
     if span == 0:
         return np.ones(len(model.fit.runs))
     upper = model.vectors > model.vectors.mean(0)
-    allowances = tails.allowances(model.solution.held_out, model.surprises(), np.c_[upper, ~upper])
-    return 1 + allowances * model.fit.runs.counts / model.noise(model.fit.heights)
+    allowances, share = tails.allowances(
+        model.targets, model.solution.held_out, model.surprises(), np.c_[upper, ~upper]
+    )
+    return 1 + share * allowances * model.fit.runs.counts / model.noise(model.fit.heights)
 
 
 def _make_room(model: Surrogate, leaders: Array, window: int) -> Fit:

@@ -1,6 +1,7 @@
 """The results that a model is fitted to. Runs of one point can be merged, so that the table stays small."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from zonat_server.optimizers.domain import Array
 
 LARGEST_VALUE = 1e250  # so that sums, and a model's extrapolations, stay finite
 SMALLEST_SCALE = 1e-280
+CLIFF = 300  # a gap in the values, over the range of those below it
 
 
 @dataclass(frozen=True)
@@ -48,18 +50,39 @@ class Runs:
         """With the value 1 for a failure and 0 for a success."""
         return Runs.of(self.points, np.isnan(self.values).astype(float), np.zeros_like(self.seeds))
 
+    @cached_property
+    def tamed(self) -> Array:
+        """The values, with a penalty cut down to size: it says "not here", and would drown all else in a regression.
+
+        A penalty lies far above a set of values that come from all over the searched region, and no point has had
+        runs on both sides of the gap.
+        """
+        order = np.argsort(self.values, kind="stable")
+        rises = self.values[order] - self.values[order[0]]
+        for below in np.flatnonzero((rises[1:] > CLIFF * rises[:-1]) & (rises[:-1] > 0)) + 1:
+            extents = self.points[order[:below]].std(0).sum(), self.points.std(0).sum()
+            ceiling, both = self.values[order[below - 1]] + rises[below - 1], self._by_point
+            straddled = (both.spans > CLIFF / 2 * rises[below - 1]) & (both.values - both.spans <= ceiling)
+            if below >= max(3, len(self) // 8) and extents[0] > extents[1] / 3 and not straddled.any():
+                return np.minimum(self.values, ceiling)
+        return self.values
+
     def units(self, quantile: float, rows: int | None = None) -> tuple[float, float]:
         """A level, and a scale of the first `rows`, that a few wild values do not move."""
-        level = float(np.quantile(self.values, quantile, method="lower"))
-        scale = robust_deviation(self.values[:rows]) or robust_deviation(self.values) or abs(level) or 1.0
+        level = float(np.quantile(self.tamed, quantile, method="lower"))
+        scale = robust_deviation(self.tamed[:rows]) or robust_deviation(self.tamed) or abs(level) or 1.0
         return level, max(scale, SMALLEST_SCALE)
 
     def standardized(self, level: float, scale: float, limit: float) -> Array:
-        return np.clip(self.values - level, -limit * scale, limit * scale) / scale
+        return np.clip(self.tamed - level, -limit * scale, limit * scale) / scale
+
+    @cached_property
+    def _by_point(self) -> "Runs":
+        return self.merged(len(self), np.zeros(len(self)))[0]
 
     def largest_span(self) -> float:
         """The most that two runs of one point have differed: 0 as long as the objective looks deterministic."""
-        return float(self.merged(len(self), np.zeros(len(self)))[0].spans.max(initial=0))
+        return float(self._by_point.spans.max(initial=0))
 
     def merged(self, excess: int, seed_effects: Array) -> tuple["Runs", Integers]:
         """Fold up to `excess` rows, oldest first, into others of the same point, net of their seeds' effects.

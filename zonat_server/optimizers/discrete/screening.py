@@ -47,7 +47,7 @@ class Dictionary:
         size, kinds = self.variables.size, kinds_of(terms)
         counts = np.bincount(kinds[included], minlength=KINDS)
         expected = np.full(KINDS, 2.0)
-        expected[0], expected[PAIR] = 1 + 0.1 * self._sizes[0], 1 + 0.5 * size + 1.5 * hidden_pairs
+        expected[0], expected[PAIR] = 1 + 0.1 * self._sizes[0], 1 + 0.5 * size + hidden_pairs
         odds = (counts[kinds] - included + expected[kinds]) / (1 + np.maximum(1.2 * self._sizes - counts, 1))[kinds]
 
         owners = np.r_[self.variables.owners, -1][terms.literals]

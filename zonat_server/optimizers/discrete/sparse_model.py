@@ -96,7 +96,9 @@ def advance(
     residuals = background.whiten((targets - chain.coefficients @ chain.terms.statistics(truth))[None])[0]
     # A background of pairs may be more terms like those that are in. Unless they are sought, it hides them for long.
     hidden_pairs = min(4 * variances[PAIRS] / chain.sizes[PAIR] ** 2, 0.3 * len(targets))
-    terms = Terms(distinct((chain.terms + _offers(chain, dictionary, background, residuals, hidden_pairs, rng)).rows))
+    purity = 0 if settled(variances) else variances[PAIRS] / variances[PAIRS:SEED].sum()
+    offers = _offers(chain, dictionary, background, residuals, int(4 * hidden_pairs + 120 * purity**3), rng)
+    terms = Terms(distinct((chain.terms + offers).rows))
     included, kinds = np.arange(len(terms)) < held, kinds_of(terms)
 
     whitened = background.whiten(np.vstack([terms.statistics(truth), targets]))
@@ -108,8 +110,7 @@ def advance(
     centres = np.copysign(stretch * chain.sizes[kinds], estimates) * (kinds > 0)
     slabs = stretch**2 * np.r_[chain.prior_variances, chain.spreads[kinds[held:]] ** 2]
 
-    purity = variances[PAIRS] / variances[PAIRS:SEED].sum()
-    log_odds = dictionary.log_odds(terms, included, hidden_pairs * purity**2)
+    log_odds = dictionary.log_odds(terms, included, 2.5 * hidden_pairs * purity**3)
     # A term takes the half of the slab that its estimate points to; the other half only adds to its odds.
     log_odds += np.log((1 + np.exp(-2 * estimates * centres / (slabs + 1 / precisions))) / 2)
     log_odds -= 20 * max(0, held / min(MOST_TERMS, 0.7 * len(targets) + 8) - 0.8)
@@ -130,7 +131,7 @@ def _offers(
     dictionary: Dictionary,
     background: Background,
     residuals: Array,
-    hidden_pairs: float,
+    pairs: int,
     rng: np.random.Generator,
 ) -> Terms:
     """`residuals` are whitened."""
@@ -143,5 +144,4 @@ def _offers(
     if rng.random() < 0.5:  # the background absorbs the parts by which a conjunction is found, so put them back
         clues = background.without_main_effects(clues)
     clues = (clues - clues.mean()) / (clues.std() or 1)
-    counts = 60 + len(chain.terms) // 2, int(4 * hidden_pairs)
-    return dictionary.offer(chain.terms, background.truth, clues, *counts, merit, rng)
+    return dictionary.offer(chain.terms, background.truth, clues, 60 + len(chain.terms) // 2, pairs, merit, rng)

@@ -1,0 +1,5 @@
+"""zonat and its peers on switches, choices, integers and mixtures. docs/discrete.md has the commands and figures."""
+
+import os
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
