@@ -51,7 +51,7 @@ class BayesianSearch:
     def due(self, state: State) -> int:
         """A batch; more when a fit has many terms or many rows, as it then costs more and moves less."""
         sizes, rows = self.sizes, state.belief.rows if state.belief else 0
-        for_rows = min((rows - 3 * sizes.terms + state.retired) / 25, rows / 8)
+        for_rows = min((rows - 3 * sizes.terms + state.retired) / 18, rows / 8)
         return max(2 * sizes.pairs + 1, min(sizes.terms // 10, self.budget // 40), int(for_rows))
 
     def update(self, state: State, results: Results, rng: np.random.Generator) -> State:
