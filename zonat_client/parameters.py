@@ -148,6 +148,7 @@ class _Number(_Elements):
             start = math.sqrt(low) * math.sqrt(high) if self.log else low / 2 + high / 2
             start = min(max(float(round(start)) if self.whole else start, low), high)
         if step is not None:
+            step = min(step, high - low) or step
             return Axis(low, high, start, math.log1p(step / start) if self.log else step)
         if bounded:
             step = scale(high) / 4 - scale(low) / 4

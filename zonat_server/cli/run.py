@@ -29,6 +29,7 @@ from zonat_client.farm.leases import (
 )
 from zonat_client.farm.signals import Interrupted, interruptible
 from zonat_client.farm.worker import raise_if_stopped
+from zonat_client.records import TrialState
 from zonat_client.study_file import read_study_file
 from zonat_server.cli.options import Dashboard, Guard
 from zonat_server.cli.progress import showing_progress
@@ -74,6 +75,14 @@ def _settle_budget(study: Study, in_file: int, given: int | None) -> None:
         study.set_budget(given)
     elif not given and in_file < stored:
         note(f"The study keeps its budget of {stored:,}. The file says {in_file:,}; only --budget lowers it.")
+
+
+def _name_trials_held(study: Study) -> None:
+    held = [str(trial.id) for trial in study.trials() if trial.state == TrialState.RUNNING]
+    note(
+        f"Other clients hold trials {', '.join(held[:10])}{', ...' * (len(held) > 10)}. The study waits for each until "
+        "its lease ends (a day, after `zonat ask`); `zonat tell NAME ID --failed REASON` gives one up."
+    )
 
 
 def run(
@@ -126,6 +135,8 @@ def run(
             if not (status := study.status()).finished:
                 verb, where = "Resuming" if status.evaluations else "Starting", target.address or target.path
                 note(f"{verb} {spec.name!r} at {where}: {status.evaluations:,} of {status.budget:,} done.")
+                if server and status.running:
+                    _name_trials_held(study)
                 with redirect_stdout(sys.stderr), showing_progress(study):
                     from zonat_client.farm.pool import run_pool
 

@@ -17,7 +17,7 @@ from zonat_server.study.learner import Learner
 from zonat_server.study.space import LARGEST, pack, unpack
 
 RECENT = 4000  # results among which the nearby ones are sought
-NEARBY_PER_RUN, FEWEST_NEARBY, MOST_NEARBY = 12, 120, 1000
+NEARBY_PER_RUN, FEWEST_NEARBY, MOST_NEARBY = 12, 150, 1000
 
 
 def answer(database: Database, learner: Learner, study: StudyRow) -> Best:

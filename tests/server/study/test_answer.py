@@ -7,7 +7,7 @@ from tests.server.study.support import SPACE, bowl, spend
 from zonat_client import Float
 from zonat_client.records import StudyState
 from zonat_server.optimizers.domain import Domain
-from zonat_server.study.intervals import mean_interval
+from zonat_server.study.intervals import gain_interval, mean_interval
 from zonat_server.study.noise import residuals
 
 
@@ -22,6 +22,19 @@ def test_nine_runs_and_the_noise_nearby_cover_the_mean(noise):
     samples = [np.array([NOISES[noise](rng) for _ in range(129)]) for _ in range(500)]
     intervals = [mean_interval(sample[:9], sample[9:]) for sample in samples]
     assert np.mean([low <= 0 <= high for low, high in intervals]) >= 0.93
+
+
+@pytest.mark.parametrize(("pairs", "runs"), [(2, 5), (4, 9), (15, 29)])
+@pytest.mark.parametrize("shared", [0, 0.9])
+def test_the_gain_is_covered_where_the_start_is_noisier(pairs, runs, shared):
+    rng, held = np.random.default_rng(3), []
+    for _ in range(500):
+        best = rng.normal(size=runs)
+        start = 5 * (shared * best[:pairs] + (1 - shared**2) ** 0.5 * rng.normal(size=pairs))
+        both, nearby = np.c_[start, best[:pairs]], rng.normal(size=150)
+        low, high = gain_interval(start.mean() - best.mean(), both, start, best, nearby)
+        held.append(low <= 0 <= high)
+    assert np.mean(held) >= 0.92
 
 
 def test_residuals_measure_the_noise_and_not_the_slope():
