@@ -102,7 +102,7 @@ def regress(
     dual = duals[:, 0]
     determined = np.maximum(1 - np.einsum("ij,ij->j", root, root)[1:] / prior[1:], 0)
     squares = np.bincount(groups, coefficients[1:, 0] ** 2 / prior[1:], len(variances))
-    freedom = np.bincount(groups, determined, len(variances))
+    freedom = np.bincount(groups, determined, len(variances)).astype(float)
     for total, on, off in (squares, dual**2, dual[first] * dual[second]), (freedom, precisions, cross_precisions):
         total[:count] += variances[:count] * np.maximum(diagonals @ on + 2 * crosses @ off, 0)
     gains = np.clip((squares + INERTIA + REVIVAL * (freedom > 1e-13)) / (freedom + INERTIA), 0.05, 100)

@@ -18,7 +18,7 @@ class Gaussian:
 
     @cached_property
     def inverse(self) -> Array:
-        return np.linalg.inv(self.factor)
+        return np.asarray(np.linalg.inv(self.factor), float)
 
     @cached_property
     def spread(self) -> Array:
