@@ -5,6 +5,7 @@ a diagonal of noise.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +52,7 @@ def solve(covariance: Array, values: Array) -> Solution:
 
 def covariance_of(variances: Array, grams: Array, diagonals: Array) -> Array:
     """`variances` holds those of the Gram matrices, then those of the diagonals."""
-    covariance = np.tensordot(variances[: len(grams)], grams, 1)
+    covariance: Any = np.tensordot(variances[: len(grams)], grams, 1)
     covariance[np.diag_indices_from(covariance)] += variances[len(grams) :] @ diagonals
     return covariance
 

@@ -112,8 +112,18 @@ class Field:
         needed = np.where(self.terms.parity, 0, self.terms.orders)
         graph = self.variables.offsets, self.variables.owners, bounds, members[order], needed
         states = np.array(starts, np.int64, order="C")
-        arrays = map(np.ascontiguousarray, (self.terms.literals, self.weights, self.linear, self.couplings))
-        _gibbs(states, graph, *arrays, sweeps, float(entropy), rng.integers(2**31))
+        weights, linear, couplings = map(np.ascontiguousarray, (self.weights, self.linear, self.couplings))
+        _gibbs(
+            states,
+            graph,
+            self.terms.literals.copy(),
+            weights,
+            linear,
+            couplings,
+            sweeps,
+            float(entropy),
+            rng.integers(2**31),
+        )
         return states
 
 

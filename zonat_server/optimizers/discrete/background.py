@@ -40,8 +40,8 @@ class Background:
         self.profiles = np.r_[(1 - distances / self.unit) ** POWERS[:, None], [distances == 0]]
         self.distances = [self._distances(self.truth[:, block], self.truth[:, block]) for block in self.blocks]
         self.partners = []
-        for block in self.blocks:
-            seeds = runs.seeds[block]
+        for rows in self.blocks:
+            seeds = runs.seeds[rows]
             self.partners.append(np.nonzero((seeds[:, None] == seeds) & (seeds > 0) | np.eye(len(seeds), dtype=bool)))
         self.reweigh(variances, inflations)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zonat_server.estimators.variance_components import root
 from zonat_server.families import lattice
 from zonat_server.optimizers.discrete.embedding import Embedding
 from zonat_server.optimizers.discrete.surrogate import Surrogate
@@ -90,7 +91,7 @@ def around(embedding: Embedding, near: Neighbourhood, bases: Array, count: int, 
     def nearest(column: int, values: Array) -> Array:
         return hot[:, column] if column < embedding.hot else embedding.nearest(column, values)
 
-    return embedding.points(lattice.sample(means, np.linalg.cholesky(near.shape), shocks, nearest))
+    return embedding.points(lattice.sample(means, root(near.shape), shocks, nearest))
 
 
 def along_axes(embedding: Embedding, near: Neighbourhood, count: int, rng: np.random.Generator) -> Array:

@@ -46,7 +46,7 @@ def field_effects(field: "Field", scale: float) -> tuple[Effect, ...]:
 
     mains = by_variable(centred(linear) ** 2 * chances)
     pairs = np.triu(by_variable(by_variable(centred(centred(couplings).T).T ** 2 * np.outer(chances, chances)), 1), 1)
-    variances = {(i,): variance for i, variance in enumerate(mains)}
+    variances: dict[tuple[int, ...], float] = {(i,): variance for i, variance in enumerate(mains)}
     for at in np.argsort(-pairs, axis=None)[:STRONGEST]:
         variances[divmod(int(at), variables.size)] = pairs.flat[at]
     for owners, members in higher.items():

@@ -20,6 +20,7 @@ from zonat_server.optimizers.domain import Array, Domain
 
 LEADERS = 32
 SWEEPS = 16
+SHORT_STUDY = 512  # runs
 HAZARD_PRICE = 6.0  # of a certain failure, in standard deviations of the objective
 
 
@@ -83,6 +84,8 @@ class FieldSearch:
     def update(self, state: FieldState, results: Results, rng: np.random.Generator) -> FieldState:
         runs = Runs.of(self.levels.to_states(results.points), results.values, results.seeds)
         effort = int(np.clip(len(runs) / self.due(state), 1, 12)) + 2 * (not state.values.scale)
+        if self.budget <= SHORT_STUDY and self.budget / 2 < state.seen + len(runs) and state.seen < self.budget:
+            effort += 2  # the chain needs many steps to find the terms, and a short study has few updates left
         outcomes = state.failures.extended(runs.outcomes, self.capacity // 2, rng)
         if outcomes.runs.values.any():
             outcomes = self._posterior.keep(refit(outcomes, self.dictionary, effort, False, rng)).fit

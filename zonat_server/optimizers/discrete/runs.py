@@ -17,14 +17,14 @@ CLIFF = 300  # a gap in the values, over the range of those below it
 
 @dataclass(frozen=True)
 class Runs:
-    points: Array
+    points: np.ndarray
     values: Array  # the mean of a row's runs
     counts: Array
     spans: Array  # the largest of a row's runs less the smallest
     seeds: Integers  # 0 for merged rows
 
     @classmethod
-    def of(cls, points: Array, values: Array, seeds: Integers) -> "Runs":
+    def of(cls, points: np.ndarray, values: Array, seeds: Integers) -> "Runs":
         values = np.where(np.isfinite(values), np.clip(values, -LARGEST_VALUE, LARGEST_VALUE), np.nan)
         return cls(points + 0, values, np.ones(len(values)), np.zeros(len(values)), seeds.astype(np.int64))
 
@@ -98,7 +98,7 @@ class Runs:
         latest[folded] = latest[firsts[folded]]
         kept, targets = np.unique(latest, return_inverse=True)
         shared = np.bincount(targets) > 1
-        counts = np.bincount(targets, self.counts)
+        counts = np.bincount(targets, self.counts).astype(float)
         values = self.values - seed_effects * shared[targets]
         means = values[kept] + np.bincount(targets, (values - values[kept][targets]) * (self.counts / counts[targets]))
         highest, lowest = np.full(len(kept), -np.inf), np.full(len(kept), np.inf)

@@ -13,6 +13,7 @@ from zonat_server.optimizers.discrete.screening import KINDS, PAIR, Dictionary, 
 from zonat_server.optimizers.domain import Array
 
 SWEEPS = 5
+MOST_FOR_ALL_SWEEPS = 800  # terms; the cost of a sweep grows with their cube
 DRAWS = 48
 SLAB_FREEDOM = 4.0  # the slab is Student's t, so that one huge effect does not loosen all the others
 SPREADS = np.r_[1.2, np.full(KINDS - 1, 0.3)]  # of a slab over its size, until its members say otherwise
@@ -80,7 +81,7 @@ class Ensemble:
         rows = np.concatenate([part.terms.rows for part in parts])
         kept, places = np.unique(first_of_each(rows), return_inverse=True)
         mean = np.bincount(places, np.concatenate([part.mean for part in parts]), len(kept)) / len(parts)
-        draws = np.zeros((DRAWS // len(parts), len(parts), len(kept)))
+        draws: Array = np.zeros((DRAWS // len(parts), len(parts), len(kept)))
         for index, columns in enumerate(np.split(places, np.cumsum([len(part.terms) for part in parts[:-1]]))):
             draws[:, index, columns] = parts[index].draws[: len(draws)]
         draws = draws.reshape(len(draws) * len(parts), len(kept))
@@ -116,9 +117,10 @@ def advance(
     log_odds -= 20 * max(0, held / min(MOST_TERMS, 0.7 * len(targets) + 8) - 0.8)
     if settled(variances):  # its blocks are then too small to keep the faint main effects
         log_odds[kinds == 0] += 8
-    chosen = spike_slab.select(gram, moments, centres, slabs, log_odds, included, SWEEPS, int(rng.integers(2**31)))
+    sweeps = int(np.clip(SWEEPS * (MOST_FOR_ALL_SWEEPS / len(terms)) ** 3, 1, SWEEPS))
+    chosen = spike_slab.select(gram, moments, centres, slabs, log_odds, included, sweeps, int(rng.integers(2**31)))
 
-    inside, used = chosen.included, chosen.means.any(0)
+    inside, used = chosen.included, np.flatnonzero(chosen.means.any(0))
     errors = np.sqrt(np.maximum(np.diag(chosen.covariance), 1e-100))
     chain = replace(chain, terms=terms[inside], coefficients=chosen.means[-1, inside], errors=errors)
     draws = np.zeros((DRAWS, len(terms)))
