@@ -16,7 +16,7 @@ from zonat_server.optimizers.bayesian.sample import Surroundings, choose_basis, 
 from zonat_server.optimizers.bayesian.sources import NOISES, error_variance
 from zonat_server.optimizers.bayesian.state import MOVES, Belief, Estimate, Sizes, State
 from zonat_server.optimizers.bayesian.step import descend
-from zonat_server.optimizers.bayesian.width import impatience, noise_balance, reshape
+from zonat_server.optimizers.bayesian.width import impatience, lasting_noise, noise_balance, reshape
 from zonat_server.optimizers.domain import Array, Domain
 
 FIRST_WIDTH = 0.5  # in steps
@@ -103,6 +103,9 @@ class BayesianSearch:
         path = gaussian.inverse @ (0.6 * moves[0] + 0.4 * moves[:2][-1])
         factor = reshape(gaussian, model, move, path, balance, haste, rate).factor
 
+        error = error_variance(model.variances, 1.0, sample.typical_rise)
+        widest = self._widest(mean) if lasting_noise(model.variances) > 0.3 * error else self._clear_of_bounds(mean)
+
         value = scale.value(move.value)
         latest = Estimate(mean, value, scale.unit * model.error(move.shift, from_centre=False))
         answer, retired = averaged(state, model, move, latest, count)
@@ -114,11 +117,11 @@ class BayesianSearch:
             gradient=move.gradient @ gaussian.inverse,
             hessian=gaussian.inverse.T @ move.hessian @ gaussian.inverse,
             rows=len(used),
-            noise_share=float(model.variances[NOISES].sum() / error_variance(model.variances, 1, sample.typical_rise)),
+            noise_share=float(model.variances[NOISES].sum() / error),
             answer=safest(state, selection, model, move, answer),
         )
         archive, dropped = prune(archive.inflated(used, model.posterior.inflation), around, used, sizes)
-        moved = Gaussian(mean, factor).limited(self._widest(mean))
+        moved = Gaussian(mean, factor).limited(widest)
         state = replace(state, gaussian=moved, archive=archive, moves=moves, belief=belief, retired=retired + dropped)
         too_narrow = np.abs(gaussian.inverse * (np.abs(mean) + 1e-3)).max() > 1 / RESOLUTION
         return self._restart(state) if too_narrow else state
@@ -148,3 +151,14 @@ class BayesianSearch:
 
     def _widest(self, mean: Array) -> Array:
         return np.minimum(0.3 * (self.upper - self.lower), 10 + 0.3 * np.abs(mean - self.domain.start))
+
+    def _clear_of_bounds(self, mean: Array) -> Array:
+        """The widest that seldom nears the one bound of a half-open axis, unless the start is there.
+
+        Such a parameter is often a rate or a capacity, whose cost soars at the bound. A few runs there would swamp
+        the fit, so it pays to keep away unless noise calls for the width.
+        """
+        domain = self.domain
+        now, at_start = (np.minimum(point - domain.lower, domain.upper - point) for point in (mean, domain.start))
+        wary = np.isinf(domain.upper - domain.lower) & (at_start >= 1)
+        return np.minimum(self._widest(mean), np.where(wary, 0.3 * now + 0.03, np.inf))

@@ -19,20 +19,28 @@ SCALE_RATE = 0.4
 CERTAINTY = 0.45  # the error of the optimum's place, in standard deviations, that allows narrowing
 STRIDE = 0.6  # moves of more typical radii than this call for widening
 BIAS_WEIGHT = 15.0  # at 50 rows a parameter: smooth misfit does not average out as noise does
-SEED_SHARE = 0.01  # of the noise that a seed cancels counts all the same, or jumps in a seed's values would go unseen
+SEED_SHARE = 0.03  # of the noise that a seed cancels counts all the same, or jumps in a seed's values would go unseen
+
+
+def lasting_noise(variances: Array) -> float:
+    """The variance in a pair's difference that narrowing would leave.
+
+    Where a seed cancels most of the noise, the rest mostly comes from the distance within the pair.
+    """
+    noise = variances[NOISES].sum()
+    return float(noise * (variances[Source.NOISE] / noise) ** 4 + SEED_SHARE * variances[Source.SEED_NOISE])
 
 
 def noise_balance(model: Model, typical_rise: float, rows: float) -> float:
     """In a pair's difference: the error that narrowing would leave, over that which it would remove."""
     variances, noise = model.variances, model.variances[NOISES].sum()
-    # Where a seed cancels most of the noise, the rest mostly comes from the distance within the pair.
-    lasting = noise * (variances[Source.NOISE] / noise) ** 4 + SEED_SHARE * variances[Source.SEED_NOISE]
     # Ripples that are small beside the noise may be an error in telling the two apart.
     ripples = variances[Source.RIPPLES] ** 2 / (variances[Source.RIPPLES] + noise)
     growing = variances[[Source.GROWING_NOISE, Source.GROWING_RIPPLES]].sum() * typical_rise**2
     smooth = variances[[Source.ODD_MISFIT, Source.KERNEL]].sum()
     smooth += len(model.basis.skewed) * variances[SLOTS[Group.SKEW]]
-    return float(lasting / (ripples + growing + BIAS_WEIGHT * (rows / (50 * model.basis.size)) ** 0.7 * smooth))
+    bias = BIAS_WEIGHT * (rows / (50 * model.basis.size)) ** 0.7 * smooth
+    return float(lasting_noise(variances) / (ripples + growing + bias))
 
 
 def impatience(rows: float, terms: int, spent: int, budget: int) -> float:

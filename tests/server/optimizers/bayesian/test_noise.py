@@ -69,6 +69,14 @@ def test_shared_seeds_help_where_they_are_honoured():
     assert np.median(honoured) < 0.2 * np.median(ignored)
 
 
+def test_keeps_clear_of_a_bound_at_which_the_cost_soars():
+    def objective(x, seed):
+        return (x * np.random.default_rng(seed).exponential(size=6) + 1 / x).sum()
+
+    run = tune(objective, np.full(6, 8), 1500, low=0.01, step=4)
+    assert (run.x + 1 / run.x).sum() < 12.2
+
+
 @pytest.mark.parametrize("deviation", [0, 0.003])
 def test_steers_away_from_where_runs_crash(deviation):
     objective = noisy(lambda x: np.nan if x[0] > 0.7 else (x[0] - 0.6) ** 2, deviation)
