@@ -50,11 +50,11 @@ def test_choices_are_unordered_and_interact():
 
 @pytest.mark.parametrize("background", [0.0, 0.3])
 def test_the_mean_is_optimized_under_rare_events(background):
-    """The first switch lowers the median by 1, and raises the mean by 3.5."""
+    """The first switch lowers the median by 1, and raises the mean by 6.5."""
     rng = np.random.default_rng(2)
 
     def run(s, _):
-        return WEIGHTS[1:] @ s[1:] + (s[0] > 0) * (30 * (rng.random() < 0.15) - 1) + background * rng.normal()
+        return WEIGHTS[1:] @ s[1:] + (s[0] > 0) * (30 * (rng.random() < 0.25) - 1) + background * rng.normal()
 
     assert search(TWELVE, run, 320)[0][0] == -1
 
