@@ -3,6 +3,8 @@ BIN := .venv/bin
 # Generated code refuses a runtime older than its generator, so the generator stays at our lower bound.
 GENERATOR := grpcio-tools==1.68.1 mypy-protobuf==3.6.0
 WIRE_OUT ?= .
+# Two test processes fill two cores, and idle BLAS threads would spin beside them.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 .PHONY: run test test-all lint wire bench clean
 
@@ -10,10 +12,10 @@ run: .venv/installed
 	$(BIN)/zonat run examples/clinic/study.toml --db "$$(mktemp -d)/clinic.db"
 
 test: .venv/installed-dev .venv-protoc/installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST)
 
 test-all: .venv/installed-dev .venv/installed-simopt .venv-protoc/installed
-	$(BIN)/pytest -n 2 --dist loadfile -m ""
+	$(PYTEST) -m ""
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

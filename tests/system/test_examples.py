@@ -53,6 +53,13 @@ def test_clinic(tmp_path):
 
 
 @pytest.mark.slow
+def test_mixed(tmp_path):
+    best = run(EXAMPLES / "mixed/study.toml", tmp_path)
+    assert best["improved"]
+    assert best["value"] < best["start_value"] / 2
+
+
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_simopt(tmp_path):
     pytest.importorskip("simopt")

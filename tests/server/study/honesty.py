@@ -5,10 +5,6 @@ import numpy as np
 from tests.server.study.support import open_client, spend
 from zonat_client import Float
 
-FUNCTIONS = {
-    "bowl": lambda x: ((x - 1) ** 2).sum(),
-    "valley": lambda x: (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum(),
-}
 NOISES = {  # each has mean 0
     "gaussian": lambda rng: rng.normal(),
     "log-normal": lambda rng: rng.lognormal() - np.exp(0.5),
@@ -16,9 +12,13 @@ NOISES = {  # each has mean 0
 }
 
 
-def coverage(function, noise, honours_seeds, studies):
+def f(x):
+    return ((x - 1) ** 2).sum()
+
+
+def coverage(noise, honours_seeds, studies):
     """The shares of value and gain intervals that hold the truth, and the median width of the first."""
-    f, rows = FUNCTIONS[function], []
+    rows = []
     for seed in range(studies):
 
         def objective(trial, seed=seed):
@@ -36,5 +36,5 @@ def coverage(function, noise, honours_seeds, studies):
 
 
 if __name__ == "__main__":
-    for case in ((function, noise, seeds) for function in FUNCTIONS for noise in NOISES for seeds in (True, False)):
-        print("| {} | {} | {} | {:.1%} | {:.1%} | {:.2f} |".format(*case, *coverage(*case, studies=200)), flush=True)
+    for case in ((noise, seeds) for seeds in (True, False) for noise in NOISES):
+        print("| {} | {} | {:.1%} | {:.1%} | {:.2f} |".format(*case, *coverage(*case, studies=200)), flush=True)

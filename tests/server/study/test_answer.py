@@ -49,7 +49,7 @@ def test_residuals_measure_the_noise_and_not_the_slope():
 @pytest.mark.parametrize("honours_seeds", [True, False])
 @pytest.mark.parametrize("noise", NOISES)
 def test_the_interval_holds_the_true_mean(noise, honours_seeds):
-    held, gains_held, width = coverage("bowl", noise, honours_seeds, studies=200)
+    held, gains_held, width = coverage(noise, honours_seeds, studies=200)
     assert min(held, gains_held) >= 0.9
     assert noise != "gaussian" or width < 2
 
