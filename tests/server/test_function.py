@@ -45,7 +45,7 @@ def test_exceptions_and_nan_are_failed_runs():
 
     result = minimize(flaky, [3.0], budget=100, seed=1)
     assert (result.nfev, result.nfailed) == (100, 10)
-    assert result.fun < 0.05
+    assert result.fun < 1e-6
 
 
 @pytest.mark.parametrize(("fun", "cause"), [(lambda x: x.typo, "AttributeError"), (lambda x: x, "one number")])
