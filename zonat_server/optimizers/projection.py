@@ -14,12 +14,28 @@ def project(point: Array, metric: Array | None, domain: Domain) -> Array:
     coordinates go on dragging the free ones. Here the free ones take the step that is best with those held.
     """
     lower, upper = np.maximum(domain.lower, -FARTHEST), np.minimum(domain.upper, FARTHEST)
-    inside, held = np.clip(point, lower, upper), np.zeros(domain.size, bool)
-    moved = point
-    while metric is not None and (blocked := (moved != inside) & ~held).any():
-        held |= blocked
-        block = metric[np.ix_(held, held)]
-        pull = np.linalg.solve(block + 1e-12 * np.diag(block.diagonal()), (inside - point)[held])
-        moved = np.where(held, inside, point + metric[:, held] @ pull)
-        inside = np.clip(moved, lower, upper)
-    return inside
+    if metric is not None and ((point < lower) | (point > upper)).any():
+        point, reactions = nearest_within(point, metric, np.eye(domain.size), lower, upper)
+        point = np.where(reactions > 0, lower, np.where(reactions < 0, upper, point))  # exactly, despite rounding
+    return np.clip(point, lower, upper)
+
+
+def nearest_within(target: Array, compliance: Array, normals: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """The point with low <= normals @ point <= high that is nearest by the inverse of `compliance`; its multipliers.
+
+    A primal-dual active set: a bound is held once it is crossed, and let go once it pulls.
+    """
+    free, reactions, sides = normals @ target, np.zeros(len(low)), np.zeros(len(low))
+    if ((low <= free) & (free <= high)).all():
+        return target, reactions
+    coupling, reached = normals @ compliance @ normals.T, free
+    for _ in range(10):
+        wanted = np.where(sides, sides * (sides * reactions >= 0), 1.0 * (reached < low) - (reached > high))
+        if np.array_equal(wanted, sides):
+            break
+        sides, held, reactions = wanted, wanted != 0, np.zeros(len(low))
+        block = coupling[np.ix_(held, held)]
+        gaps = (np.where(sides > 0, low, high) - free)[held]
+        reactions[held] = np.linalg.solve(block + 1e-12 * np.diag(block.diagonal()), gaps)
+        reached = free + coupling @ reactions
+    return target + compliance @ (reactions @ normals), reactions

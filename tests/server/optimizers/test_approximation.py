@@ -182,3 +182,10 @@ def test_a_projected_newton_step_lands_on_the_constrained_optimum():
     point = project(OPTIMUM, np.linalg.inv(HESSIAN), domain)
     assert point[1] == 0.5
     assert (GRADIENT + HESSIAN @ point)[[0, 2]] == pytest.approx(0, abs=1e-9)
+
+
+def test_projection_lets_go_of_a_bound_that_pulls():
+    # The step leaves the corner through both bounds, yet the least lies along one of them.
+    hessian, optimum = np.array([[1, 0.9], [0.9, 1]]), np.array([2.0, -0.5])
+    domain = Domain.box(np.array([-np.inf, 0]), np.array([0, np.inf]))
+    assert project(optimum, np.linalg.inv(hessian), domain) == pytest.approx([0, -0.5 + 0.9 * 2])

@@ -7,6 +7,7 @@ import numpy as np
 from zonat_server.families.gaussian import Gaussian
 from zonat_server.optimizers.bayesian.model import Model
 from zonat_server.optimizers.domain import Array
+from zonat_server.optimizers.projection import nearest_within
 
 TRUST_RADIUS = 0.6  # of one step, in typical radii
 MOST_STEPS = 4
@@ -38,7 +39,7 @@ def descend(model: Model, gaussian: Gaussian, lower: Array, upper: Array) -> Mov
         slopes = move.gradient @ axes + (floored - curvatures) * (move.shift @ axes)
         compliance = (axes / (floored + damping(floored, slopes, radius))) @ axes.T
         target = move.shift - compliance @ (axes @ slopes)
-        target, reactions = project(target, compliance, gaussian.normals, *room)
+        target, reactions = nearest_within(target, compliance, gaussian.normals, *room)
         length = np.linalg.norm(target - move.shift)
         shift = move.shift + (target - move.shift) * radius / max(length, radius)
 
@@ -66,24 +67,3 @@ def damping(curvatures: Array, slopes: Array, radius: float) -> float:
             break
         extra += (length / radius - 1) * length**2 / (step @ (step / (curvatures + extra)))
     return extra
-
-
-def project(target: Array, compliance: Array, normals: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    """The point with low <= normals @ point <= high that is nearest by the inverse of `compliance`; its multipliers.
-
-    A primal-dual active set: a bound is held once it is crossed, and let go once it pulls.
-    """
-    free, reactions, sides = normals @ target, np.zeros(len(low)), np.zeros(len(low))
-    if ((low <= free) & (free <= high)).all():
-        return target, reactions
-    coupling, reached = normals @ compliance @ normals.T, free
-    for _ in range(10):
-        wanted = np.where(sides, sides * (sides * reactions >= 0), 1.0 * (reached < low) - (reached > high))
-        if np.array_equal(wanted, sides):
-            break
-        sides, held, reactions = wanted, wanted != 0, np.zeros(len(low))
-        block = coupling[np.ix_(held, held)]
-        gaps = (np.where(sides > 0, low, high) - free)[held]
-        reactions[held] = np.linalg.solve(block + 1e-12 * np.diag(block.diagonal()), gaps)
-        reached = free + coupling @ reactions
-    return target + compliance @ (reactions @ normals), reactions

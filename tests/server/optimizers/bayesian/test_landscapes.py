@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.server.optimizers.bayesian.problems import ellipsoid, exact, noisy, rosenbrock, tune
-from zonat_server.optimizers.bayesian.step import project
+from zonat_server.optimizers.projection import nearest_within
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -84,7 +84,7 @@ def test_a_start_in_a_corner_of_half_open_axes():
 
 def test_a_step_lets_go_of_a_bound_that_it_need_not_hold():
     compliance = np.array([[1, 0.9], [0.9, 1]])
-    point, reactions = project(np.array([2.0, 0.5]), compliance, np.eye(2), np.full(2, -np.inf), np.zeros(2))
+    point, reactions = nearest_within(np.array([2.0, 0.5]), compliance, np.eye(2), np.full(2, -np.inf), np.zeros(2))
     assert point == pytest.approx([0, -1.3], abs=1e-9)
     assert reactions == pytest.approx([-2, 0])
 
