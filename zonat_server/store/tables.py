@@ -63,6 +63,13 @@ class Tables:
     def update_trials(self, trials: Iterable[TrialRow]) -> None:
         self._run_many(_UPDATE_TRIAL, map(_progress_values, trials))
 
+    def lease_trials(self, study: int, ids: Sequence[int], now: float, lease: float, worker: str) -> None:
+        self._run(
+            """UPDATE trials SET state = 'running', attempt = attempt + 1, worker = ?, lease = ?, due = ?, issued_at = ?
+            WHERE study = ? AND id IN (SELECT value FROM json_each(?))""",
+            (worker, lease, now + lease, now, study, json.dumps(ids)),
+        )
+
     def delete_trials(self, trials: Iterable[TrialRow]) -> None:
         self._run_many("DELETE FROM trials WHERE study = ? AND id = ?", ((t.study, t.id) for t in trials))
 

@@ -23,7 +23,7 @@ from zonat_server.study.space import Space, unpack
 
 PROPOSALS, UPDATES, CONFIRMATION, ENQUEUED = range(4)  # independent random streams
 PAGE = 2000
-CHECKPOINT_EVERY = 200  # results, or more where that keeps checkpoints below the bytes a result given here
+CHECKPOINT_EVERY = 500  # results, or more where that keeps checkpoints below the bytes a result given here
 CHECKPOINT_BYTES_PER_RESULT = 50_000
 
 logger = logging.getLogger(__name__)

@@ -48,7 +48,7 @@ class Ledger:
             self.study.reissued += trial.attempt > 0
             trial.state, trial.attempt, trial.worker = TrialState.RUNNING, trial.attempt + 1, worker
             trial.lease, trial.due, trial.issued_at = lease, self.now + lease, self.now
-        self.tables.update_trials(trials)
+        self.tables.lease_trials(self.study.id, [trial.id for trial in trials], self.now, lease, worker)
 
     def _find(self, attempts: Sequence[Attempt]) -> list[TrialRow]:
         found = self.tables.trials_by_id(self.study.id, [attempt.trial for attempt in attempts])

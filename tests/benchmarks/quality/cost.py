@@ -52,7 +52,7 @@ def main():
             print(
                 f"d = {size}, {solver.__name__}: {milliseconds_each(solver, problems):.2f} ms an evaluation", flush=True
             )
-    for size, budget, window in ((10, 100_000, 10_000), (1000, 20_000, 5000)):
+    for size, budget, window in ((10, 100_000, 10_000), (1000, 12_000, 4000)):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             rows = fresh.submit(growth, size, budget, window).result()
         print(f"d = {size}, (ms an evaluation, MB) in each {window}: {rows}", flush=True)
