@@ -44,7 +44,7 @@ class Terms:
     rows: Integers
 
     @classmethod
-    def of(cls, literals: Integers, parity: NDArray[np.bool_] | bool) -> "Terms":
+    def of(cls, literals: Integers, parity: NDArray[np.bool_] | np.bool_ | bool) -> "Terms":
         rows = np.full((len(literals), 1 + LARGEST_ORDER), -1)
         rows[:, 0], rows[:, 1 : 1 + literals.shape[1]] = parity, -np.sort(-literals, axis=1)
         return cls(rows)
