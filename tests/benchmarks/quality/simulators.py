@@ -1,4 +1,4 @@
-"""Four of SimOpt's simulators at their own budgets: zonat beside SimOpt's derivative-free solvers."""
+"""Four of SimOpt's simulators at their own budgets: zonat beside SimOpt's solvers."""
 
 import argparse
 import importlib
