@@ -1,4 +1,4 @@
-"""The rows of the store. Each field is a column, in the schema's order."""
+"""The rows of the store. Each field is a column; whole rows have them in the schema's order."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -60,6 +60,20 @@ class TrialRow:
     params: bytes = b""  # little-endian doubles in the user's units; a choice is its index
     point: bytes = b""  # the same in the method's coordinates
     memo: bytes = b""
+
+
+@dataclass(slots=True)
+class Standing:
+    """The columns of a trial that a tell needs. Reading and writing whole rows would double its time."""
+
+    id: int
+    round: int | None
+    attempt: int
+    due: float | None
+    told_attempt: int
+    value: float | None
+    failure: str = ""  # this and the message are written, not read
+    message: str = ""
 
 
 class LogEntry(NamedTuple):

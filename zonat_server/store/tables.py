@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
-from zonat_server.store.rows import DUE_PROPOSED, QUEUED, LogEntry, StudyRow, TrialRow
+from zonat_server.store.rows import DUE_PROPOSED, QUEUED, LogEntry, Standing, StudyRow, TrialRow
 
 _STUDY = [field.name for field in dataclasses.fields(StudyRow)]
 _TRIAL = [field.name for field in dataclasses.fields(TrialRow)]
@@ -21,6 +21,7 @@ _UPDATE_STUDY = f"UPDATE studies SET {' = ?, '.join(_COUNTERS)} = ? WHERE id = ?
 _INSERT_TRIAL = f"INSERT INTO trials VALUES (?{', ?' * len(_TRIAL[1:])})"
 _UPDATE_TRIAL = f"UPDATE trials SET {' = ?, '.join(_PROGRESS)} = ? WHERE study = ? AND id = ?"
 _OPEN = "INDEXED BY open_trials WHERE study = ? AND due IS NOT NULL"
+_AMONG = "WHERE study = ? AND id IN (SELECT value FROM json_each(?))"
 
 
 class Tables:
@@ -65,17 +66,27 @@ class Tables:
 
     def lease_trials(self, study: int, ids: Sequence[int], now: float, lease: float, worker: str) -> None:
         self._run(
-            """UPDATE trials SET state = 'running', attempt = attempt + 1, worker = ?, lease = ?, due = ?, issued_at = ?
-            WHERE study = ? AND id IN (SELECT value FROM json_each(?))""",
+            f"""UPDATE trials SET state = 'running', attempt = attempt + 1, worker = ?, lease = ?, due = ?,
+            issued_at = ? {_AMONG}""",
             (worker, lease, now + lease, now, study, json.dumps(ids)),
+        )
+
+    def standings(self, study: int, ids: Sequence[int]) -> dict[int, Standing]:
+        query = f"SELECT id, round, attempt, due, told_attempt, value FROM trials {_AMONG}"
+        return {row[0]: Standing(*row) for row in self._run(query, (study, json.dumps(ids)))}
+
+    def close_trials(self, study: int, closed: Iterable[Standing], now: float) -> None:
+        self._run_many(
+            """UPDATE trials SET due = NULL, finished_at = ?1, told_attempt = ?2, value = ?3, failure = nullif(?4, ''),
+            message = ?5, state = CASE ?4 WHEN '' THEN 'succeeded' ELSE 'failed' END WHERE study = ?6 AND id = ?7""",
+            ((now, t.told_attempt, t.value, t.failure, t.message, study, t.id) for t in closed),
         )
 
     def delete_trials(self, trials: Iterable[TrialRow]) -> None:
         self._run_many("DELETE FROM trials WHERE study = ? AND id = ?", ((t.study, t.id) for t in trials))
 
     def trials_by_id(self, study: int, ids: Sequence[int]) -> dict[int, TrialRow]:
-        clause = "WHERE study = ? AND id IN (SELECT value FROM json_each(?))"
-        return {trial.id: trial for trial in self._trials(clause, study, json.dumps(ids))}
+        return {trial.id: trial for trial in self._trials(_AMONG, study, json.dumps(ids))}
 
     def trial_page(self, study: int, after: int, count: int) -> list[TrialRow]:
         return self._trials(
@@ -106,10 +117,12 @@ class Tables:
     def restart_leases(self, now: float, longest: float) -> None:
         self._run("UPDATE trials SET due = max(due, ? + min(lease, ?)) WHERE due > ?", (now, longest, DUE_PROPOSED))
 
-    def append_log(self, study: StudyRow, trials: Sequence[TrialRow]) -> None:
-        entries = ((study.id, study.logged + at, trial.id, study.budget) for at, trial in enumerate(trials, 1))
-        self._run_many("INSERT INTO log (study, position, trial, budget) VALUES (?, ?, ?, ?)", entries)
-        study.logged += len(trials)
+    def append_log(self, study: StudyRow, ids: Sequence[int]) -> None:
+        self._run(
+            "INSERT INTO log (study, position, trial, budget) SELECT ?, ? + key, value, ? FROM json_each(?)",
+            (study.id, study.logged + 1, study.budget, json.dumps(ids)),
+        )
+        study.logged += len(ids)
 
     def force_update(self, study: int, position: int) -> None:
         self._run("UPDATE log SET forces_update = 1 WHERE study = ? AND position = ?", (study, position))

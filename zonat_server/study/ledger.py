@@ -1,18 +1,21 @@
 """The rules by which a study's trials change state, inside one transaction."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from zonat_client import limits
 from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError
 from zonat_client.records import Attempt, Failure, Outcome, Receipt, Role, TrialState
-from zonat_server.store.rows import DUE_REISSUE, QUEUED, StudyRow, TrialRow
+from zonat_server.store.rows import DUE_REISSUE, QUEUED, Standing, StudyRow, TrialRow
 from zonat_server.store.tables import Tables
 from zonat_server.study.budget import search_room
 
 ATTEMPTS = 3
 PROBATION = 8  # if this many trials are the first issued and all fail, the objective is broken
 NOBODY = -1
+
+Row = TypeVar("Row", TrialRow, Standing)
 
 
 def settled(outcome: Outcome) -> Outcome:
@@ -33,25 +36,30 @@ class Ledger:
         self.tables, self.study, self.now = tables, study, now
 
     def add(self, trials: Sequence[TrialRow]) -> int:
-        """Number new trials, whose groups count from 0, and store them. Returns the first id."""
+        first = self.number(trials)
+        self.tables.insert_trials(trials)
+        return first
+
+    def number(self, trials: Sequence[TrialRow]) -> int:
+        """Count new trials, whose groups start from 0, as the study's. Returns the first id. The caller stores them."""
         study, first = self.study, self.study.last_trial + 1
         for number, trial in enumerate(trials, first):
             trial.study, trial.id, trial.grp = study.id, number, study.next_group + trial.grp
         study.last_trial += len(trials)
         study.next_group = max((trial.grp + 1 for trial in trials), default=study.next_group)
         study.planned += sum(trial.role != Role.IMPORTED for trial in trials)
-        self.tables.insert_trials(trials)
         return first
 
-    def issue(self, trials: Sequence[TrialRow], lease: float, worker: str) -> None:
-        for trial in trials:
+    def issue(self, stored: Sequence[TrialRow], new: Sequence[TrialRow], lease: float, worker: str) -> None:
+        for trial in (*stored, *new):
             self.study.reissued += trial.attempt > 0
             trial.state, trial.attempt, trial.worker = TrialState.RUNNING, trial.attempt + 1, worker
             trial.lease, trial.due, trial.issued_at = lease, self.now + lease, self.now
-        self.tables.lease_trials(self.study.id, [trial.id for trial in trials], self.now, lease, worker)
+        if stored:
+            self.tables.lease_trials(self.study.id, [trial.id for trial in stored], self.now, lease, worker)
 
-    def _find(self, attempts: Sequence[Attempt]) -> list[TrialRow]:
-        found = self.tables.trials_by_id(self.study.id, [attempt.trial for attempt in attempts])
+    def _find(self, attempts: Sequence[Attempt], read: Callable[[int, list[int]], dict[int, Row]]) -> list[Row]:
+        found = read(self.study.id, [attempt.trial for attempt in attempts])
         for number, attempt in attempts:
             if number not in found or not found[number].attempt:
                 raise NotFoundError(f"study {self.study.name!r} has issued no trial {number}")
@@ -61,7 +69,8 @@ class Ledger:
 
     def tell(self, outcomes: Sequence[Outcome]) -> list[Receipt]:
         receipts, accepted = [], []
-        for trial, outcome in zip(self._find([o.attempt for o in outcomes]), map(settled, outcomes), strict=True):
+        trials = self._find([outcome.attempt for outcome in outcomes], self.tables.standings)
+        for trial, outcome in zip(trials, map(settled, outcomes), strict=True):
             attempt = outcome.attempt.number or int(trial.attempt == 1)
             if trial.due is None:
                 receipts.append(self._answer_repeat(trial, attempt, outcome))
@@ -73,7 +82,7 @@ class Ledger:
         return receipts
 
     @staticmethod
-    def _answer_repeat(trial: TrialRow, attempt: int, outcome: Outcome) -> Receipt:
+    def _answer_repeat(trial: Standing, attempt: int, outcome: Outcome) -> Receipt:
         told = trial.told_attempt
         if told == NOBODY or (attempt and told and attempt != told):
             return Receipt.SUPERSEDED
@@ -84,22 +93,23 @@ class Ledger:
         stored, offered = ("a failure" if value is None else repr(value) for value in (trial.value, outcome.value))
         raise ConflictError(f"trial {trial.id} was told {stored} by the same attempt, so {offered} conflicts with it")
 
-    def _close(self, trial: TrialRow, attempt: int, outcome: Outcome) -> None:
-        trial.state = TrialState.FAILED if outcome.failure else TrialState.SUCCEEDED
-        trial.value, trial.failure, trial.message = outcome.value, outcome.failure, outcome.message
-        trial.due, trial.told_attempt, trial.finished_at = None, attempt, self.now
+    @staticmethod
+    def _close(trial: Standing, attempt: int, outcome: Outcome) -> None:
+        trial.value, trial.failure, trial.message = outcome.value, outcome.failure or "", outcome.message
+        trial.due, trial.told_attempt = None, attempt
 
-    def _count(self, closed: Sequence[TrialRow]) -> None:
+    def _count(self, closed: Sequence[Standing]) -> None:
         """Store results. Failures are kept out of the log until a success shows that the objective can work."""
         study, on_probation = self.study, not self.study.succeeded
         successes = sum(trial.value is not None for trial in closed)
         held_back = self._failures() if on_probation and successes else []
-        self.tables.update_trials(closed)
+        self.tables.close_trials(study.id, closed, self.now)
         study.succeeded += successes
         study.failed += len(closed) - successes
         if study.succeeded:
             study.stopped = ""
-            self.tables.append_log(study, [trial for trial in (*held_back, *closed) if trial.round is None])
+            learnt: list[TrialRow | Standing] = [*held_back, *closed]
+            self.tables.append_log(study, [trial.id for trial in learnt if trial.round is None])
         elif closed:
             self._stop_if_broken()
 
@@ -144,7 +154,7 @@ class Ledger:
 
     def renew(self, attempts: Sequence[Attempt], lease: float | None) -> list[bool]:
         """A lease that ran out is still its holder's, as long as nobody has asked since."""
-        trials = self._find(attempts)
+        trials = self._find(attempts, self.tables.trials_by_id)
         held = [self._holds(attempt, trial) for attempt, trial in zip(attempts, trials, strict=True)]
         renewed = [trial for trial, is_held in zip(trials, held, strict=True) if is_held]
         for trial in renewed:
@@ -158,7 +168,8 @@ class Ledger:
         return trial.state == TrialState.RUNNING and attempt.number in (0, trial.attempt)
 
     def release(self, attempts: Sequence[Attempt], worker: str, lost: bool) -> None:
-        trials = [t for attempt, t in zip(attempts, self._find(attempts), strict=True) if self._holds(attempt, t)]
+        named = self._find(attempts, self.tables.trials_by_id)
+        trials = [trial for attempt, trial in zip(attempts, named, strict=True) if self._holds(attempt, trial)]
         if worker:
             trials += [trial for trial in self.tables.leased_trials(self.study.id) if trial.worker == worker]
         self._take_back(list({trial.id: trial for trial in trials}.values()), lost)
@@ -171,7 +182,7 @@ class Ledger:
         for trial in trials:
             trial.state, trial.due, trial.lost = TrialState.WAITING, DUE_REISSUE, trial.lost + lost
         self.tables.update_trials(trials)
-        given_up = [trial for trial in trials if trial.lost >= ATTEMPTS]
+        given_up = self._find([Attempt(t.id) for t in trials if t.lost >= ATTEMPTS], self.tables.standings)
         for trial in given_up:
             message = f"{ATTEMPTS} attempts were lost without a result"
             self._close(trial, NOBODY, Outcome(Attempt(trial.id), None, Failure.LOST, message))

@@ -42,7 +42,7 @@ def record(ledger: Ledger, trials: Sequence[TrialRow]) -> int:
     study = ledger.study
     study.imports_pending |= bool(trials)
     first = ledger.add(trials)
-    ledger.tables.append_log(study, trials)
+    ledger.tables.append_log(study, [trial.id for trial in trials])
     study.imported += len(trials)
     return first
 

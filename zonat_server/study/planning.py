@@ -27,13 +27,15 @@ class Plan:
     batches: list[list[TrialRow]]
     freezes: bool
 
-    def apply(self, ledger: Ledger) -> None:
-        """Unless another call has planned, or changed the budget, in the meantime."""
-        if _basis(ledger.study) == self.basis:
-            for batch in self.batches:
-                ledger.add(batch)
-            ledger.study.batches += len(self.batches)
-            ledger.study.frozen = self.freezes
+    def adopt(self, ledger: Ledger) -> list[TrialRow]:
+        """The trials, for the caller to store, unless another call has planned or changed the budget meanwhile."""
+        if _basis(ledger.study) != self.basis:
+            return []
+        for batch in self.batches:
+            ledger.number(batch)
+        ledger.study.batches += len(self.batches)
+        ledger.study.frozen = self.freezes
+        return [trial for batch in self.batches for trial in batch]
 
 
 def plan(database: Database, learner: Learner, study: StudyRow, wanted: int) -> Plan:

@@ -146,14 +146,16 @@ class Studies:
                 if request_id and (attempts := tables.reply(row.id, f"ask {request_id}")):
                     return views.repeated(tables, row, learner, attempts)
                 ledger.expire_leases()
-                if plan:
-                    plan.apply(ledger)
-                count = min(count, learner.space.largest_reply)
-                ready = [] if row.stopped else tables.ready_trials(row.id, count)
+                proposed = plan.adopt(ledger) if plan else []
+                count = 0 if row.stopped else min(count, learner.space.largest_reply)
+                waiting = tables.ready_trials(row.id, count)
+                ready = [*waiting, *proposed][:count]
                 searching = len(ready) < count and search_room(row) > 0
                 # While trials of the search are being handed out, the recommendation waits for the next ask.
-                if row.stopped or not (searching or (not ready and can_confirm(row))):
-                    ledger.issue(ready, lease or PLAIN_LEASE, worker)
+                if answered := row.stopped or not (searching or (not ready and can_confirm(row))):
+                    ledger.issue(waiting, ready[len(waiting) :], lease or PLAIN_LEASE, worker)
+                tables.insert_trials(proposed)  # only now, so that those issued at once are written once
+                if answered:
                     if request_id and ready:
                         tables.save_reply(row.id, f"ask {request_id}", [(t.id, t.attempt) for t in ready])
                     return Trials((views.trial(t, learner) for t in ready), views.finished(row))
