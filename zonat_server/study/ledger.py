@@ -183,9 +183,9 @@ class Ledger:
             trial.state, trial.due, trial.lost = TrialState.WAITING, DUE_REISSUE, trial.lost + lost
         self.tables.update_trials(trials)
         given_up = self._find([Attempt(t.id) for t in trials if t.lost >= ATTEMPTS], self.tables.standings)
-        for trial in given_up:
+        for standing in given_up:
             message = f"{ATTEMPTS} attempts were lost without a result"
-            self._close(trial, NOBODY, Outcome(Attempt(trial.id), None, Failure.LOST, message))
+            self._close(standing, NOBODY, Outcome(Attempt(standing.id), None, Failure.LOST, message))
         self._count(given_up)
 
     def set_budget(self, budget: int) -> None:

@@ -139,7 +139,7 @@ class Studies:
         _check_size("the length of worker", len(worker), limits.NAME_LENGTH)
         _check_size("the length of request_id", len(request_id), limits.NAME_LENGTH)
         _check_lease(lease)
-        plan = None
+        plan: planning.Plan | None = None
         while True:
             with self._change(study) as (ledger, learner):
                 row, tables = ledger.study, ledger.tables
