@@ -82,6 +82,7 @@ class Learner:
         if checkpoint:
             try:
                 self._state, self._position, self._saved = load_state(checkpoint[1]), checkpoint[0], checkpoint[0]
+                self._unlearnt = []
                 return
             except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
                 logger.warning(
@@ -90,19 +91,21 @@ class Learner:
         self._state = self.method(first[0].budget if first else study.budget).start()
 
     def _catch_up(self, database: Database, study: StudyRow) -> None:
-        entries: list[LogEntry] = []
-        own = 0
-        for entry in self._entries(database, study):
+        entries = self._unlearnt[:-1]  # the last is read again, as an ask may since have made it force an update
+        own = sum(entry.role != Role.IMPORTED for entry in entries)
+        for entry in self._entries(database, study, self._position + len(entries)):
             entries.append(entry)
             own += entry.role != Role.IMPORTED
             method = self.method(entry.budget)
             if entry.forces_update or own >= max(1, method.due(self._state)):
                 state = method.update(self._state, self.results(entries), self.random(UPDATES, entry.position))
-                self._state, self._position, entries, own = state, entry.position, [], 0
+                self._state, self._position, self._unlearnt = state, entry.position, []
+                entries, own = [], 0
         self._unlearnt = entries
 
-    def _entries(self, database: Database, study: StudyRow) -> Iterator[LogEntry]:
-        for after in range(self._position, study.logged, PAGE):
+    @staticmethod
+    def _entries(database: Database, study: StudyRow, known: int) -> Iterator[LogEntry]:
+        for after in range(known, study.logged, PAGE):
             with database.read() as tables:
                 page = tables.log(study.id, after, min(after + PAGE, study.logged))
             yield from page
