@@ -45,7 +45,6 @@ def test_the_log_alone_rebuilds_the_state(tmp_path, client, change):
 def test_a_reader_between_an_import_and_the_next_ask_changes_nothing(client):
     def history(name, read):
         study = client.create_study(name, SPACE, budget=60, seed=5)
-        spend(study, most=9)
         study.add_many([({"x": x, "y": y}, (x - 1) ** 2 + (y + 2) ** 2) for x in (-1, 0, 2) for y in (-3, -1, 1)])
         read(study)
         return issued(spend(study))
