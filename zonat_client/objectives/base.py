@@ -1,5 +1,7 @@
 """What every kind of objective offers to a worker."""
 
+import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -16,6 +18,10 @@ class Result(NamedTuple):
     value: float | None
     failure: Failure | None = None
     message: str = ""
+
+    @classmethod
+    def of(cls, value: float) -> "Result":
+        return cls(value) if math.isfinite(value) else cls(None, Failure.NON_FINITE, f"the value was {value}")
 
 
 Evaluate = Callable[[Trial], Result]
@@ -47,7 +53,9 @@ class Objective(ABC):
             def watched(trial: Trial) -> Result:
                 watch.check()
                 result = evaluate(trial)
-                if watch.check():  # a file was written meanwhile, and is now as before: an edit may have been undone
+                if name := watch.check():  # it is now as before, but an edit may have been undone
+                    news = f"Trial {trial.id} is run twice, as {name} was written meanwhile."
+                    echo(os.fsencode(f"{news} If the objective does that, list the file in objective.ignore.\n"))
                     result = evaluate(trial)
                     watch.check()
                 return result

@@ -1,17 +1,18 @@
 """An external program, run once a trial in a fresh folder."""
 
-import math
 import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PurePath
 
 from zonat_client.objectives.base import Evaluate, LoadError, Objective, Result
-from zonat_client.objectives.files import is_file
+from zonat_client.objectives.files import TRIAL_FOLDER, digest, is_file
+from zonat_client.objectives.keeper import remove
+from zonat_client.objectives.kept import keep
 from zonat_client.objectives.output import Tail, ValueReader
 from zonat_client.objectives.processes import CHUNK, Child, Keeper, Sink
 from zonat_client.objectives.templates import Filling
@@ -40,6 +41,11 @@ class Command(Objective):
     result: str | None = None  # a file in the trial's folder; without it, the value is in the standard output
     workdir: Path | None = None  # where the trials' folders are made
 
+    @cached_property
+    def _tag(self) -> str:
+        """In its folders' names, so that one objective's failures never push out another's."""
+        return digest(repr((self.arguments, self.files.fingerprint())).encode())[:6]
+
     def _located(self, argument: str) -> str:
         """One of the objective's files is used where it is, beside whatever it looks for next to itself."""
         return str(self.files.folder / argument) if str(PurePath(argument)) in self.files.watched else argument
@@ -61,7 +67,7 @@ class Command(Objective):
         yield partial(self._evaluate, keeper, arguments)
 
     def _evaluate(self, keeper: Keeper, arguments: list[str], trial: Trial) -> Result:
-        folder = keeper.scratch(f"zonat-trial-{trial.id}-", self.workdir)
+        folder = keeper.scratch(f"{TRIAL_FOLDER}{trial.id}-{self._tag}-", self.workdir)
         self.files.place_in(folder)
         input_path = folder / PurePath(self.template).name if self.template else None
         filling = Filling(trial, input_path)
@@ -82,16 +88,22 @@ class Command(Objective):
         else:
             result = self._read_value(folder, stdout)
         if result.failure:
-            for name, tail in (("zonat-stdout.txt", stdout), ("zonat-stderr.txt", stderr)):
-                with suppress(OSError):  # a full disk may be why it failed
-                    (folder / name).write_bytes(tail.data)
             quoted = stdout.quoted("Its standard output") + stderr.quoted("Its error output")
-            kept = f"\nIts folder is kept on {os.uname().nodename}: {folder}"
-            result = result._replace(message=result.message + kept + quoted)
+            result = result._replace(message=f"{result.message}\n{self._keep(folder, stdout, stderr)}{quoted}")
         else:
-            shutil.rmtree(folder, ignore_errors=True)
+            remove(folder)
         keeper.disown(folder)
         return result
+
+    def _keep(self, folder: Path, stdout: Tail, stderr: Tail) -> str:
+        try:
+            (folder / "zonat-stdout.txt").write_bytes(stdout.data)
+            (folder / "zonat-stderr.txt").write_bytes(stderr.data)
+            keep(folder, f"{TRIAL_FOLDER}*-{self._tag}-*")
+        except OSError as error:  # if it has filled the disk, every later trial would fail too
+            remove(folder)
+            return f"Its folder could not be kept on {os.uname().nodename}: {error}"
+        return f"Its folder is kept on {os.uname().nodename}: {folder}"
 
     def _read_value(self, folder: Path, reader: ValueReader) -> Result:
         if self.result:
@@ -102,7 +114,6 @@ class Command(Objective):
                 while data := file.read(CHUNK):
                     reader(data)
         try:
-            value = reader.value(self.result or "the standard output")
+            return Result.of(reader.value(self.result or "the standard output"))
         except ValueError as error:
             return Result(None, Failure.ERROR, str(error))
-        return Result(value) if math.isfinite(value) else Result(None, Failure.NON_FINITE, f"the value was {value}")

@@ -19,6 +19,7 @@ HELD_BYTES = 2**26  # of a template or a Python source
 SHIPPED_BYTES = 2**31  # in all, to a node that lacks the files
 COPIED_BYTES = 2**20  # into a trial's folder; a larger file is linked
 SKIPPED_FOLDERS = {"__pycache__", ".git"}
+TRIAL_FOLDER = "zonat-trial-"  # how their names begin
 
 Contents = dict[str, tuple[bytes, int]]  # by name: the bytes and the permissions
 
@@ -73,6 +74,7 @@ def _walk(folder: Path, name: str) -> Iterator[str]:
 def listed_files(folder: Path, patterns: Iterable[str], ignore: Sequence[str]) -> list[str]:
     """The files that these names, folders and wildcards stand for."""
     names: list[str] = []
+    ignore = [*ignore, f"{TRIAL_FOLDER}*", f"*/{TRIAL_FOLDER}*"]  # a `workdir` may lie among them
     for pattern in patterns:
         literal = os.path.lexists(folder / pattern)
         matches = [pattern] if literal else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
@@ -186,9 +188,9 @@ class Watch:
         self._stamps: dict[str, tuple[int, ...]] = {}
         self.check()
 
-    def check(self) -> bool:
-        """Raises `ChangedError` if a file differs. True if one was written since the last check, yet is the same."""
-        written = False
+    def check(self) -> str:
+        """Raises `ChangedError` if a file differs. Names one that was written since the last check, yet is the same."""
+        written = ""
         for name, expected in self._files.watched.items():
             path = self._files.folder / name
             try:
@@ -196,7 +198,7 @@ class Watch:
                 if (stamp := (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)) != self._stamps.get(name):
                     if _digest_of(path) != expected:
                         raise ChangedError(name)
-                    self._stamps[name], written = stamp, True
+                    self._stamps[name], written = stamp, name
             except OSError:
                 raise ChangedError(name) from None
         return written

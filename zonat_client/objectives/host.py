@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 SOURCES: dict[str, bytes] = {}  # by real path, as they were when the run began
+PROCESS = os.getpid()
 
 
 class HeldLoader(SourceFileLoader):
@@ -64,12 +65,16 @@ def call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> tup
     try:
         value = function(params, seed)
         number = value.item() if hasattr(value, "item") and getattr(value, "size", None) == 1 else value
+        if (masked := sys.modules.get("numpy.ma")) and masked.is_masked(value):  # whose `item()` is 0
+            return None, "error", "the function returned a masked value"
         if not hasattr(number, "__float__") or getattr(number, "ndim", 0) > 0:
             return None, "error", f"the function must return one number, not {value!r:.200}"
         return float(number), None, ""
-    except SystemExit as error:
-        return None, "crash", f"the function called exit({error.code!r})"
     except BaseException as error:
+        if os.getpid() != PROCESS:  # a child that the function forked ends as it would in a script
+            raise
+        if isinstance(error, SystemExit):
+            return None, "crash", f"the function called exit({error.code!r})"
         return None, "error", explained(error)
 
 
@@ -88,8 +93,9 @@ def main() -> None:
             return
         del pickled
         worker.send("" if callable(function) else f"{function!r:.200} is not a function")
-        while True:
-            worker.send(call(function, *worker.recv()))
+        # A forked child that answered too would put every later value on the wrong trial.
+        while (reply := call(function, *worker.recv())) and os.getpid() == PROCESS:
+            worker.send(reply)
     except (EOFError, ConnectionError):
         pass
 

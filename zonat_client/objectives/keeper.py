@@ -53,6 +53,14 @@ def sweep(child: subprocess.Popen[bytes]) -> None:
             time.sleep(0.01)
 
 
+def remove(folder: str | os.PathLike[str]) -> None:
+    """With what a program has made read-only, as `cp -r` of an installed example does."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if os.path.isdir(folder) and not os.path.islink(folder):  # noqa: PTH112, PTH114
+        subprocess.run(["chmod", "-R", "u+rwx", folder], stderr=subprocess.DEVNULL, check=False)
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def kill_marked(variable: str, value: str) -> None:
     import psutil
 
@@ -112,7 +120,7 @@ def main() -> None:
     for mark in marks:
         kill_marked(*mark)
     for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove(folder)
     os._exit(0)
 
 

@@ -12,6 +12,8 @@ LINE_BYTES = 10_000  # only a longer line is ever cut through
 CUT = b"[...]"  # marks a line that has lost its start, and so can never be read as a number
 # All that a reader would take for one number, Fortran's 1.0-100 included.
 NUMERAL = re.compile(r"(?:(?<![\w-])[+\-\u2212])?(?:\d++|\.\d++)(?:\.\d*+)?+(?:[eEdD][+-]?\d++|[+-]\d{3}\b)?")
+# What a pattern written for plain digits passes over.
+UNFORESEEN = re.compile(rf"(?<![\w.+-])(?:[+-]?(?i:nan|inf|infinity)(?![\w-])|(?=-){NUMERAL.pattern})")
 
 
 def _text(data: bytes | bytearray) -> str:
@@ -59,6 +61,17 @@ def _capture(match: re.Match[str]) -> tuple[str, str]:
     return captured, ""
 
 
+def _passed_over(pattern: re.Pattern[str], text: str, start: int, last: int, readable: str) -> str:
+    """A line after `start` that would match if it had the `readable` value in place of a NaN or a negative number."""
+    mended = text[:start] + UNFORESEEN.sub(lambda _: readable, text[start:])
+    match = pattern.search(mended, start)
+    if not match or len(mended) - match.end() < len(text) - last:
+        return ""
+    line = text.split("\n")[mended.count("\n", 0, match.start(pattern.groups))].strip()
+    # A pattern with no words of its own says nothing about which other numbers are meant.
+    return line if match[0].strip() != readable or UNFORESEEN.fullmatch(line) else ""
+
+
 class ValueReader(Tail):
     """Finds the pattern's last match, or else the last non-empty line, in a stream of any length."""
 
@@ -66,6 +79,7 @@ class ValueReader(Tail):
         super().__init__()
         self._pattern = pattern
         self._found: tuple[str, str] | None = None
+        self._later = ""  # a line that shows that what was found is not the program's last word
 
     def _search(self, unfinished: int = 0) -> None:
         """A match that ends in the last `unfinished` characters is left for later, as it may yet grow."""
@@ -75,7 +89,9 @@ class ValueReader(Tail):
             group = self._pattern.groups
             whole = (m for m in self._pattern.finditer(text) if m.start(group) >= first and m.end() <= last)
             for match in deque(whole, maxlen=1):
-                self._found = _capture(match)
+                self._found, self._later, first = _capture(match), "", match.end()
+            if self._found:
+                self._later = _passed_over(self._pattern, text, max(first, 0), last, self._found[0]) or self._later
         elif line := text.rstrip().rpartition("\n")[2]:
             self._found = line, ""
 
@@ -92,6 +108,8 @@ class ValueReader(Tail):
         text, whole = self._found
         if whole:
             raise ValueError(f"the pattern matched {brief(text)}, which is only part of {brief(whole)}, in {source}")
+        if self._later:
+            raise ValueError(f"the pattern cannot read the last value, in {brief(self._later)}, in {source}")
         try:
             return parse_number(text)
         except ValueError as error:

@@ -42,13 +42,15 @@ def script(name: str) -> list[str]:
 
 class Keeper:
     def __init__(self) -> None:
+        # It ends by itself, so it has no mark. What an objective prints is stored, so it gets no token of ours.
+        withheld = {MARK, "ZONAT_TOKEN", *(["RAY_AUTH_TOKEN"] if MARK in os.environ else [])}
         self.connection, theirs = Pipe()
         with theirs:
             subprocess.run(
                 script("keeper.py"),
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env={name: value for name, value in os.environ.items() if name != MARK},  # it ends by itself
+                env={name: value for name, value in os.environ.items() if name not in withheld},
                 start_new_session=True,
                 check=True,
             )
@@ -77,10 +79,10 @@ class Keeper:
 
     def close(self) -> None:
         """Returns when all its processes and folders are gone."""
-        with self.connection, contextlib.suppress(EOFError, OSError, KeeperError):
+        with self.connection, contextlib.suppress(OSError, KeeperError):
             self.order("end")
-            while True:
-                self.connection.recv()
+            while os.read(self.connection.fileno(), CHUNK):  # an interrupt may have left half a reply
+                pass
 
     def __enter__(self) -> Self:
         return self
@@ -145,6 +147,7 @@ class Child:
         return True
 
     def _end(self) -> None:
+        self.ending = -signal.SIGKILL  # if an interrupt comes as the reply is read, `stop` must not wait for another
         try:
             self.ending = self._keeper.connection.recv()
         except (EOFError, ConnectionError):

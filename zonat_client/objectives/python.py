@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -19,6 +20,7 @@ from zonat_client.parameters import Params
 from zonat_client.records import Failure, Trial
 
 EXIT_SECONDS = 3.0  # for an idle function's process to flush its files and run its exit handlers
+RELOAD_SECONDS = 60.0  # beyond the timeout and twice the first load, as a trial is held meanwhile
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,13 @@ class Host:
         self._printed = Tail()
         self._running: tuple[Child, Connection] | None = None
         self._busy = False
+        self._load_limit: float | None = None
 
     def _print(self, data: bytes) -> None:
         self._printed(data)
         self._echo(data)
 
-    def _exchange(self, send: Callable[[Connection], None], seconds: float | None) -> Any:
+    def _exchange(self, send: Callable[[Connection], None], seconds: float | None, late: str) -> Any:
         """The host's reply, or a failure if it gave none."""
         assert self._running
         child, connection = self._running
@@ -90,7 +93,7 @@ class Host:
             send(connection)
         if not child.wait(seconds, connection):
             self.close()
-            cause = Result(None, Failure.TIMEOUT, f"the function ran past its timeout of {seconds:g} s")
+            cause = Result(None, Failure.TIMEOUT, f"{late} of {seconds:g} s")
         else:
             with suppress(EOFError, OSError):
                 if child.ending is None:
@@ -107,18 +110,24 @@ class Host:
             folder = self._objective.files.folder
             child = Child(self._keeper, script("host.py"), folder, self._print, stdin=theirs.fileno())
         self._running = child, connection
-        if fault := self._exchange(self._objective.introduce, None):
+        began = time.monotonic()
+        if fault := self._exchange(self._objective.introduce, self._load_limit, "loading it again ran past a limit"):
             raise LoadError(f"cannot load the objective: {fault.message if isinstance(fault, Result) else fault}")
+        if self._objective.timeout and not self._load_limit:
+            self._load_limit = self._objective.timeout + 2 * (time.monotonic() - began) + RELOAD_SECONDS
 
     def evaluate(self, trial: Trial) -> Result:
-        if self._running and self._running[0].wait(0):  # it died between trials, which is not this one's fault
+        # A death between trials is not this one's fault. The connection shows it before the keeper does.
+        if self._running and (self._running[1].poll() or self._running[0].wait(0)):
             self.close()
         if not self._running:
             self.load()
         value, failure, message = self._exchange(
-            lambda host: host.send((trial.params, trial.seed)), self._objective.timeout
+            lambda host: host.send((trial.params, trial.seed)),
+            self._objective.timeout,
+            "the function ran past its timeout",
         )
-        return Result(value, failure and Failure(failure), message)
+        return Result(None, Failure(failure), message) if failure else Result.of(value)
 
     def close(self) -> None:
         if self._running:

@@ -1,12 +1,19 @@
 import json
+import os
+import shutil
+import subprocess
 import sys
+from multiprocessing.connection import Connection
+from pathlib import Path
 
 import pytest
 
 from tests.client.objectives.support import alive, family, numbers_in, started, write_study
 from zonat_client import Failure
+from zonat_client.objectives import kept
 from zonat_client.objectives.base import LoadError
 from zonat_client.objectives.files import COPIED_BYTES, ChangedError
+from zonat_client.study_file import read_study_file
 
 ALL_KINDS = """
 x = { low = -5, high = 5 }
@@ -53,10 +60,70 @@ def test_each_trial_has_a_fresh_folder_that_is_kept_only_if_it_fails(tmp_path, s
     assert all(part in failed.message for part in ("exited with code 1", str(kept), "mesh is bad"))
 
 
-def test_workdir_says_where_the_folders_go(tmp_path):
-    with started(shell(tmp_path, "exit 1", workdir="runs/today")) as evaluate:
+def test_workdir_says_where_the_folders_go_and_they_are_no_part_of_the_objective(tmp_path):
+    path = shell(tmp_path, "exit 1", workdir="runs/today", files=["."])
+    before = read_study_file(path).spec
+    with started(path) as evaluate:
         evaluate(x=1)
     assert len(list((tmp_path / "runs/today").glob("zonat-trial-7-*"))) == 1
+    assert read_study_file(path).spec == before
+
+
+def test_an_objective_keeps_its_latest_failed_folders_up_to_a_count_and_a_size(tmp_path, scratch, monkeypatch):
+    monkeypatch.setattr(kept, "MOST_FOLDERS", 3)
+    monkeypatch.setattr(kept, "MOST_BYTES", 10_000)
+
+    def fail_with(*sizes, script="mkdir out; head -c $1 /dev/zero > out/dump; exit 1"):
+        with started(shell(tmp_path, script)) as evaluate:
+            for size in sizes:
+                assert "is kept" in evaluate(x=size).message
+        return sorted(path.stat().st_size for path in scratch.glob("*/out/dump"))
+
+    fail_with(0, script="touch another; exit 1")
+    assert fail_with(1, 2) == [1, 2]
+    assert fail_with(3, 4, 5) == [3, 4, 5]  # another worker, or a later run
+    assert fail_with(6000, 7000) == [7000]
+    assert fail_with(20_000) == [20_000]
+    assert len(list(scratch.glob("*/another"))) == 1
+
+
+def test_a_folder_that_has_filled_the_disk_is_not_kept(tmp_path, scratch):
+    with started(shell(tmp_path, "ln -s /dev/full zonat-stdout.txt; echo no room; exit 1")) as evaluate:
+        message = evaluate(x=1).message
+    assert all(part in message for part in ("could not be kept", "No space left", "no room"))
+    assert not list(scratch.iterdir())
+
+
+def test_a_folder_with_read_only_parts_is_deleted(tmp_path):
+    (tmp_path / "trial/case/mesh").mkdir(parents=True)
+    (tmp_path / "trial/case").chmod(0o555)
+    if os.getuid() == 0 and not shutil.which("setpriv"):
+        pytest.skip("nothing is read-only to root")
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] * (os.getuid() == 0)
+    code = "import sys; from keeper import remove; remove(sys.argv[1])"
+    subprocess.run([*as_a_user, sys.executable, "-Bc", code, tmp_path / "trial"], cwd=Path(kept.__file__).parent)
+    assert not (tmp_path / "trial").exists()
+
+
+def test_an_objective_is_not_given_the_servers_token(tmp_path, monkeypatch):
+    monkeypatch.setenv("ZONAT_TOKEN", "sesame")
+    monkeypatch.setenv("LICENCE", "granted")
+    with started(shell(tmp_path, "echo $LICENCE $ZONAT_TOKEN; exit 1")) as evaluate:
+        assert evaluate(x=1).message.endswith("granted")
+
+
+@pytest.mark.timeout(30)
+def test_an_interrupt_just_as_a_command_ends_does_not_hang(tmp_path, scratch):
+    def interrupted(connection):
+        monkeypatch.undo()
+        connection.recv()
+        raise KeyboardInterrupt
+
+    monkeypatch = pytest.MonkeyPatch()
+    with pytest.raises(KeyboardInterrupt), started(shell(tmp_path, "echo 1")) as evaluate:  # noqa: PT012
+        monkeypatch.setattr(Connection, "recv", interrupted)
+        evaluate(x=1)
+    assert not list(scratch.iterdir())
 
 
 @pytest.mark.parametrize(
@@ -137,8 +204,10 @@ def test_a_file_edited_during_a_trial_gives_no_value(tmp_path):
 
 def test_a_trial_during_which_an_edit_was_undone_is_run_again(tmp_path):
     script = f"cd {tmp_path}; test -e once && exec cat data.txt; touch once; echo 2 | tee data.txt; echo 1 > data.txt"
-    with started(shell(tmp_path, script, {"data.txt": "1\n"}, files=["data.txt"])) as evaluate:
+    said = bytearray()
+    with started(shell(tmp_path, script, {"data.txt": "1\n"}, files=["data.txt"]), said.extend) as evaluate:
         assert evaluate(x=1).value == 1
+    assert b"run twice, as data.txt was written" in said
 
 
 @pytest.mark.parametrize(("program", "cause"), [("no-such-simulator", "not found"), ("./sim", "not executable")])

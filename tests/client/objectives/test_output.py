@@ -90,6 +90,21 @@ def test_a_pattern_may_end_at_a_separator_or_a_unit(text, pattern, value):
     assert read(text, pattern=pattern) == value
 
 
+@pytest.mark.parametrize("last", ["nan", "-nan", "+Infinity", "-0.5", "-2e-3"])
+@pytest.mark.parametrize("form", ["loss = {}", "step 20: {} dB", "{}"])
+def test_an_earlier_value_never_stands_in_for_a_last_one_that_the_pattern_cannot_read(form, last):
+    pattern, line = "^" + form.replace("20", r"\d+").format(r"([\d.]+)") + "$", form.format(last) + "\n"
+    chatter = [b"chatter\n" * 2**16] * 5 * (last == "nan")
+    with pytest.raises(ValueError, match=re.escape(repr(line.strip()))):
+        read(form.format(3.5), "\n", *chatter, line, *chatter, pattern=pattern)
+    assert read(line, form.format(3.5), pattern=pattern) == 3.5
+
+
+@pytest.mark.parametrize("pattern", [r"^loss = ([\d.]+)", r"(\d\.\d)"])
+def test_other_numbers_after_the_value_do_no_harm(pattern):
+    assert read("loss = 3.5\nval_loss = nan\nloss = info\nexit -1, limit inf\n", pattern=pattern) == 3.5
+
+
 def test_the_last_match_is_found_in_output_of_any_length():
     chatter = [b"chatter\n" * 2**16] * 10
     assert read("loss = 1\n", *chatter, "loss = 43", "1.25\n", *chatter, pattern=r"loss = (\S+)") == 431.25

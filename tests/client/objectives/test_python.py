@@ -6,6 +6,7 @@ import pytest
 
 from tests.client.objectives.support import alive, family, numbers_in, started, until, write_model, write_study
 from zonat_client import Failure, InvalidInputError
+from zonat_client.objectives import python
 from zonat_client.objectives.base import LoadError
 from zonat_client.objectives.files import ChangedError
 from zonat_client.objectives.python import PickledFunction
@@ -33,6 +34,8 @@ def test_each_way_to_fail_is_a_failure_with_its_message_and_the_next_trial_runs(
         "None": (Failure.ERROR, "must return one number, not None"),
         "'3.5'": (Failure.ERROR, "must return one number, not '3.5'"),
         "__import__('numpy').ones(2)": (Failure.ERROR, "must return one number"),
+        "float('nan')": (Failure.NON_FINITE, "the value was nan"),
+        "__import__('numpy').ma.masked_invalid([1e999]).mean()": (Failure.ERROR, "masked"),
         "input()": (Failure.ERROR, "EOFError"),
         "sys.exit('no licence')": (Failure.CRASH, "no licence"),
         "print('last words') or os._exit(3)": (Failure.CRASH, "exited with code 3\nIts output ends:\nlast words"),
@@ -45,6 +48,24 @@ def test_each_way_to_fail_is_a_failure_with_its_message_and_the_next_trial_runs(
             assert (result.value, result.failure) == (None, failure)
             assert quoted in result.message
             assert evaluate(x="5").value == 5
+
+
+@pytest.mark.parametrize(("in_child", "code"), [("sys.exit(3)", 3), ("1 / 0", 1), ("99", 0)])
+def test_a_forked_child_never_answers_for_the_function(tmp_path, in_child, code):
+    with started(write_model(tmp_path, HOSTILE, objective={"timeout": 20})) as evaluate:
+        assert evaluate(x=f"os.waitstatus_to_exitcode(os.wait()[1]) if os.fork() else {in_child}").value == code
+        assert evaluate(x="5").value == 5
+
+
+@pytest.mark.timeout(60)
+def test_a_load_that_hangs_after_a_crash_does_not_hold_its_trial_for_ever(tmp_path, monkeypatch):
+    monkeypatch.setattr(python, "RELOAD_SECONDS", 0)
+    source = HOSTILE + "    while os.path.exists('outage'): __import__('time').sleep(1)"
+    with started(write_model(tmp_path, source, objective={"timeout": 0.2})) as evaluate:
+        (tmp_path / "outage").touch()
+        assert evaluate(x="os._exit(1)").failure
+        with pytest.raises(LoadError, match="loading it again ran past"):
+            evaluate(x="5")
 
 
 def test_a_death_between_trials_is_not_blamed_on_the_next(tmp_path):
