@@ -78,7 +78,9 @@ def _keep_showing(meter: Meter, live: Live | None, ended: threading.Event) -> No
 def showing_progress(study: Study) -> Iterator[None]:
     with ExitStack() as stack:
         live, ended = None, threading.Event()
-        if sys.stderr.isatty() and (console := Console(stderr=True)).is_interactive:
+        # What an objective prints passes through this console, and must stay text.
+        console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        if sys.stderr.isatty() and console.is_interactive:
             live = stack.enter_context(Live(console=console, auto_refresh=False, transient=True))
         thread = threading.Thread(target=_keep_showing, args=(Meter(study), live, ended), daemon=True)
         thread.start()

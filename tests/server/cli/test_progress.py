@@ -1,6 +1,10 @@
+import os
+import sys
+
 from zonat_client import Float
+from zonat_client.farm.worker import echo
 from zonat_server import open_local
-from zonat_server.cli.progress import Meter
+from zonat_server.cli.progress import Meter, showing_progress
 
 
 def test_the_line_shows_counts_estimate_and_time_left_and_estimates_take_little_time(monkeypatch):
@@ -32,3 +36,19 @@ def test_the_line_shows_counts_estimate_and_time_left_and_estimates_take_little_
         now[0] += seconds
         meter.lines(meter.observe())
     assert estimates == [1020, 1051]
+
+
+def test_what_an_objective_prints_on_a_terminal_is_not_markup(monkeypatch):
+    study = open_local().create_study("demo", {"x": Float(0, 1)}, budget=100, method="random")
+    reader, writer = os.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    with os.fdopen(reader, "rb", buffering=0) as screen, os.fdopen(writer, "w") as terminal:
+        monkeypatch.setattr(sys, "stderr", terminal)
+        with showing_progress(study):
+            assert sys.stderr is not terminal  # the display is live
+            echo(b"reading [/data/mesh] [red] :x:")
+        print("end", file=terminal, flush=True)
+        shown = b""
+        while b"end" not in shown:
+            shown += screen.read(4096)
+    assert b"reading [/data/mesh] [red] :x:" in shown
