@@ -3,14 +3,17 @@
 import dataclasses
 import math
 import signal
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
+from zonat_client import limits
 from zonat_client.client import Client, Study
 from zonat_client.commands.answer import counted
 from zonat_client.commands.options import SameObjective, StudyPath, Target
 from zonat_client.commands.output import note
+from zonat_client.errors import NotFoundError
 from zonat_client.farm.leases import CALL_SECONDS, LEASE_SECONDS, WAIT_SECONDS, Leases, patiently, unique_name
 from zonat_client.farm.signals import Interrupted, interruptible
 from zonat_client.farm.worker import echo, raise_if_stopped
@@ -21,7 +24,12 @@ from zonat_client.study_file import read_study_file
 
 Lease = Annotated[
     float,
-    typer.Option(metavar="SECONDS", min=1, help="A trial is run again elsewhere once its worker is silent this long."),
+    typer.Option(
+        metavar="SECONDS",
+        min=1,
+        max=limits.LEASE_SECONDS,
+        help="A trial is run again elsewhere once its worker is silent this long.",
+    ),
 ]
 
 
@@ -31,7 +39,16 @@ def open_target(target: Target) -> Client:
 
 
 def join(client: Client, spec: StudySpec, same_objective: bool, wait: float) -> Study:
-    return patiently(lambda: client.register(spec, same_objective=same_objective), wait, for_storage=False)
+    def register() -> Study:
+        before = spec.budget
+        with suppress(NotFoundError):
+            before = client.study(spec.name).status().budget
+        study = client.register(spec, same_objective=same_objective)
+        if before < spec.budget:
+            note(f"The study's budget is raised from {before:,} to {spec.budget:,}.")
+        return study
+
+    return patiently(register, wait, for_storage=False)
 
 
 def work(

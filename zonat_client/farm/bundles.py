@@ -3,6 +3,7 @@
 import math
 from collections import deque
 
+from zonat_client import limits
 from zonat_client.records import Trial
 
 BUNDLE_SECONDS = 0.02
@@ -20,7 +21,8 @@ class Bundles:
 
     def plan(self, workers: int, budget: int) -> None:
         """A lone worker gets one trial at a time, so that timing cannot change its run."""
-        self._largest = 1 if workers == 1 else min(int(BUDGET_SHARE * budget / workers), LARGEST_BUNDLE)
+        out = min(BUDGET_SHARE * budget, limits.BATCH)  # all may come back at once, and are told in one call
+        self._largest = 1 if workers == 1 else min(int(out / workers), LARGEST_BUNDLE)
 
     def observe(self, seconds: float) -> None:
         self._seconds = seconds if self._seconds == math.inf else 0.8 * self._seconds + 0.2 * seconds

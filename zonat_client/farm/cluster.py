@@ -20,6 +20,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from zonat_client.connection import split_address
 from zonat_client.errors import InvalidInputError, UnavailableError
+from zonat_client.farm.signals import signals_postponed
 from zonat_client.objectives.processes import Keeper
 
 LOCAL_SETTINGS = {
@@ -63,8 +64,15 @@ def on_loopback() -> Iterator[None]:
 def _session(address: str, **options: Any) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(ray.shutdown)
-        # Ray would replace the program's handler of SIGTERM, which is what hands trials back.
-        with mock.patch("ray._private.utils.set_sigterm_handler"), redirect_stdout(sys.stderr):
+        # Ray would replace the program's handler of SIGTERM, which is what hands trials back. Its native one takes
+        # the signal for a crash, and aborts the program three seconds later.
+        with (
+            mock.patch("ray._private.utils.set_sigterm_handler"),
+            mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+            # Broken off, this leaves threads that nothing stops, and that crash as Python exits.
+            mock.patch("ray._private.worker.connect", signals_postponed()(ray._private.worker.connect)),
+            redirect_stdout(sys.stderr),
+        ):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
         yield
 

@@ -100,8 +100,12 @@ class Leases:
         self._held.update(((trial.id, trial.attempt), trial) for trial in trials)
         return trials
 
-    def deliver(self, results: Sequence[tuple[Trial, Result]]) -> None:
+    def keep(self, results: Sequence[tuple[Trial, Result]]) -> None:
+        """To be told with the next ones, or as the block ends."""
         self._untold += results
+
+    def deliver(self, results: Sequence[tuple[Trial, Result]]) -> None:
+        self.keep(results)
         patiently(self._tell, self._wait)
         for trial, result in results:
             self._held.pop((trial.id, trial.attempt), None)

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import OutOfMemoryError, RayError
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, ZonatError
@@ -23,7 +23,7 @@ from zonat_client.farm.leases import LONGEST_PAUSE, Leases, longer
 from zonat_client.farm.resting import Rest
 from zonat_client.farm.worker import echo
 from zonat_client.farm.workers import ROUNDS, Workers
-from zonat_client.objectives.base import Objective
+from zonat_client.objectives.base import Objective, Result
 from zonat_client.objectives.files import ChangedError
 from zonat_client.objectives.processes import KeeperError
 from zonat_client.objectives.python import EXIT_SECONDS
@@ -35,6 +35,7 @@ SHUN_SECONDS = 60.0  # a node on which the objective could not run gets no new a
 SLOW_START_SECONDS = 30.0
 SILENCE_SECONDS = 60.0  # beyond what the timeout explains, after which an actor is taken for dead
 FAILED_STARTS = 3  # for each worker, if none has ever started
+LOW_MEMORY = "Ray ends workers on a node that is low on memory. Fewer workers to a node may help."
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +48,10 @@ class Slot:
     load_seconds: float | None = None  # None until it has loaded the objective
     trials: list[Trial] = field(default_factory=list)
     rest: Rest = field(default_factory=Rest)
+
+
+def _results(replies: list[tuple[Slot, Reply]]) -> list[tuple[Trial, Result]]:
+    return [pair for slot, reply in replies for pair in zip(slot.trials, reply.results, strict=False)]
 
 
 class Pool:
@@ -75,6 +80,10 @@ class Pool:
             self._feed()
             if closing := [slot.actor.close.remote() for slot in self._idle]:
                 ray.wait(closing, num_returns=len(closing), timeout=2 * EXIT_SECONDS)
+        except BaseException:
+            # These came in while the server was busy. A failure may be the shutdown's doing, so it is run again.
+            self._leases.keep([pair for pair in _results(self._arrived(0)[0]) if not pair[1].failure])
+            raise
         finally:
             for slot in self._slots:
                 ray.kill(slot.actor)
@@ -111,7 +120,8 @@ class Pool:
         slot.since = time.monotonic()
         call.future().add_done_callback(lambda future: self._replies.put((slot, future)))
 
-    def _collect(self, seconds: float) -> None:
+    def _arrived(self, seconds: float) -> tuple[list[tuple[Slot, Reply]], list[tuple[Slot, str]]]:
+        """The replies, and the causes of deaths."""
         arrived = []
         with suppress(queue.Empty):
             arrived.append(self._replies.get(timeout=seconds))
@@ -123,9 +133,12 @@ class Pool:
                 try:
                     replies.append((slot, future.result()))
                 except RayError as error:
-                    deaths.append((slot, str(error)))
-        # Results first: what follows may end the run.
-        if results := [pair for slot, reply in replies for pair in zip(slot.trials, reply.results, strict=False)]:
+                    deaths.append((slot, LOW_MEMORY if isinstance(error, OutOfMemoryError) else str(error)))
+        return replies, deaths
+
+    def _collect(self, seconds: float) -> None:
+        replies, deaths = self._arrived(seconds)
+        if results := _results(replies):  # first, as what follows may end the run
             self._leases.deliver(results)
         for slot, reply in replies:
             self._take(slot, reply)
@@ -170,8 +183,11 @@ class Pool:
     def _bury(self, slot: Slot, cause: str) -> None:
         self._failed_starts += not self._has_worked
         if self._failed_starts >= FAILED_STARTS * self._wanted and not self._has_worked:
-            raise ZonatError(f"no worker could start. Is the same zonat installed on every node? {cause}")
+            hint = "" if cause == LOW_MEMORY else "Is the same zonat installed on every node? "
+            raise ZonatError(f"no worker could start. {hint}{cause}")
         if slot.trials:
+            if cause == LOW_MEMORY:
+                self._say("memory", cause)
             logger.warning("A worker died. It is being replaced, and trial %d will be run again.", slot.trials[0].id)
         elif slot.load_seconds is None:
             self._say("start", f"A worker died as it started: {cause.strip().splitlines()[-1]}", once=True)
@@ -244,6 +260,9 @@ class Pool:
     def _check_on_actors(self) -> None:
         """An actor enforces the timeout itself, unless it is frozen. It may load again and run a trial twice."""
         if self._replies.empty():
+            loading = (slot for slot in self._slots if slot.placed and slot.load_seconds is None)
+            if any(time.monotonic() - slot.since > SLOW_START_SECONDS for slot in loading):
+                self._say("load", f"A worker is still loading the objective after {SLOW_START_SECONDS:g} s.")
             allowed = 2 * (self._objective.timeout or math.inf) + SILENCE_SECONDS
             for slot in [slot for slot in self._slots if slot.trials]:
                 if time.monotonic() - slot.since > allowed + 2 * (slot.load_seconds or 0):

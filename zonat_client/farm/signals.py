@@ -1,6 +1,7 @@
 """Ending in good order when a user or a scheduler says so."""
 
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,3 +37,23 @@ def interruptible() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def signals_postponed() -> Iterator[None]:
+    """Python's handlers of those signals run when the block has ended."""
+    caught: list[int] = []
+    in_main = threading.current_thread() is threading.main_thread()  # they run in no other
+    numbers = [
+        number
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if in_main and callable(signal.getsignal(number))
+    ]
+    before = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])

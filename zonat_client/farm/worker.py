@@ -1,5 +1,6 @@
 """One worker, without Ray."""
 
+import logging
 import math
 import sys
 import time
@@ -10,20 +11,32 @@ from zonat_client.farm.resting import Rest
 from zonat_client.objectives.base import Evaluate
 from zonat_client.records import Status, StudyState
 
+IDLE_SECONDS = 60.0  # after which a worker says why it has nothing to do
+
+logger = logging.getLogger(__name__)
+
 
 def work(leases: Leases, evaluate: Evaluate, max_trials: float = math.inf, max_seconds: float = math.inf) -> int:
     """Run trials until the study is finished or a limit is reached. Returns how many were run."""
     deadline, count, pause, rest = time.monotonic() + max_seconds, 0, 0.0, Rest()
+    explain_at = time.monotonic() + IDLE_SECONDS
     while count < max_trials and time.monotonic() < deadline:
         if rest.is_due() and leases.status().running:
             time.sleep(pause := longer(pause))
         elif trials := leases.ask(1):
             leases.deliver([(trials[0], result := evaluate(trials[0]))])
             rest.record(result)
-            count, pause = count + 1, 0.0
+            count, pause, explain_at = count + 1, 0.0, time.monotonic() + IDLE_SECONDS
         elif trials.finished:
             break
         else:
+            if time.monotonic() >= explain_at:
+                explain_at = math.inf
+                logger.info(
+                    "Nothing to run until trials that others hold (%d) are told, or their leases end (a day, after "
+                    "`zonat ask`).",
+                    leases.status().running,
+                )
             time.sleep(pause := longer(pause))
     return count
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.client.objectives.support import until
 from zonat_client import ConflictError, Failure, Float, StorageError, TrialState, UnavailableError
+from zonat_client.farm import worker
 from zonat_client.farm.capacity import room
 from zonat_client.farm.leases import Leases
 from zonat_client.farm.worker import work
@@ -55,6 +56,16 @@ def test_a_worker_stays_for_a_trial_that_another_loses(study):
     with Leases(study, "w") as leases:
         assert work(leases, identity) == 12
     assert [(t.worker, t.attempt) for t in study.trials() if t.id == lost.id] == [("w", 2)]
+
+
+def test_a_worker_with_nothing_to_do_says_why_once(study, monkeypatch):
+    said = []
+    monkeypatch.setattr(worker, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(worker.logger, "info", lambda text, *values: said.append(text % values))
+    held = study.ask(12)
+    with Leases(study, "w") as leases:
+        assert work(leases, identity, max_seconds=0.3) == 0
+    assert [f"others hold ({len(held)})" in line for line in said] == [True]
 
 
 def test_a_worker_that_only_fails_leaves_the_budget_to_others_and_goes_on_when_there_are_none(study):

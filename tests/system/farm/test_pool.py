@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from collections import Counter
 
 import psutil
@@ -215,3 +216,40 @@ def simulate(params, seed):
     assert driver.end().answer()["evaluations"] == 200
     assert lab.status().failed < 20
     cluster.kill(broken)
+
+
+@pytest.mark.slow
+def test_results_that_came_in_while_the_server_was_busy_survive_ctrl_c(lab, run):
+    lab.model()
+    lab.hold(after=0)
+    server = lab.serve(address := free_address())
+    driver = run("--server", address, "--workers", 2)
+    lab.held(2)
+    server.send_signal(signal.SIGSTOP)
+    time.sleep(3)  # until the driver is waiting for it
+    lab.go_on()
+    until(lambda: len(lab.lines("runs")) == 2)
+    time.sleep(1)
+    driver.send_signal(signal.SIGINT)
+    time.sleep(1)
+    server.send_signal(signal.SIGCONT)
+    assert driver.end().code == 130
+    assert lab.status().succeeded == 2
+
+
+@pytest.mark.slow
+def test_ray_client_gives_a_pool_that_gets_its_files_and_replaces_its_actors(lab):
+    address = free_address()
+    mark = {name: lab.environment[name] for name in MARK}
+    with Cluster(mark, num_cpus=2, ray_client_server_port=int(address.rpartition(":")[2])) as cluster:
+        lab.environment |= cluster.environment
+        lab.model(f"assert 'zonat-files-' in os.getcwd(); os.chdir({str(lab.folder)!r})")
+        lab.hold(after=10)
+        driver = lab.start("run", "/proc/self/cwd/study.toml", "--ray", f"ray://{address}", "--json")
+        lab.held(2)
+        next(process for process in lab.processes() if process.name().startswith("ray::Actor")).kill()
+        lab.held(3)
+        lab.go_on()
+        assert driver.end().answer()["evaluations"] == lab.status().succeeded == 60
+    assert sum(trial.lost for trial in lab.trials()) == 1
+    until(lambda: not lab.processes())

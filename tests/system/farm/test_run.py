@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 
+import psutil
 import pytest
 
 from tests.client.objectives.support import family, numbers_in, until
@@ -72,8 +73,9 @@ def test_a_serial_run_repeats_exactly_across_a_sigkill_and_leaves_no_process(lab
         assert history(lab.trials()) == history(other.trials())
 
 
-def test_ctrl_c_hands_trials_back_and_leaves_no_descendant(lab):
-    script = {"family.sh": family(lab.folder / "pids") + "wait"}
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+def test_a_signal_hands_trials_back_and_leaves_no_descendant(lab, number):
+    script = {"family.sh": "env > environment" + family(lab.folder / "pids") + "wait"}
     lab.model("def simulate(params, seed): os.system('sh family.sh')", files=script)
     lab.environment["ZONAT_TOKEN"] = "secret"
     run = lab.start("run", "study.toml", "--workers", 1, "--listen", address := free_address())
@@ -82,11 +84,13 @@ def test_ctrl_c_hands_trials_back_and_leaves_no_descendant(lab):
         assert joined.study("demo").status().running == 1
         with pytest.raises(UnauthenticatedError):
             stranger.study("demo")
-    os.killpg(run.pid, signal.SIGINT)  # as a terminal does
+    assert not re.search("^(ZONAT|RAY_AUTH)_TOKEN=", (lab.folder / "environment").read_text(), re.MULTILINE)
+    os.killpg(run.pid, number)  # as a terminal or a scheduler does
+    run.terminate()  # a second signal must not break off the clean-up
     ended = run.end()
-    assert (ended.code, ended.stdout) == (130, "")
+    assert (ended.code, ended.stdout) == (128 + number, "")
     assert "same command resumes" in ended.stderr
-    assert "Traceback" not in ended.stderr
+    assert not re.search("Traceback|SIGTERM received", ended.stderr)
     assert [(trial.state, trial.lost) for trial in lab.trials()] == [(TrialState.WAITING, 0)]
     until(lambda: not lab.processes())
 
@@ -98,11 +102,23 @@ def test_ctrl_c_hands_trials_back_and_leaves_no_descendant(lab):
         (["--server", "127.0.0.1:1", "--listen", "127.0.0.1:0"], "own server"),
         (["--ray", ""], "--ray is empty"),
         (["--workers", "0"], "--workers"),
+        (["--lease", "inf"], "--lease"),
     ],
 )
 def test_bad_options_are_refused(lab, options, cause, monkeypatch):
     monkeypatch.chdir(lab.folder)
     assert cause in refusal("run", lab.model(), *options)
+
+
+@pytest.mark.slow
+def test_ctrl_c_as_ray_connects_is_no_crash(lab):
+    lab.model()
+    lab.hold(after=0)
+    run = lab.start("run", "study.toml")
+    until(lambda: any("python-core-driver" in file.path for file in psutil.Process(run.pid).open_files()))
+    os.killpg(run.pid, signal.SIGINT)
+    assert run.end().code == 130
+    until(lambda: not lab.processes())
 
 
 @pytest.mark.slow

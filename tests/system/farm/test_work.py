@@ -26,8 +26,9 @@ def test_two_workers_drive_a_server_to_a_result_through_its_sigkill(lab):
     acknowledged = [trial for trial in lab.trials() if trial.state == TrialState.SUCCEEDED]
     server.kill()
     server.wait()
+    warnings = {worker: worker.said().count("Trying again") for worker in workers}  # of before the server was up
     lab.go_on()
-    until(lambda: all("Trying again" in worker.said() for worker in workers) and len(lab.lines("runs")) >= 42)
+    until(lambda: all(worker.said().count("Trying again") > count for worker, count in warnings.items()))
     lab.serve(address)
 
     assert [worker.end()[:2] for worker in workers] == [(0, ""), (0, "")]
@@ -105,7 +106,7 @@ def test_limits_stop_a_worker_and_a_raised_budget_gives_exactly_that_many_more(l
         assert zonat(*here(lab, *options)).exit_code == 0
         assert lab.status().evaluations == len(lab.lines("runs")) == done
     lab.model(budget=60)
-    assert zonat(*here(lab)).exit_code == 0
+    assert "budget is raised from 30 to 60" in zonat(*here(lab)).stderr
     assert lab.status().evaluations == len(lab.lines("runs")) == 60
 
 
