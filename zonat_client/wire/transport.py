@@ -14,7 +14,7 @@ from zonat_client.parameters import Params
 from zonat_client.records import Attempt, Best, Distribution, EarlierResult, Outcome, Receipt, Status, Trial, Trials
 from zonat_client.spec import StudySpec
 from zonat_client.transport import StudyRef
-from zonat_client.wire import results, specs, values
+from zonat_client.wire import columns, results, specs, values
 from zonat_client.wire.codes import ERRORS
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 from zonat_client.wire.zonat.v1.zonat_pb2_grpc import ZonatServiceStub
@@ -91,7 +91,10 @@ class GrpcTransport:
         request = pb.AskRequest(
             **_named(study), count=count, lease_seconds=lease, worker=worker, request_id=request_id or uuid.uuid4().hex
         )
+        request.accept_columns = True
         reply = self._call(self._stub.Ask, request)
+        if reply.HasField("columns"):
+            return Trials(columns.from_columns(reply.columns))
         return Trials(map(results.from_trial, reply.trials), reply.finished)
 
     def tell(self, study: StudyRef, outcomes: Sequence[Outcome]) -> list[Receipt]:

@@ -6,9 +6,10 @@ from typing import Any
 from zonat_client import limits
 from zonat_client.records import Trial
 from zonat_client.spec import check_name
-from zonat_client.transport import StudyRef, Transport
-from zonat_client.wire import results, specs, values
+from zonat_client.transport import StudyRef
+from zonat_client.wire import columns, results, specs, values
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
+from zonat_server.study.studies import Studies
 
 TRIALS_A_PAGE = 1000
 
@@ -39,7 +40,7 @@ def _trial(trial: Trial) -> pb.Trial:
 class Handlers:
     """The methods are named as in the protocol. They block, and raise `ZonatError`."""
 
-    def __init__(self, studies: Transport) -> None:
+    def __init__(self, studies: Studies) -> None:
         self._studies = studies
 
     def CreateStudy(self, request: pb.CreateStudyRequest) -> pb.CreateStudyResponse:
@@ -59,12 +60,15 @@ class Handlers:
     def SetBudget(self, request: pb.SetBudgetRequest) -> pb.SetBudgetResponse:
         return pb.SetBudgetResponse(study=specs.to_study(self._studies.set_budget(_ref(request), request.budget)))
 
-    def Ask(self, request: pb.AskRequest) -> pb.AskResponse:
+    def Ask(self, request: pb.AskRequest, *, may_fit: bool = True) -> pb.AskResponse:
         count, lease = _given(request, "count", 1), _given(request, "lease_seconds")
-        trials = self._studies.ask(_ref(request), count, lease, request.worker, request.request_id)
+        trials = self._studies.ask(_ref(request), count, lease, request.worker, request.request_id, may_fit=may_fit)
         reply = pb.AskResponse(finished=trials.finished)
-        for trial in trials:
-            results.put_trial(reply.trials.add(), trial)
+        if request.accept_columns and len(trials) > 1 and columns.issued_together(trials):
+            columns.put_columns(reply.columns, trials)
+        else:
+            for trial in trials:
+                results.put_trial(reply.trials.add(), trial)
         return reply
 
     def Tell(self, request: pb.TellRequest) -> pb.TellResponse:

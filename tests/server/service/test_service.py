@@ -12,6 +12,7 @@ from prometheus_client import generate_latest
 from tests.server.study.support import SPACE, bowl, issued, spend
 from tests.server.study.test_space import EVERY_KIND, START
 from zonat_client import (
+    Choice,
     ConflictError,
     EarlierResult,
     Float,
@@ -65,6 +66,27 @@ def test_near_and_far_clients_see_the_same(client, space, point):
 
     with open_local() as local:
         assert seen(client) == seen(local)
+
+
+@pytest.mark.parametrize("space", [EVERY_KIND | {"mixed": Choice([0, "a", 2.5, True])}, SPACE])
+def test_a_batch_means_the_same_as_columns_and_as_trials(client, channel, space):
+    study = client.create_study("demo", space, budget=40, seed=3, method="random")
+    study.release(study.ask(2), lost=True)
+    request = pb.AskRequest(study="demo", count=9, worker="w", request_id="r")
+    plain = ZonatServiceStub(channel).Ask(request)
+    request.accept_columns = True
+    packed = ZonatServiceStub(channel).Ask(request)
+    assert (len(plain.trials), plain.HasField("columns"), len(packed.trials), len(packed.columns.ids)) == (
+        9,
+        False,
+        0,
+        9,
+    )
+
+    trials = study.ask(9, request_id="r")
+    assert repr(trials) == repr(list(study.trials()))
+    study.tell(trials[3], 1.5)  # columns cannot say this
+    assert repr(study.ask(9, request_id="r")) == repr(list(study.trials()))
 
 
 def test_errors_keep_their_kind_and_their_words(client):
@@ -161,8 +183,8 @@ def test_dropped_replies_are_retried_across_a_restart(server, client, tmp_path, 
     answered = set()
 
     def dropping(handler):
-        def drop_the_first_reply(self, request):
-            reply, key = handler(self, request), (handler, request.SerializeToString())
+        def drop_the_first_reply(self, request, **options):
+            reply, key = handler(self, request, **options), (handler, request.SerializeToString())
             if key not in answered:
                 answered.add(key)
                 dropped.set()

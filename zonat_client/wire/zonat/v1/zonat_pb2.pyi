@@ -694,6 +694,7 @@ class AskRequest(google.protobuf.message.Message):
     LEASE_SECONDS_FIELD_NUMBER: builtins.int
     WORKER_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    ACCEPT_COLUMNS_FIELD_NUMBER: builtins.int
     study: builtins.str
     study_uid: builtins.str
     count: builtins.int
@@ -704,6 +705,8 @@ class AskRequest(google.protobuf.message.Message):
     """Optional: who runs the trials."""
     request_id: builtins.str
     """Optional, and unique in the study. A repeat returns the trials that the first call was given."""
+    accept_columns: builtins.bool
+    """Allows the trials to come in AskResponse.columns, which is quicker for a batch."""
     def __init__(
         self,
         *,
@@ -713,9 +716,10 @@ class AskRequest(google.protobuf.message.Message):
         lease_seconds: builtins.float | None = ...,
         worker: builtins.str = ...,
         request_id: builtins.str = ...,
+        accept_columns: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_count", b"_count", "_lease_seconds", b"_lease_seconds", "count", b"count", "lease_seconds", b"lease_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_count", b"_count", "_lease_seconds", b"_lease_seconds", "count", b"count", "lease_seconds", b"lease_seconds", "request_id", b"request_id", "study", b"study", "study_uid", b"study_uid", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_count", b"_count", "_lease_seconds", b"_lease_seconds", "accept_columns", b"accept_columns", "count", b"count", "lease_seconds", b"lease_seconds", "request_id", b"request_id", "study", b"study", "study_uid", b"study_uid", "worker", b"worker"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_count", b"_count"]) -> typing.Literal["count"] | None: ...
     @typing.overload
@@ -729,19 +733,107 @@ class AskResponse(google.protobuf.message.Message):
 
     TRIALS_FIELD_NUMBER: builtins.int
     FINISHED_FIELD_NUMBER: builtins.int
+    COLUMNS_FIELD_NUMBER: builtins.int
     finished: builtins.bool
     """With no trials: true if the study is finished or stopped; false if the caller should ask again shortly."""
     @property
     def trials(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Trial]: ...
+    @property
+    def columns(self) -> global___TrialColumns:
+        """In place of `trials`, where the request accepts it and the server so chooses."""
+
     def __init__(
         self,
         *,
         trials: collections.abc.Iterable[global___Trial] | None = ...,
         finished: builtins.bool = ...,
+        columns: global___TrialColumns | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["finished", b"finished", "trials", b"trials"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["columns", b"columns"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "finished", b"finished", "trials", b"trials"]) -> None: ...
 
 global___AskResponse = AskResponse
+
+@typing.final
+class TrialColumns(google.protobuf.message.Message):
+    """Running trials that were issued together. Each list has an entry a trial, with the meaning of Trial's field."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: builtins.int
+    SEEDS_FIELD_NUMBER: builtins.int
+    GROUPS_FIELD_NUMBER: builtins.int
+    ROLES_FIELD_NUMBER: builtins.int
+    ATTEMPTS_FIELD_NUMBER: builtins.int
+    LOST_FIELD_NUMBER: builtins.int
+    WORKER_FIELD_NUMBER: builtins.int
+    ISSUE_TIME_FIELD_NUMBER: builtins.int
+    PARAMS_FIELD_NUMBER: builtins.int
+    worker: builtins.str
+    @property
+    def ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def seeds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def groups(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def roles(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def attempts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def lost(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def issue_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def params(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ParameterColumn]:
+        """An entry a parameter."""
+
+    def __init__(
+        self,
+        *,
+        ids: collections.abc.Iterable[builtins.int] | None = ...,
+        seeds: collections.abc.Iterable[builtins.int] | None = ...,
+        groups: collections.abc.Iterable[builtins.int] | None = ...,
+        roles: collections.abc.Iterable[builtins.str] | None = ...,
+        attempts: collections.abc.Iterable[builtins.int] | None = ...,
+        lost: collections.abc.Iterable[builtins.int] | None = ...,
+        worker: builtins.str = ...,
+        issue_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        params: collections.abc.Iterable[global___ParameterColumn] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["issue_time", b"issue_time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "groups", b"groups", "ids", b"ids", "issue_time", b"issue_time", "lost", b"lost", "params", b"params", "roles", b"roles", "seeds", b"seeds", "worker", b"worker"]) -> None: ...
+
+global___TrialColumns = TrialColumns
+
+@typing.final
+class ParameterColumn(google.protobuf.message.Message):
+    """One parameter's values, trial after trial: in `numbers` if they are all numbers, else in `values`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
+    NUMBERS_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    size: builtins.int
+    """For a vector, how many values each trial has. Otherwise 0."""
+    @property
+    def numbers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[google.protobuf.struct_pb2.Value]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        size: builtins.int = ...,
+        numbers: collections.abc.Iterable[builtins.float] | None = ...,
+        values: collections.abc.Iterable[google.protobuf.struct_pb2.Value] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "numbers", b"numbers", "size", b"size", "values", b"values"]) -> None: ...
+
+global___ParameterColumn = ParameterColumn
 
 @typing.final
 class Result(google.protobuf.message.Message):
