@@ -1,10 +1,11 @@
-"""Runs the blocking handlers off the event loop, so that a slow call holds up only those that must follow it."""
+"""Runs slow handlers off the event loop, so that each holds up only the calls that must follow it."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,11 +15,13 @@ from zonat_client.errors import DamagedStoreError, StorageError, ZonatError
 from zonat_client.wire.codes import CODES
 from zonat_server.service.handlers import Handlers
 from zonat_server.service.metrics import Metrics
+from zonat_server.study.studies import NeedsFitError
 
 # These may wait for a fit. A study's wait their turn on the event loop, where waiting takes no thread.
 NEED_THE_MODEL = {"Ask", "GetBest", "GetDistribution"}
-# These keep work from being lost, so they have threads of their own.
-HEARTBEATS = {"Tell", "Fail", "RenewLeases", "ReleaseLeases", "GetStudy"}
+# These are one transaction each, and run on the event loop, as does an ask that needs no fit. Transactions take turns
+# in any case, and threads that vie for the interpreter would cost more than the calls do.
+BRIEF = {"Tell", "Fail", "RenewLeases", "ReleaseLeases", "GetStudy"}
 DETAILS_BYTES = 2000  # a status travels percent-encoded in headers, which clients limit to 8 KiB
 
 logger = logging.getLogger(__name__)
@@ -34,17 +37,22 @@ class Dispatcher:
 
     def __init__(self, handlers: Handlers, metrics: Metrics) -> None:
         self._handlers, self._metrics = handlers, metrics
-        self._quick, self._slow = ThreadPoolExecutor(2, "zonat-quick"), ThreadPoolExecutor(64, "zonat-slow")
+        self._threads = ThreadPoolExecutor(64, "zonat-slow")
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def __getattr__(self, method: str) -> Callable[[Any, Any], Awaitable[Any]]:
-        handler, threads = getattr(self._handlers, method), self._quick if method in HEARTBEATS else self._slow
+        handler, threads = getattr(self._handlers, method), self._threads
         seconds, succeeded = self._metrics.seconds.labels(method), self._metrics.calls.labels(method, "OK")
 
         async def run(request: Any) -> Any:
+            if method in BRIEF:
+                return handler(request)
             if method not in NEED_THE_MODEL:
                 return await asyncio.get_running_loop().run_in_executor(threads, handler, request)
             async with self._turns.setdefault(request.study, asyncio.Lock()):
+                if method == "Ask" and request.count <= 1:  # a batch mostly needs a fit
+                    with suppress(NeedsFitError):
+                        return handler(request, may_fit=False)
                 return await asyncio.get_running_loop().run_in_executor(threads, handler, request)
 
         async def call(request: Any, context: Any) -> Any:
@@ -71,5 +79,4 @@ class Dispatcher:
         return CODES.get(type(error), grpc.StatusCode.UNKNOWN), str(error)
 
     def close(self) -> None:
-        for threads in (self._quick, self._slow):
-            threads.shutdown(cancel_futures=True)
+        self._threads.shutdown(cancel_futures=True)

@@ -13,12 +13,16 @@ _STUDY = [field.name for field in dataclasses.fields(StudyRow)]
 _TRIAL = [field.name for field in dataclasses.fields(TrialRow)]
 _COUNTERS = _STUDY[_STUDY.index("uid") :]
 _PROGRESS = _TRIAL[_TRIAL.index("state") : _TRIAL.index("params")]
+# sqlite3 takes five times as long to bind None as a number.
+_KNOWN_WHILE_OPEN = [column for column in _TRIAL if column not in ("finished_at", "value", "failure")]
 _study_values, _counter_values = attrgetter(*_STUDY[1:]), attrgetter(*_COUNTERS, "id")
 _trial_values, _progress_values = attrgetter(*_TRIAL), attrgetter(*_PROGRESS, "study", "id")
+_open_values = attrgetter(*_KNOWN_WHILE_OPEN)
 
 _INSERT_STUDY = f"INSERT INTO studies VALUES (NULL{', ?' * len(_STUDY[1:])})"
 _UPDATE_STUDY = f"UPDATE studies SET {' = ?, '.join(_COUNTERS)} = ? WHERE id = ?"
 _INSERT_TRIAL = f"INSERT INTO trials VALUES (?{', ?' * len(_TRIAL[1:])})"
+_INSERT_OPEN = f"INSERT INTO trials ({', '.join(_KNOWN_WHILE_OPEN)}) VALUES (?{', ?' * len(_KNOWN_WHILE_OPEN[1:])})"
 _UPDATE_TRIAL = f"UPDATE trials SET {' = ?, '.join(_PROGRESS)} = ? WHERE study = ? AND id = ?"
 _OPEN = "INDEXED BY open_trials WHERE study = ? AND due IS NOT NULL"
 _AMONG = "WHERE study = ? AND id IN (SELECT value FROM json_each(?))"
@@ -60,6 +64,9 @@ class Tables:
 
     def insert_trials(self, trials: Iterable[TrialRow]) -> None:
         self._run_many(_INSERT_TRIAL, map(_trial_values, trials))
+
+    def insert_open_trials(self, trials: Iterable[TrialRow]) -> None:
+        self._run_many(_INSERT_OPEN, map(_open_values, trials))
 
     def update_trials(self, trials: Iterable[TrialRow]) -> None:
         self._run_many(_UPDATE_TRIAL, map(_progress_values, trials))

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,9 +23,11 @@ from zonat_server.study.budget import search_runs
 from zonat_server.study.space import Space, unpack
 
 PROPOSALS, UPDATES, CONFIRMATION, ENQUEUED = range(4)  # independent random streams
+OUTSIDE_ROLES = {Role.IMPORTED.value, Role.ENQUEUED.value}
 PAGE = 2000
 CHECKPOINT_EVERY = 500  # results, or more where that keeps checkpoints below the bytes a result given here
 CHECKPOINT_BYTES_PER_RESULT = 50_000
+CHECKPOINT_WORTH = 0.25  # seconds of learning; less is not worth saving
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ class Learner:
         self._position = 0  # the state has learnt from the log up to here
         self._unlearnt: list[LogEntry] = []
         self._saved, self._save_every = 0, CHECKPOINT_EVERY
+        self._unsaved_seconds = 0.0
 
     def method(self, budget: int) -> Optimizer[Any]:
         if not self._built or self._built[0] != budget:
@@ -68,7 +72,9 @@ class Learner:
         with single_threaded():
             if not self._position:  # the first state depends on the budget, which may change until a result is in
                 self._restore(database, study)
+            began = time.perf_counter()
             self._catch_up(database, study)
+            self._unsaved_seconds += time.perf_counter() - began
             if everything and self._unlearnt:
                 yield method.update(
                     self._state, self.results(self._unlearnt), self.random(UPDATES, self._unlearnt[-1].position)
@@ -112,7 +118,7 @@ class Learner:
 
     def results(self, entries: Sequence[LogEntry]) -> Results:
         _, _, _, groups, roles, seeds, values, points, memos = zip(*entries, strict=True)
-        outside = [role in (Role.IMPORTED, Role.ENQUEUED) for role in roles]
+        outside = [role in OUTSIDE_ROLES for role in roles]
         return Results(
             points=unpack(points, self.space.domain.size),
             values=self.sign * np.array(values, float),
@@ -126,10 +132,12 @@ class Learner:
         return [entry.point for entry in self._unlearnt]
 
     def save_checkpoint(self, database: Database, study: StudyRow, now_if_behind: bool) -> None:
-        if database.path and self._position - self._saved >= (1 if now_if_behind else self._save_every):
+        behind = self._position - self._saved
+        due = behind >= self._save_every and self._unsaved_seconds >= CHECKPOINT_WORTH
+        if database.path and (due or (behind and now_if_behind)):
             data = dump_state(self._state)
             with database.write() as tables:
                 if (current := tables.study(study.name)) and current.id == study.id:
                     tables.save_checkpoint(study.id, self._position, data)
-            self._saved = self._position
+            self._saved, self._unsaved_seconds = self._position, 0.0
             self._save_every = max(CHECKPOINT_EVERY, len(data) // CHECKPOINT_BYTES_PER_RESULT)

@@ -47,13 +47,14 @@ class Ledger:
             trial.study, trial.id, trial.grp = study.id, number, study.next_group + trial.grp
         study.last_trial += len(trials)
         study.next_group = max((trial.grp + 1 for trial in trials), default=study.next_group)
-        study.planned += sum(trial.role != Role.IMPORTED for trial in trials)
+        study.planned += len(trials) - [trial.role for trial in trials].count(Role.IMPORTED)
         return first
 
     def issue(self, stored: Sequence[TrialRow], new: Sequence[TrialRow], lease: float, worker: str) -> None:
+        running = TrialState.RUNNING.value
+        self.study.reissued += sum(trial.attempt > 0 for trial in stored)
         for trial in (*stored, *new):
-            self.study.reissued += trial.attempt > 0
-            trial.state, trial.attempt, trial.worker = TrialState.RUNNING, trial.attempt + 1, worker
+            trial.state, trial.attempt, trial.worker = running, trial.attempt + 1, worker
             trial.lease, trial.due, trial.issued_at = lease, self.now + lease, self.now
         if stored:
             self.tables.lease_trials(self.study.id, [trial.id for trial in stored], self.now, lease, worker)

@@ -1,6 +1,7 @@
 """Between the user's parameters and the method's coordinates."""
 
 import math
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -36,7 +37,8 @@ def _elements(parameter: Parameter) -> Iterator[_Element]:
 
 
 def pack(rows: Array) -> list[bytes]:
-    return [row.tobytes() for row in np.asarray(rows, "<f8")]
+    data, size = np.asarray(rows, "<f8").tobytes(), 8 * rows.shape[1]
+    return [data[at * size : (at + 1) * size] for at in range(len(rows))]
 
 
 def unpack(blobs: Sequence[bytes], size: int) -> Array:
@@ -52,6 +54,7 @@ class Space:
         columns = zip(*(element for elements in self.elements.values() for element in elements), strict=True)
         kinds, self._low, self._high, self.start, step, log = (np.array(column, float) for column in columns)
         self._free = free = self._low < self._high
+        self._read_row = struct.Struct(f"<{len(kinds)}d").unpack
         self._whole = kinds == Kind.INTEGER
         self._plain = all(p.type == "float" and not p.size for p in parameters.values())
         names = [element for item in parameters.items() for element in element_names(*item)]
@@ -102,12 +105,13 @@ class Space:
         return np.array(rows, float).reshape(-1, len(self.start))
 
     def to_params(self, blob: bytes) -> Params:
-        row = np.frombuffer(blob, "<f8").tolist()
+        row = self._read_row(blob)
         if self._plain:
             return dict(zip(self.parameters, row, strict=True))
         params, at = {}, 0
         for name, parameter in self.parameters.items():
-            values, at = row[at : at + (parameter.size or 1)], at + (parameter.size or 1)
+            values: list[Any] = list(row[at : at + (parameter.size or 1)])
+            at += parameter.size or 1
             if isinstance(parameter, Choice):
                 values = [parameter.choices[int(values[0])]]
             elif parameter.type != "float":

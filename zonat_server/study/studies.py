@@ -40,6 +40,10 @@ STUDIES_A_PAGE = 100
 logger = logging.getLogger(__name__)
 
 
+class NeedsFitError(Exception):
+    """An ask that may not fit cannot be answered from the trials that are waiting. It has issued none."""
+
+
 def _check_size(field: str, size: int, most: int, least: int = 0) -> None:
     if not least <= size <= most:
         raise InvalidInputError(f"{field} must be from {least} to {most}, not {size}")
@@ -134,7 +138,9 @@ class Studies:
             ledger.set_budget(budget)
             return views.status(ledger.tables, ledger.study, learner, ledger.now)
 
-    def ask(self, study: StudyRef, count: int, lease: float | None, worker: str, request_id: str) -> Trials:
+    def ask(
+        self, study: StudyRef, count: int, lease: float | None, worker: str, request_id: str, *, may_fit: bool = True
+    ) -> Trials:
         _check_size("count", count, limits.BATCH, 1)
         _check_size("the length of worker", len(worker), limits.NAME_LENGTH)
         _check_size("the length of request_id", len(request_id), limits.NAME_LENGTH)
@@ -154,7 +160,7 @@ class Studies:
                 # While trials of the search are being handed out, the recommendation waits for the next ask.
                 if answered := row.stopped or not (searching or (not ready and can_confirm(row))):
                     ledger.issue(waiting, ready[len(waiting) :], lease or PLAIN_LEASE, worker)
-                tables.insert_trials(proposed)  # only now, so that those issued at once are written once
+                tables.insert_open_trials(proposed)  # only now, so that those issued at once are written once
                 if answered:
                     if request_id and ready:
                         tables.save_reply(row.id, f"ask {request_id}", [(t.id, t.attempt) for t in ready])
@@ -162,6 +168,8 @@ class Studies:
                 if row.imports_pending:
                     tables.force_update(row.id, row.logged)
                     row.imports_pending = False
+            if not may_fit:
+                raise NeedsFitError
             with learner.turn:
                 plan = planning.plan(self.database, learner, row, count - len(ready))
 

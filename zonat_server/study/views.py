@@ -5,6 +5,8 @@ from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.store.tables import Tables
 from zonat_server.study.learner import Learner
 
+_STATES = {state.value: state for state in TrialState}  # calling an enum is slow, and every trial passes through here
+
 
 def state(study: StudyRow) -> StudyState:
     if study.stopped:
@@ -35,20 +37,20 @@ def status(tables: Tables, study: StudyRow, learner: Learner, now: float) -> Sta
 
 def trial(row: TrialRow, learner: Learner) -> Trial:
     return Trial(
-        id=row.id,
-        params=learner.space.to_params(row.params),
-        seed=row.seed,
-        group=row.grp,
-        role=str(row.role),
-        state=TrialState(row.state),
-        attempt=row.attempt,
-        value=row.value,
-        failure=Failure(row.failure) if row.failure else None,
-        message=row.message,
-        lost=row.lost,
-        worker=row.worker,
-        issued_at=row.issued_at,
-        finished_at=row.finished_at,
+        row.id,
+        learner.space.to_params(row.params),
+        row.seed,
+        row.grp,
+        str(row.role),
+        _STATES[row.state],
+        row.attempt,
+        row.value,
+        Failure(row.failure) if row.failure else None,
+        row.message,
+        row.lost,
+        row.worker,
+        row.issued_at,
+        row.finished_at,
     )
 
 
