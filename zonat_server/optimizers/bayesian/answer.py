@@ -31,7 +31,8 @@ def safest(state: State, selection: Selection, model: Model, move: Move, modelle
     centres = np.flatnonzero(archive.centres & ~archive.failed)
     if not len(centres):
         return modelled
-    best = centres[np.argmin(archive.values[centres])]
+    # Of equals the latest: where values are counts, the first may have tied by luck, far from the optimum.
+    best = centres[::-1][np.argmin(archive.values[centres[::-1]])]
     noise = max(selection.sample.widest_gap / 2, np.sqrt(model.variances[NOISES].sum()))
     doubt = np.hypot(modelled.error / scale.unit, np.sqrt(model.variances[Source.RIPPLES]))
     if scale.measure(archive.values[best]) + 4 * noise < move.value + doubt:

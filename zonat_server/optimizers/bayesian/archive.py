@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from zonat_server.estimators.bayesian_ridge import Indices
 from zonat_server.optimizers.base import OUTSIDE, Integers, Results
 from zonat_server.optimizers.domain import Array
+from zonat_server.optimizers.projection import FARTHEST
 
 VALUE_SCALE = 2.0**-4  # so that sums and differences of the largest floats are finite
 
@@ -45,17 +46,19 @@ class Archive:
         return replace(self, inflation=inflation)
 
     def extended(self, results: Results) -> "Archive":
-        """A centre's memo is a positive number that it shares with its repeat."""
+        """A centre's memo starts with a positive number that it shares with its repeat."""
         links = [
             OUTSIDE - int(memo[0]) if role == "centre" else group
             for group, role, memo in zip(results.groups, results.roles, results.memos, strict=True)
         ]
-        return Archive(
+        archive = Archive(
             np.concatenate([self.points, results.points]),
             np.concatenate([self.values, results.values * VALUE_SCALE]),
             np.concatenate([self.links, np.array(links, np.int64)]),
             np.concatenate([self.inflation, np.ones(len(results))]),
         )
+        # An imported point beyond the search's reach tells nothing, and may overflow.
+        return archive[np.abs(archive.points).max(1) <= FARTHEST]
 
     def pairs(self) -> tuple[Indices, Indices]:
         """The rows of the linked results that are both here. No row is in two pairs."""

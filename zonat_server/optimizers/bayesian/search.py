@@ -13,15 +13,17 @@ from zonat_server.optimizers.bayesian.answer import averaged, best_so_far, safes
 from zonat_server.optimizers.bayesian.archive import VALUE_SCALE
 from zonat_server.optimizers.bayesian.model import fit
 from zonat_server.optimizers.bayesian.sample import Surroundings, choose_basis, prune, select
+from zonat_server.optimizers.bayesian.setbacks import before_outage, drawn_in, in_outage, rescued, waiting
 from zonat_server.optimizers.bayesian.sources import NOISES, error_variance
 from zonat_server.optimizers.bayesian.state import MOVES, Belief, Estimate, Sizes, State
 from zonat_server.optimizers.bayesian.step import descend
 from zonat_server.optimizers.bayesian.width import impatience, lasting_noise, noise_balance, reshape
 from zonat_server.optimizers.domain import Array, Domain
+from zonat_server.optimizers.projection import FARTHEST
 
 FIRST_WIDTH = 0.5  # in steps
-FARTHEST = 1e12  # steps from the start, so that an endless slope leaves all finite
 LEAST_REPEATS = 0.12  # the share of centres that run twice, however little noise has been seen
+ROUND = 8  # results a parameter, after which more from the same distributions no longer reshape this one
 RESOLUTION = 1e-14  # of floating point, for values and for coordinates
 
 
@@ -30,6 +32,7 @@ class BayesianSearch:
         self.domain, self.budget, self.size = domain, max(budget, 1), domain.size
         self.lower, self.upper = np.maximum(domain.lower, -FARTHEST), np.minimum(domain.upper, FARTHEST)
         self.sizes = Sizes.of(domain.size, budget)
+        self.window = 2 * self.size + 10  # the latest results, which stand for the distribution
 
     def start(self) -> State:
         return State.around(self._upright(self.domain.start, FIRST_WIDTH))
@@ -46,7 +49,7 @@ class BayesianSearch:
         groups = np.concatenate([np.arange(centres), centres + np.repeat(np.arange(pairs), 2)])
         seeds = draw_seeds(rng, centres + pairs)[groups]
         roles = ("centre",) * centres + ("plus", "minus") * pairs
-        return Batch(points, seeds, groups, roles, np.full((len(seeds), 1), float(seeds[0])))
+        return Batch(points, seeds, groups, roles, np.tile([float(seeds[0]), state.spent], (len(seeds), 1)))
 
     def due(self, state: State) -> int:
         """A batch; more when a fit has many terms or many rows, as it then costs more and moves less."""
@@ -56,10 +59,16 @@ class BayesianSearch:
 
     def update(self, state: State, results: Results, rng: np.random.Generator) -> State:
         own = int((results.groups != OUTSIDE).sum())
-        state = replace(state, archive=state.archive.extended(results), spent=state.spent + own)
+        state, archive = _counted(state, results, own), state.archive
+        if in_outage(state, self.window):
+            if np.isnan(results.values).all():
+                return waiting(state)
+            archive = before_outage(archive)
+        state = replace(state, archive=archive.extended(results))
         if len(results) - own > self.size + 1:
             state = self._warm_start(state, rng)
-        return self._learn(state, max(own, 1), rng)
+        state = replace(state, gaussian=drawn_in(state, len(results), self.window))
+        return rescued(self._learn(state, max(own, 1), rng), state.archive, self.lower, self.upper)
 
     def recommend(self, state: State) -> Recommendation:
         answer = best_so_far(state)
@@ -78,7 +87,7 @@ class BayesianSearch:
     def _learn(self, state: State, count: int, rng: np.random.Generator) -> State:
         """One step, as long as `count` new results warrant."""
         gaussian, archive, sizes = state.gaussian, state.archive, self.sizes
-        window, rate = max(count, 2 * self.size + 10), min(count / (self.size + 1), 2)
+        window, rate = max(count, self.window), min(count / (self.size + 1), 2)
         around = Surroundings.of(state, sizes, window)
         values = archive.values[around.near]
         if len(values) < min(self.size + 2, 20):
@@ -101,7 +110,9 @@ class BayesianSearch:
         balance = noise_balance(model, sample.typical_rise, seen)
         haste = impatience(seen + state.retired, sizes.terms, state.spent, self.budget)
         path = gaussian.inverse @ (0.6 * moves[0] + 0.4 * moves[:2][-1])
-        factor = reshape(gaussian, model, move, path, balance, haste, rate).factor
+        # A distribution that went on narrowing on one round's results would lose sight of them.
+        stale = state.spent - count - state.refreshed >= ROUND * (self.size + 1)
+        factor = gaussian.factor if stale else reshape(gaussian, model, move, path, balance, haste, rate).factor
 
         error = error_variance(model.variances, 1.0, sample.typical_rise)
         widest = self._widest(mean) if lasting_noise(model.variances) > 0.3 * error else self._clear_of_bounds(mean)
@@ -162,3 +173,11 @@ class BayesianSearch:
         now, at_start = (np.minimum(point - domain.lower, domain.upper - point) for point in (mean, domain.start))
         wary = np.isinf(domain.upper - domain.lower) & (at_start >= 1)
         return np.minimum(self._widest(mean), np.where(wary, 0.3 * now + 0.03, np.inf))
+
+
+def _counted(state: State, results: Results, own: int) -> State:
+    """A memo ends with `spent` at the time of its proposal. A result without that counts as newly proposed."""
+    newest = max(int(memo[1]) if len(memo) > 1 else state.spent for memo in results.memos)
+    if newest > state.newest:
+        state = replace(state, newest=newest, refreshed=state.spent)
+    return replace(state, spent=state.spent + own)

@@ -68,6 +68,8 @@ class State:
     belief: Belief | None = None
     retired: float = 0.0  # useful results that have left the archive, and live on in the averaged answer
     spent: int = 0
+    newest: int = 0  # `spent` when the newest trial with a result was proposed
+    refreshed: int = 0  # `spent` when `newest` last rose
     restarts: int = 0
     champion: Estimate | None = None  # the best answer before the last restart
 

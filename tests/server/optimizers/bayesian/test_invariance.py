@@ -99,3 +99,15 @@ def test_imported_results_alone_lead_to_the_optimum():
     optimizer = build({}, Domain.box(np.full(4, -4.0), np.full(4, 4.0)), 500)
     state = optimizer.update(optimizer.start(), as_results(rows), rng)
     assert loss(optimizer.recommend(state).point) < 0.01 * loss(np.zeros(4))
+
+
+@pytest.mark.parametrize("far", [1e200, np.inf])
+@pytest.mark.parametrize("others", [0, 30])
+def test_an_imported_point_beyond_reach_is_left_out(far, others):
+    """A finite value of a parameter is infinite once it is divided by a small step."""
+    points = [np.full(3, far), *np.random.default_rng(0).normal(size=(others, 3))]
+    rows = [(x, 0, OUTSIDE, "", np.empty(0), LOSS(np.clip(x, -9, 9))) for x in points]
+    optimizer = build({}, Domain.box(np.full(3, -np.inf), np.full(3, np.inf)), 500)
+    state = optimizer.update(optimizer.start(), as_results(rows), np.random.default_rng(0))
+    assert len(state.archive) == others
+    assert optimizer.recommend(state).point == pytest.approx([1 if others else 0] * 3, abs=0.1)
