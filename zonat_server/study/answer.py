@@ -8,6 +8,7 @@ import numpy as np
 from zonat_client.errors import NoAnswerError
 from zonat_client.records import Best, Interval, Role
 from zonat_server.optimizers.domain import Array
+from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study import noise
@@ -50,8 +51,10 @@ def _nearby(database: Database, learner: Learner, study: StudyRow, point: Array,
         if entries:
             break
     points = unpack([entry.point for entry in entries], len(point))
-    near = noise.nearest(learner.space.domain, points, point, count) if entries else np.empty(0, int)
-    return points[near], np.array([entry.value for entry in entries])[near]
+    reachable = (np.abs(points) <= FARTHEST).all(1)  # an imported point may be far enough to overflow
+    points, values = points[reachable], np.array([entry.value for entry in entries])[reachable]
+    near = noise.nearest(learner.space.domain, points, point, count) if len(points) else np.empty(0, int)
+    return points[near], values[near]
 
 
 def _unit(*samples: Array) -> float:

@@ -117,3 +117,13 @@ def test_a_tiny_budget_is_spent_exactly_and_answers(client, budget):
     assert len(spend(study, batch=4)) == budget
     assert np.isfinite(study.best().value)
     assert study.best().confirmed == (budget > 2)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_an_imported_point_far_enough_to_overflow_is_left_out_of_the_answer(client):
+    study = client.create_study("demo", {name: Float(start=0, step=0.1) for name in "xy"}, budget=100, seed=1)
+    study.add({"x": 1e308, "y": 1e308}, 1e300)
+    spend(study)
+    best = study.best()
+    assert best.confirmed
+    assert best.interval == pytest.approx((best.value, best.value), abs=0.3)
