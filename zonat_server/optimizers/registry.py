@@ -29,6 +29,13 @@ NATURAL_GRADIENT_ESTIMATORS = (
     "dual",
     "kernel",
 )
+LARGEST_DENSE = 2000  # real parameters; the default's memory grows with their square, from 1.1 GB at 1,000
+
+
+def chosen_options(method: str, options: Mapping[str, Any], domain: Domain) -> dict[str, Any]:
+    """What a new study records: the user's options, or for `auto` with none, those that suit the space."""
+    too_large = method == "auto" and not options and domain.continuous and domain.size > LARGEST_DENSE
+    return {"estimator": "ridge"} if too_large else dict(options)
 
 
 def resolve(method: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from zonat_client.errors import ConflictError, brief
 from zonat_client.parameters import Parameter
-from zonat_server.optimizers.registry import resolve
+from zonat_server.optimizers.registry import chosen_options, resolve
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger
 
@@ -25,10 +25,11 @@ def _problem_differences(stored: Learner, offered: Learner) -> list[str]:
             differences.append(f"parameter {name} was added")
         elif not stored.space.same_as(name, offered.space):
             differences.append(f"parameter {name} was {_written(old.parameters[name])}, now {_written(parameter)}")
+    as_chosen = old.options == chosen_options(new.method, new.options, offered.space.domain)
     for field, was, now in (
         ("goal", old.goal, new.goal),
         ("method", resolve(old.method), resolve(new.method)),
-        ("options", old.options, new.options),
+        ("options", old.options, old.options if as_chosen else new.options),
         ("seed", old.seed, old.seed if new.seed is None else new.seed),
     ):
         if was != now:

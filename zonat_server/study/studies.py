@@ -24,6 +24,7 @@ from zonat_client.records import (
 )
 from zonat_client.spec import StudySpec
 from zonat_client.transport import StudyRef
+from zonat_server.optimizers.registry import chosen_options
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
@@ -105,6 +106,7 @@ class Studies:
             if new := not tables.study(spec.name):
                 problem = spec.model_dump(exclude={"name", "budget", "objective"})
                 problem["seed"] = secrets.randbelow(2**31) if spec.seed is None else spec.seed
+                problem["options"] = chosen_options(spec.method, spec.options, offered.space.domain)
                 study = StudyRow(0, spec.name, uuid.uuid4().hex, self._clock(), spec.budget)
                 tables.insert_study(study, json.dumps(problem), spec.objective)
         if new:

@@ -82,6 +82,16 @@ def test_only_set_budget_lowers_and_not_below_what_is_out(client, study):
     assert study.best().confirmed
 
 
+def test_auto_records_a_lighter_estimator_for_thousands_of_parameters_and_resumes(client):
+    space = {"w": Float(start=0, step=1, size=2001)}
+    study = client.create_study("demo", space, budget=30)
+    spend(study, lambda trial: trial.params["w"][0] ** 2, batch=30)
+    assert client.create_study("demo", space, budget=30).status().spec.options == {"estimator": "ridge"}
+    assert study.best().confirmed
+    with pytest.raises(ConflictError, match="options was"):
+        client.create_study("demo", space, budget=30, options={"estimator": "bayesian"})
+
+
 def test_a_budget_too_small_for_the_method_is_refused(client):
     study = client.create_study("demo", SPACE, budget=100, method="finite-difference-newton")
     with pytest.raises(InvalidInputError, match="budget"):
