@@ -7,7 +7,7 @@ import numpy as np
 from zonat_server.estimators.variance_components import root
 from zonat_server.families import lattice
 from zonat_server.optimizers.discrete.embedding import Embedding
-from zonat_server.optimizers.discrete.surrogate import Surrogate
+from zonat_server.optimizers.discrete.events import Posterior
 from zonat_server.optimizers.domain import Array
 
 LARGEST_CONDITION = 1e8
@@ -22,10 +22,10 @@ class Neighbourhood:
     widest: float
 
 
-def survey(surrogate: Surrogate, centre: Array) -> Neighbourhood:
+def survey(posterior: Posterior, centre: Array) -> Neighbourhood:
     """Take the inverse Hessian as the shape, with its flat directions floored in the model's metric."""
-    embedding = surrogate.embedding
-    gradient, hessian = surrogate.derivatives(centre)
+    surrogate, embedding = posterior.ordinary, posterior.ordinary.embedding
+    gradient, hessian = posterior.derivatives(centre)
     inverse_root = np.linalg.inv(surrogate.root_metric)
     curvatures, axes = np.linalg.eigh(inverse_root @ hessian @ inverse_root)
     axes = inverse_root @ axes

@@ -46,33 +46,40 @@ class Design:
     A run at x removes a share of the doubt about each difference f(j) - f(best). Its worth is the sum of these
     shares, weighted by what j may gain. Where the model trusts its trend, that favours points far out, which have
     leverage; where it does not, the contenders themselves; and under noise, repeats.
+
+    `covariances` and `noises` are by independent part of the objective. A run shows each part by itself.
     """
 
-    def __init__(self, means: Array, covariance: Array, noise: Array, pending: Integers, safety: Array | None) -> None:
-        self.gaps, self.covariance, self.noise = means - means[0], covariance.copy(), noise
+    def __init__(
+        self, means: Array, covariances: Array, noises: Array, pending: Integers, safety: Array | None
+    ) -> None:
+        self.gaps, self.covariances, self.noises = means - means[0], covariances.copy(), noises
         self.safety = np.ones(len(means)) if safety is None else safety
-        self.floor = max(1e-14 * np.diag(covariance).max(), 1e-30)
+        self.floors = np.maximum(1e-14 * covariances.diagonal(0, 1, 2).max(1, keepdims=True), 1e-30)
         for index in pending:
             self._observe(index)
 
     def pick(self, optimism: float, preference: Array | float = 1.0) -> int:
         """`optimism` scales the doubts: the larger, the less likely the contenders that count."""
-        covariance = self.covariance
-        variances = np.maximum(np.diag(covariance), self.floor)
-        doubts = np.maximum(variances + variances[0] - 2 * covariance[0], self.floor)
+        covariances, variances = self.covariances, self._variances()
+        doubts = np.maximum(variances + variances[:, :1] - 2 * covariances[:, 0], self.floors).sum(0)
         gains = expected_gain(self.gaps, optimism * np.sqrt(doubts)) * self.safety
         gains[0] = 0
         top = np.argsort(-gains, kind="stable")[:CONTENDERS]
-        shares = np.minimum((covariance[top] - covariance[0]) ** 2 / doubts[top, None] / (variances + self.noise), 1)
+        shares = (covariances[:, top] - covariances[:, :1]) ** 2 / doubts[top, None]
+        shares = np.minimum((shares / (variances + self.noises)[:, None]).sum(0), 1)
         index = int(np.argmax(gains[top] @ shares * self.safety * preference))
         self._observe(index)
         return index
 
+    def _variances(self) -> Array:
+        return np.maximum(self.covariances.diagonal(0, 1, 2), self.floors)
+
     def _observe(self, index: int) -> None:
-        variances = np.maximum(np.diag(self.covariance), self.floor)
-        largest = np.sqrt(variances * variances[index])  # which rounding may have broken
-        column = np.clip(self.covariance[index], -largest, largest)
-        self.covariance -= np.outer(column, column / (variances[index] + self.noise[index]))
+        for covariance, variances, noise in zip(self.covariances, self._variances(), self.noises, strict=True):
+            largest = np.sqrt(variances * variances[index])  # which rounding may have broken
+            column = np.clip(covariance[index], -largest, largest)
+            covariance -= np.outer(column, column / (variances[index] + noise[index]))
 
 
 def suspects(runs: Runs, fresh: int, held_out: Array, surprises: Array, rng: np.random.Generator) -> Array:
@@ -80,8 +87,7 @@ def suspects(runs: Runs, fresh: int, held_out: Array, surprises: Array, rng: np.
 
     Only a repeat tells a wall from a rare event. Now and then it takes no surprise, so that noise is found out.
     """
-    firsts = first_of_each(runs.points)
-    odd = (np.abs(held_out) > 10 * runs.largest_span()) & (np.bincount(firsts, runs.counts)[firsts] == 1)
+    odd = (np.abs(held_out) > 10 * runs.largest_span()) & (runs.counts_of_points == 1)
     odd &= (np.arange(len(runs)) >= len(runs) - fresh) & ((np.abs(surprises) > 4) | (rng.random() < 0.1))
     return runs.points[[np.argmax(np.abs(held_out) * odd)]][: int(odd.any())]
 

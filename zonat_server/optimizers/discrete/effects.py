@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from zonat_server.optimizers.base import Effect
-from zonat_server.optimizers.discrete.surrogate import Surrogate
+from zonat_server.optimizers.discrete.events import Posterior
 from zonat_server.optimizers.domain import Array, Kind
 
 if TYPE_CHECKING:  # a mixed search has no use for the compiler that this loads
@@ -56,9 +56,9 @@ def field_effects(field: "Field", scale: float) -> tuple[Effect, ...]:
     return tuple(Effect(key, float(scale * np.sqrt(variance))) for key, variance in variances.items() if variance > 0)
 
 
-def surrogate_effects(model: Surrogate, best: Array) -> tuple[Effect, ...]:
+def surrogate_effects(model: Posterior, best: Array) -> tuple[Effect, ...]:
     """By quadrature of the model's mean around `best`. Its derivatives say which terms are worth the work."""
-    embedding, domain = model.embedding, model.embedding.domain
+    embedding, domain = model.ordinary.embedding, model.ordinary.embedding.domain
     rng = np.random.default_rng(0)  # a description is a function of the state alone
     grids = []
     for i, levels in enumerate(embedding.levels):

@@ -74,8 +74,9 @@ class FieldSearch:
         if chosen:
             others = self._sample(fields, count, 0, rng), self._neighbours(state.leaders, 2 * count + 16, rng)
             pool, waiting = design.gather(np.vstack([state.leaders, states, *others]), np.r_[pending, states[chosen:]])
-            noise = np.full(len(pool), state.values.predicting.variances[NOISE])
-            plan = design.Design(*model.condition(pool), noise, waiting, self._safety(state, pool))
+            means, covariance = model.condition(pool)
+            noises = np.full((1, len(pool)), state.values.predicting.variances[NOISE])
+            plan = design.Design(means, covariance[None], noises, waiting, self._safety(state, pool))
             states[:chosen] = pool[[plan.pick(3.5 - 2 * spent) for _ in range(chosen)]]
             if not state.values.runs.largest_span():
                 states = self._unseen(states, seen, rng)

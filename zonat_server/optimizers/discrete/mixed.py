@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from zonat_server.optimizers.base import Batch, Farm, Recommendation, Results, Summary
-from zonat_server.optimizers.discrete import candidates, design, failures, refitting
+from zonat_server.optimizers.discrete import candidates, design, excesses, failures, refitting
 from zonat_server.optimizers.discrete.candidates import Neighbourhood
 from zonat_server.optimizers.discrete.effects import surrogate_effects
 from zonat_server.optimizers.discrete.embedding import Embedding, distinct
+from zonat_server.optimizers.discrete.events import Posterior
 from zonat_server.optimizers.discrete.memo import Memo
 from zonat_server.optimizers.discrete.runs import Runs
 from zonat_server.optimizers.discrete.surrogate import Fit, Surrogate
@@ -38,7 +39,7 @@ class MixedSearch:
         self.embedding = embedding = Embedding(domain)
         listing = embedding.listing
         self.window = min(140 + 10 * embedding.size, 512) if listing is None else len(listing) + 96
-        self._posterior = Memo(lambda fit: Surrogate(embedding, fit))
+        self._posterior = Memo(lambda fit: Posterior(Surrogate(embedding, fit)))
 
     def start(self) -> MixedState:
         blank, start = Fit.blank(self.embedding), self.domain.start[None]
@@ -60,10 +61,7 @@ class MixedSearch:
         model, rows, pending = self._posterior(state.values), state.values.runs.points, farm.unseen_points()
         fresh = self._pool(state.near, state.leaders, rng)
         pool, waiting = design.gather(np.r_[state.leaders, fresh, rng.permutation(rows)[:48]], pending)
-        sites = model.sites(self.embedding.embed(pool))
-        means, _, explained = model.condition(sites)
-        covariance, noise = model.kernel(sites, sites) - explained @ explained.T, model.noise(means - means[0])
-        plan = design.Design(means, covariance, noise, waiting, self._safety(state, pool))
+        plan = design.Design(*model.joint(model.sites(self.embedding.embed(pool))), waiting, self._safety(state, pool))
 
         # A repeat takes no room in the table of runs, so a full table favours repeats.
         bonus = float(np.clip(state.seen / self.window, 1, 4))
@@ -99,22 +97,27 @@ class MixedSearch:
             fit = fit.with_runs(new)
         else:
             return state
-        model = self._posterior.keep(refitting.refit(self.embedding, fit, len(new), robust=True))
-        odd = design.suspects(model.fit.runs, len(new), model.held_out, model.surprises(), rng)
+        model = self._refit(fit, len(new), robust=True)
+        odd = design.suspects(
+            model.fit.runs, len(new), model.ordinary.held_out, excesses.surprises(model.ordinary), rng
+        )
         return self._choose(replace(state, values=model.fit, suspects=odd), model, rng)
+
+    def _refit(self, fit: Fit, fresh: int, robust: bool) -> Posterior:
+        return self._posterior.keep(Posterior(refitting.refit(self.embedding, fit, fresh, robust)))
 
     def _fit_failures(self, fit: Fit, new: Runs) -> Fit:
         runs = fit.runs.merged(len(fit.runs) - self.window, np.zeros(len(fit.runs)))[0][-self.window :] + new
         if not runs.values.any():
             return replace(fit.with_runs(runs), scale=0.0)
         if fit.scale:
-            fit = replace(fit, log_metric=refitting.next_log_metric(self._posterior(fit)))
+            fit = replace(fit, log_metric=refitting.next_log_metric(self._posterior(fit).ordinary))
         fresh = len(new) if fit.scale else len(runs)
-        return self._posterior.keep(refitting.refit(self.embedding, fit.with_runs(runs), fresh, robust=False)).fit
+        return self._refit(fit.with_runs(runs), fresh, robust=False).fit
 
     def _safety(self, state: MixedState, points: Array) -> Array | None:
         fit = state.failures
-        if not fit.scale or not failures.cluster(fit.runs, (model := self._posterior(fit)).held_out):
+        if not fit.scale or not failures.cluster(fit.runs, (model := self._posterior(fit).ordinary).held_out):
             return None
         hazards = fit.level + fit.scale * model.mean(model.sites(self.embedding.embed(points)))
         return failures.safety(hazards, fit.runs, model.held_out)
@@ -126,7 +129,7 @@ class MixedSearch:
         nearby = candidates.around(embedding, near, embedding.embed(leaders), CANDIDATES * 3 // 4, rng)
         return np.r_[nearby, candidates.along_axes(embedding, near, CANDIDATES // 4, rng)]
 
-    def _choose(self, state: MixedState, model: Surrogate, rng: np.random.Generator) -> MixedState:
+    def _choose(self, state: MixedState, model: Posterior, rng: np.random.Generator) -> MixedState:
         """Search the model for its best point, and for the points that may be better still."""
         embedding, fit, rows = self.embedding, model.fit, model.fit.runs.points
         pool = np.r_[state.leaders, rows[np.argsort(model.fitted(), kind="stable")[:8]], rows[-8:]]
@@ -135,7 +138,7 @@ class MixedSearch:
             pool = embedding.listing
         for remaining in reversed(range(rounds)):
             pool = distinct(pool)
-            means, variances, _ = model.condition(model.sites(embedding.embed(pool)))
+            means, variances = model.marginals(model.sites(embedding.embed(pool)))
             deviations, safety = np.sqrt(variances), self._safety(state, pool)
             best = design.best_of(pool, means, deviations, safety, rows)
             gains = design.expected_gain(means - means[best], deviations * np.array([[1], [0.3]]))

@@ -73,7 +73,7 @@ class Runs:
         scale = robust_deviation(self.tamed[:rows]) or robust_deviation(self.tamed) or abs(level) or 1.0
         return level, max(scale, SMALLEST_SCALE)
 
-    def standardized(self, level: float, scale: float, limit: float) -> Array:
+    def standardized(self, level: Array | float, scale: float, limit: float) -> Array:
         return np.clip(self.tamed - level, -limit * scale, limit * scale) / scale
 
     @cached_property
@@ -84,15 +84,28 @@ class Runs:
         """The most that two runs of one point have differed: 0 as long as the objective looks deterministic."""
         return float(self._by_point.spans.max(initial=0))
 
-    def merged(self, excess: int, seed_effects: Array) -> tuple["Runs", Integers]:
+    @cached_property
+    def spans_of_points(self) -> Array:
+        """For each row, the most that two runs of its point have differed."""
+        points = self._by_point
+        return points.spans[first_of_each(np.r_[points.points, self.points])[len(points) :]]
+
+    @cached_property
+    def counts_of_points(self) -> Array:
+        """For each row, how often its point has been run."""
+        firsts = first_of_each(self.points)
+        return np.bincount(firsts, self.counts)[firsts].astype(float)
+
+    def merged(self, excess: int, seed_effects: Array, kinds: Array | None = None) -> tuple["Runs", Integers]:
         """Fold up to `excess` rows, oldest first, into others of the same point, net of their seeds' effects.
 
-        A merged row takes the place of its latest member. Also return the old place of each row.
+        Rows of different `kinds` stay apart. A merged row takes the place of its latest member. Also return the
+        old place of each row.
         """
         rows = np.arange(len(self))
         if excess <= 0:
             return self, rows
-        firsts = first_of_each(self.points)
+        firsts = first_of_each(self.points if kinds is None else np.c_[self.points, kinds])
         folded, latest = np.flatnonzero(firsts != rows)[:excess], rows.copy()
         np.maximum.at(latest, firsts[folded], folded)
         latest[folded] = latest[firsts[folded]]

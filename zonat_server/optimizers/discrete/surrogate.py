@@ -17,6 +17,9 @@ from zonat_server.optimizers.domain import Array
 
 LINEAR, QUADRATIC, SMOOTH, ROUGH, OWN, BOWL, AXES, WAVES, RIPPLES, SEED, SEED_SLOPE, NOISE, RELATIVE = range(13)
 FIRST_VARIANCES = np.array([0.3, 0.1, 0.5, 0.01, 0.003, 0.1, 0.1, 0.03, 0.01, 0.003, 0.003, 0.03, 0.003])
+# Events are few, so their mean is taken as smooth: rough terms would fit each of them.
+FIRST_EVENT_VARIANCES = np.zeros(len(FIRST_VARIANCES))
+FIRST_EVENT_VARIANCES[[QUADRATIC, SMOOTH, AXES, SEED, NOISE, RELATIVE]] = 1e-3, 3e-3, 3e-3, 0.03, 1, 1e-3
 LEVEL_VARIANCE = 4.0
 FREQUENCIES = np.array([1.0, 2.1, 3.4]), np.array([5.0, 7.1, 9.6, 12.7, 16.3, 20.9])  # of waves and of ripples
 LARGEST_RATIO = 1e12  # of a value to the typical one
@@ -34,6 +37,8 @@ class Fit:
     scale: float  # 0 until there has been a fit
     heights: Array  # of each row above the lowest: noise and misfit grow with it
     inflations: Array  # of each row's noise, above 1 for symmetric outliers
+    excesses: Array  # what each row owes to rare events, in the user's units; see `events`
+    event_variances: Array
 
     @staticmethod
     def first_breadth(embedding: Embedding) -> float:
@@ -43,16 +48,23 @@ class Fit:
     def blank(cls, embedding: Embedding) -> "Fit":
         centre, nothing = embedding.embed(embedding.domain.start[None])[0], np.empty(0)
         log_metric = cls.first_breadth(embedding) * np.eye(embedding.size)
-        return cls(Runs.empty(embedding.domain.size), centre, log_metric, FIRST_VARIANCES, 0.0, 0.0, nothing, nothing)
+        runs, by_row = Runs.empty(embedding.domain.size), (nothing, nothing, nothing)
+        return cls(runs, centre, log_metric, FIRST_VARIANCES, 0.0, 0.0, *by_row, FIRST_EVENT_VARIANCES)
+
+    @property
+    def targets(self) -> Array:
+        return self.runs.standardized(self.level + self.excesses, self.scale, LARGEST_RATIO)
 
     def with_runs(self, runs: Runs) -> "Fit":
-        return replace(self, runs=runs, heights=np.zeros(len(runs)), inflations=np.ones(len(runs)))
+        zeros = np.zeros(len(runs))
+        return replace(self, runs=runs, heights=zeros, inflations=zeros + 1, excesses=zeros)
 
 
 @dataclass(frozen=True)
 class Sites:
     """Points as the kernel sees them."""
 
+    vectors: Array
     whitened: Array
     features: Array  # the statistics that are sums over single coordinates
 
@@ -77,7 +89,7 @@ def _rough(decay: Array) -> Array:
 
 
 class Surrogate:
-    """The posterior of a `Fit`.
+    """The posterior of a `Fit`'s ordinary part.
 
     Wherever there is curvature there is also a slope to match it (`tilt`, and the bowl's linear part). Otherwise
     evidence would shrink the slope, and so confirm that the centre is the optimum.
@@ -95,10 +107,13 @@ class Surrogate:
         self.feature_groups = np.repeat([BOWL, AXES, WAVES, RIPPLES], list(map(len, owners)))
         self.vectors = embedding.embed(fit.runs.points)
         self.known = self.sites(self.vectors)
-        self.targets = fit.runs.standardized(fit.level, fit.scale, LARGEST_RATIO)
+        self.targets = fit.targets
+        self.level_variance = LEVEL_VARIANCE
 
     def reweigh(self, fit: Fit) -> None:
-        """Take other variances, heights or inflations, which leave the Gram matrices as they are."""
+        """Take other variances, heights, inflations or excesses, which leave the Gram matrices as they are."""
+        if fit.excesses is not self.fit.excesses:
+            self.targets = fit.targets
         self.fit = fit
         vars(self).pop("solution", None)
 
@@ -115,13 +130,13 @@ class Surrogate:
                 np.float32
             )  # for speed
             parts += [np.sin(phases) / len(each) ** 0.5, (1 - np.cos(phases)) / len(each) ** 0.5]
-        return Sites(offsets @ self.root_metric, np.hstack(parts) / root)
+        return Sites(vectors, offsets @ self.root_metric, np.hstack(parts) / root)
 
     def kernel(self, left: Sites, right: Sites) -> Array:
         variances = self.fit.variances
         inner, distance, decay, same = _radial(left.whitened, right.whitened)
         total = (left.features * variances[self.feature_groups]) @ right.features.T
-        total += (variances[QUADRATIC] * inner + self.linear_variance) * inner + LEVEL_VARIANCE
+        total += (variances[QUADRATIC] * inner + self.linear_variance) * inner + self.level_variance
         total += variances[SMOOTH] * _matern(distance, decay) + variances[ROUGH] * _rough(decay)
         total[same] += variances[OWN]
         return total
@@ -150,9 +165,12 @@ class Surrogate:
         fit = self.fit
         return np.array([fit.inflations, fit.inflations * fit.heights**2]) / fit.runs.counts
 
+    def covariance(self) -> Array:
+        return covariance_of(self.fit.variances, self.grams, self.diagonals) + self.level_variance
+
     @cached_property
     def solution(self) -> Solution:
-        return solve(covariance_of(self.fit.variances, self.grams, self.diagonals) + LEVEL_VARIANCE, self.targets)
+        return solve(self.covariance(), self.targets)
 
     @property
     def held_out(self) -> Array:
@@ -167,7 +185,7 @@ class Surrogate:
     def fitted(self) -> Array:
         """The mean at each row, less what is peculiar to its point."""
         weights, variances = self.solution.weights, self.fit.variances[:SEED] * (np.arange(SEED) != OWN)
-        return variances @ (self.grams[:SEED] @ weights) + LEVEL_VARIANCE * weights.sum()
+        return variances @ (self.grams[:SEED] @ weights) + self.level_variance * weights.sum()
 
     def seed_effects(self) -> Array:
         """What each row owes to its seed, in the user's units."""
@@ -183,7 +201,7 @@ class Surrogate:
         explained = cross @ self.solution.whitener.T
         norms = (sites.whitened**2).sum(1)
         prior = (variances[QUADRATIC] * norms + self.linear_variance) * norms + variances[SMOOTH : OWN + 1].sum()
-        prior += sites.features**2 @ variances[self.feature_groups] + LEVEL_VARIANCE
+        prior += sites.features**2 @ variances[self.feature_groups] + self.level_variance
         return cross @ self.solution.weights, np.maximum(prior - (explained**2).sum(1), 1e-14 * prior), explained
 
     def noise(self, heights: Array) -> Array:
