@@ -1,7 +1,8 @@
 """Regression under a spike-and-slab prior: Gibbs sampling of which statistics are in, coefficients integrated out.
 
 The normal equations are kept swept (Goodnight's operator) on the statistics that are in. Then the evidence for
-adding, dropping or exchanging one is read off in constant time, and only an accepted move costs a rank-one update.
+adding, dropping or exchanging one is read off in constant time, and only an accepted move costs a rank-one update,
+of the lower triangle alone.
 """
 
 from dataclasses import dataclass
@@ -44,18 +45,19 @@ def select(
         table[inside], table[:, inside] = solved, solved.T
     included, means = included.copy(), np.zeros((sweeps, size))
     _gibbs(table, included, ridges, log_odds + np.log(ridges) / 2, means, seed)
-    return Selection(included, means, -table[:size, :size][np.ix_(included, included)])
+    lower = np.tril(table[:size, :size][np.ix_(included, included)])
+    return Selection(included, means, -lower - np.tril(lower, -1).T)
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
 def _toggle(table, included, k):  # type: ignore[no-untyped-def]
-    pivot, column = table[k, k], table[k].copy()
+    pivot, column = table[k, k], np.concatenate((table[k, :k], table[k:, k]))
     for i in range(len(table)):
         factor, row = column[i] / pivot, table[i]
-        for j in range(len(table)):
+        for j in range(i + 1):
             row[j] -= factor * column[j]
     for i in range(len(table)):
-        table[i, k] = table[k, i] = column[i] / abs(pivot)
+        table[max(i, k), min(i, k)] = column[i] / abs(pivot)
     table[k, k] = -1 / pivot
     included[k] = not included[k]
 
@@ -75,30 +77,28 @@ def _gibbs(table, included, ridges, priors, means, seed):  # type: ignore[no-unt
                 _toggle(table, included, k)
 
         # Let a random outsider in and send one member out: this passes between statistics that are nearly collinear.
+        members = np.flatnonzero(included)
         for _ in range(size // 2):
             k = np.random.randint(size)
             if included[k]:
                 continue
-            own, best = max(table[k, k], ridges[k]), -np.inf
-            for j in range(size):
-                odds[j] = -np.inf
-                if j == k:
-                    odds[j] = -priors[k] - (table[size, k] ** 2 / own - np.log(own)) / 2
-                elif included[j]:
-                    variance = max(table[k, j] ** 2 / own - table[j, j], 1e-300)
-                    mean = table[size, j] - table[k, j] * table[size, k] / own
-                    odds[j] = -priors[j] - mean**2 / variance / 2
-                    odds[j] -= np.log(variance) / 2 if odds[j] > best - 40 else 0.0
-                best = max(best, odds[j])
+            own = max(table[k, k], ridges[k])
+            best = odds[len(members)] = -priors[k] - (table[size, k] ** 2 / own - np.log(own)) / 2  # that k stays out
+            for at, j in enumerate(members):
+                shared = table[max(j, k), min(j, k)]
+                variance = max(shared**2 / own - table[j, j], 1e-300)
+                mean = table[size, j] - shared * table[size, k] / own
+                odds[at] = -priors[j] - mean**2 / variance / 2
+                odds[at] -= np.log(variance) / 2 if odds[at] > best - 40 else 0.0
+                best = max(best, odds[at])
             total = 0.0
-            for j in range(size):
-                total += np.exp(odds[j] - best) if odds[j] > best - 20 else 0.0
-                odds[j] = total
-            chance, j = total * np.random.random(), 0
-            while odds[j] <= chance and j < size - 1:
-                j += 1
-            if j != k and included[j]:
+            for at in range(len(members) + 1):
+                total += np.exp(odds[at] - best) if odds[at] > best - 20 else 0.0
+                odds[at] = total
+            leaving = np.searchsorted(odds[: len(members)], total * np.random.random(), "right")
+            if leaving < len(members):
                 _toggle(table, included, k)
-                _toggle(table, included, j)
+                _toggle(table, included, members[leaving])
+                members[leaving] = k
         for k in range(size):
             means[sweep, k] = table[size, k] if included[k] else 0.0

@@ -71,13 +71,8 @@ class Terms:
         return (self.literals >= 0).sum(1)
 
     def statistics(self, truth: np.ndarray) -> np.ndarray:
-        """A row for each term, from a truth table of booleans or of packed bits."""
-        result, parity = truth[self.literals[:, 0]], self.parity
-        for column in self.literals.T[1:]:
-            odd, both = np.flatnonzero(parity & (column >= 0)), np.flatnonzero(~parity & (column >= 0))
-            result[odd] ^= truth[column[odd]]
-            result[both] &= truth[column[both]]
-        return result
+        """A row for each term, from a truth table."""
+        return _statistics(np.ascontiguousarray(self.rows), np.ascontiguousarray(truth).view(np.uint8)).view(bool)
 
 
 NO_TERMS = Terms(np.empty((0, 1 + LARGEST_ORDER), np.int64))
@@ -127,6 +122,21 @@ class Field:
         return states
 
 
+@njit(cache=True, nogil=True)
+def _statistics(terms, truth):  # type: ignore[no-untyped-def]
+    result = np.empty((len(terms), truth.shape[1]), np.uint8)
+    for term in range(len(terms)):
+        row, parity = result[term], terms[term, 0] == 1
+        for state in range(len(row)):
+            row[state] = not parity
+        for literal in terms[term, 1:]:
+            if literal >= 0:
+                values = truth[literal]
+                for state in range(len(row)):
+                    row[state] = row[state] ^ values[state] if parity else row[state] & values[state]
+    return result
+
+
 @njit(cache=True, nogil=True, inline="always")
 def _cost(literal, held, graph, weights, counts, local):  # type: ignore[no-untyped-def]
     """The energy that a literal adds by being true; `held` is 1 if it is true now."""
@@ -154,7 +164,7 @@ def _assert(literal, sign, graph, couplings, counts, local):  # type: ignore[no-
 def _gibbs(states, graph, literals, weights, linear, couplings, sweeps, entropy, seed):  # type: ignore[no-untyped-def]
     np.random.seed(seed)
     offsets, owners = graph[0], graph[1]
-    size, odds = states.shape[1], np.empty(len(linear))
+    size, odds, greatest = states.shape[1], np.empty(len(linear)), np.log(offsets[1:] - offsets[:-1])
     for chain in range(len(states)):
         state = states[chain]
         counts, local = np.zeros(len(literals), np.int64), linear.copy()
@@ -175,7 +185,7 @@ def _gibbs(states, graph, literals, weights, linear, couplings, sweeps, entropy,
                     odds[level] = np.exp(-beta * excess) if excess > 0 else 1.0
                     total += odds[level]
                     mean += beta * excess * odds[level]
-                kept += np.log2(total) / np.log2(levels) + mean / total / np.log(levels)
+                kept += (np.log(total) + mean / total) / greatest[i]
                 level, left = 0, total * np.random.random() - odds[0]
                 while left > 0 and level < levels - 1:
                     level += 1

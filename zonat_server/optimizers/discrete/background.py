@@ -7,6 +7,7 @@ blocks that count as independent, which keeps the cost linear in their number.
 from functools import cached_property
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
@@ -104,12 +105,15 @@ class Background:
             self.blocks, self.distances, self.partners, self.whiteners, strict=True
         ):
             counts = self.runs.counts[block]
-            precision = np.tril(lapack.dlauum(root, lower=1)[0])
-            precision += np.tril(precision, -1).T - taken[:, block].T @ taken[:, block]
-            for total, matrix in zip(sums, (np.outer(weights[block], weights[block]), precision), strict=True):
-                total[:SEED] += self.profiles @ np.bincount(distances.ravel(), matrix.ravel(), self.variables.size + 1)
-                total[SEED] += matrix[partners] @ (1 / counts[partners[0]])
-                total[NOISE] += np.diag(matrix) @ (self.inflations[block] / counts)
+            own, precision = weights[block], lapack.dlauum(root, lower=1)[0]  # only the lower triangle
+            if len(taken):
+                precision = blas.dsyrk(-1.0, taken[:, block].T, 1.0, precision, lower=1, overwrite_c=1)
+            sums[:, :SEED] += _sums_by_distance(distances, own, precision.T, self.variables.size) @ self.profiles.T
+            later, earlier = np.maximum(*partners), np.minimum(*partners)
+            sums[:, SEED] += np.array([own[later] * own[earlier], precision[later, earlier]]) @ (
+                1 / counts[partners[0]]
+            )
+            sums[:, NOISE] += np.array([own**2, np.diag(precision)]) @ (self.inflations[block] / counts)
         sums[1, HIGHER:OWN] += 0.2 / self.variances[HIGHER:OWN]  # higher orders have to earn their place
         variances = scaled_by_evidence(self.variances, *sums)
         variances[HIGHER:OWN] = np.maximum(variances[HIGHER:OWN], FIRST_VARIANCES[HIGHER:OWN] / 10 * variances[PAIRS])
@@ -139,3 +143,15 @@ class Background:
         slopes, bends = (weights * mean.deriv(order)(likeness) / self.unit**order for order in (1, 2))
         couplings = (known * bends.astype(np.float32)) @ known.T * (variables.owners[:, None] != variables.owners)
         return known @ slopes - couplings @ marginals, couplings.astype(float)
+
+
+@njit(cache=True, nogil=True)
+def _sums_by_distance(distances, weights, upper, size):  # type: ignore[no-untyped-def]
+    """Of the weights' outer product, and of a symmetric matrix given by its upper triangle."""
+    sums = np.zeros((2, size + 1))
+    for i in range(len(weights)):
+        for j in range(i, len(weights)):
+            times = 2.0 - (i == j)
+            sums[0, distances[i, j]] += times * weights[i] * weights[j]
+            sums[1, distances[i, j]] += times * upper[i, j]
+    return sums

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 
 import numpy as np
+from numba import njit
 from scipy import special
 
 from zonat_server.families.markov_field import LARGEST_ORDER, NO_TERMS, Terms, Variables
@@ -78,7 +79,7 @@ class Dictionary:
         best of the order below, in or not: a conjunction shows faintly in each of its parts. Those are
         ranked at last by `merit`, which is exact but slow.
         """
-        table, residuals = truth[:-1][~self.off].astype(np.float32), residuals.astype(np.float32)
+        table, residuals = truth[np.r_[~self.off, True]].astype(np.float32), residuals.astype(np.float32)
         weighted = np.concatenate([table * residuals, table])
         shares = (np.bincount(kinds_of(terms), minlength=KINDS) + 3.0) ** 0.75
         shares[PAIR] += 10
@@ -87,7 +88,7 @@ class Dictionary:
         for kind in np.flatnonzero(shares):
             parents = relatives[kinds_of(relatives) == kind - 1] + (beam if kind < LARGEST_ORDER else NO_TERMS)
             quota = int(count * shares[kind] / shares.sum()) + 1 + min(pairs, 400) * (kind == PAIR)
-            scores = self._scores(parents, truth, weighted, residuals).ravel()
+            scores = self._scores(parents, truth, weighted).ravel()
             if kind == 1:  # else the same few pairs would head every beam
                 scores *= rng.uniform(0.5, 1, len(scores))
             width = min(max(3 * quota, BEAM), len(scores))
@@ -102,21 +103,11 @@ class Dictionary:
             offers += shortlist
         return offers
 
-    def _scores(self, parents: Terms, truth: np.ndarray, weighted: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    def _scores(self, parents: Terms, truth: np.ndarray, weighted: np.ndarray) -> np.ndarray:
         """The squared correlation, up to a factor, of the residuals with each parent extended by each literal."""
-        variables, masks = self.variables, parents.statistics(truth).astype(np.float32)
-        masks = np.r_[masks, np.ones((1, len(residuals)), np.float32)]
-        moments, counts = np.empty((2, len(masks), variables.literals), np.float32)
-        moments[:, ~self.off], counts[:, ~self.off] = np.split(masks @ weighted.T, 2, axis=1)
-        totals = (masks @ residuals)[:, None], masks.sum(1, keepdims=True)
-        moments[:, self.off], counts[:, self.off] = totals[0] - moments[:, self.on], totals[1] - counts[:, self.on]
-        usable = np.ones((len(parents), variables.size + 1), bool)
-        usable[np.arange(len(parents))[:, None], np.r_[variables.owners, -1][parents.literals]] = False
-        usable = usable[:, variables.owners]
-        if parents.parity.any():
-            moments, counts = totals[0] + moments[-1] - 2 * moments, totals[1] + counts[-1] - 2 * counts
-            usable &= self.on
-        return usable * (moments**2 / (counts * (1 - counts / len(residuals)) + 2))[:-1]
+        sums = (parents.statistics(truth).astype(np.float32) @ weighted.T).reshape(len(parents), 2, len(weighted) // 2)
+        overall, variables = weighted.sum(1).reshape(2, -1), self.variables
+        return _match(np.ascontiguousarray(parents.rows), sums, overall, variables.offsets, variables.owners, self.off)
 
     def _relatives(self, terms: Terms, count: int, rng: np.random.Generator) -> Terms:
         """Every literal, for all pairs; then interactions that are in, whole or less a literal, in either form."""
@@ -139,3 +130,25 @@ class Dictionary:
         others = variables.offsets[owners] + np.where(parity[:, None], 1, rng.integers(variables.levels[owners]))
         literals = np.where((literals >= 0) & (redrawn | parity[:, None]), others, literals)
         return parents + Terms(distinct(Terms.of(literals, parity).rows))
+
+
+@njit(cache=True, nogil=True)
+def _match(parents, sums, overall, offsets, owners, off):  # type: ignore[no-untyped-def]
+    """`sums` holds the residuals' sum and the count where a parent and a literal are both true, and `overall` where the
+    literal is. The last literal is always true. A switch's first is left out: it is what its second leaves."""
+    scores, rows = np.zeros((len(parents), len(off)), np.float32), overall[1, -1]
+    for parent in range(len(parents)):
+        moments, counts, column = sums[parent, 0], sums[parent, 1], 0
+        for literal in range(len(off)):
+            moment, count = moments[column], counts[column]
+            if parents[parent, 0] == 1:
+                moment = (moments[-1] + overall[0, column] - 2 * moment) * (literal > 0 and off[literal - 1])
+                count = counts[-1] + overall[1, column] - 2 * count
+            elif off[literal]:
+                moment, count = moments[-1] - moment, counts[-1] - count
+            scores[parent, literal] = moment**2 / (count * (1 - count / rows) + 2)
+            column += not off[literal]
+        for literal in parents[parent, 1:]:
+            if literal >= 0:
+                scores[parent, offsets[owners[literal]] : offsets[owners[literal] + 1]] = 0
+    return scores
