@@ -17,6 +17,7 @@ from zonat_server.optimizers.domain import Array
 
 LARGEST_RATIO = 1e6  # of a value to the typical one
 LEAST_VARIANCE = 1e-8
+FAILURE_NOISE = 0.12  # with less, a Gaussian finds each chance failure so unlikely that it earns a term of its own
 WINDOW = 2 * BLOCK
 EVENT = 10  # the difference between two runs of a point, in typical residuals, that shows a rare event
 
@@ -111,21 +112,28 @@ class FieldPosterior:
 
 
 def refit(fit: FieldFit, dictionary: Dictionary, effort: int, robust: bool, rng: np.random.Generator) -> FieldPosterior:
-    """Alternate between the background's variances and the choice of terms, `effort` times."""
+    """Alternate between the background's variances and the choice of terms, `effort` times.
+
+    Without `robust` the values are 0 and 1. Terms are then chosen under at least `FAILURE_NOISE`.
+    """
     runs, variables = fit.runs, dictionary.variables
     level, scale = runs.units(0.5, max(64, len(runs) // 4))  # the scale from before the search narrowed
     ratio = float(np.clip(fit.scale, scale / 1e3, scale * 1e3) / scale) if fit.scale else 1.0
     fit = replace(fit, level=level, scale=scale)
     chain, targets, span = fit.chain.rescaled(ratio), fit.targets, runs.largest_span() / scale * robust
     largest = np.full(len(FIRST_VARIANCES), 10 * (1 + np.mean(targets**2)))
+    least = np.zeros(len(FIRST_VARIANCES))
+    if not robust:
+        least[NOISE] = FAILURE_NOISE / scale**2
     if robust and not span and runs.counts.sum() > len(distinct(runs.points)):  # every repeat has agreed
         largest[SEED:] = LEAST_VARIANCE
 
     variances = fit.choosing.variances
     block, rounds = (BLOCK // 4, 1) if settled(variances) else (BLOCK, 3 if len(runs) < 400 else 2)
-    background, parts = Background(variables, runs, variances * ratio**2, fit.choosing.inflations, block), []
+    variances = np.maximum(variances * ratio**2, least)
+    background, parts = Background(variables, runs, variances, fit.choosing.inflations, block), []
     for _ in range(effort):
-        residuals = _refit_background(background, chain, targets, largest, span)
+        residuals = _refit_background(background, chain, targets, least, largest, span)
         for _ in range(rounds):
             chain, part = advance(chain, dictionary, background, targets, rng)
             parts.append(part)
@@ -133,13 +141,12 @@ def refit(fit: FieldFit, dictionary: Dictionary, effort: int, robust: bool, rng:
     ensemble = _averaged(Ensemble.pooled(parts[-rounds:]), earlier, background, targets)
 
     choosing = predicting = Weighting(background.variances, background.inflations)
-    if (choosing.inflations > 4 * residuals.fair_inflations).any():
-        predicting = Weighting(
-            np.maximum(fit.predicting.variances * ratio**2, choosing.variances), residuals.fair_inflations
-        )
+    if not robust or (choosing.inflations > 4 * residuals.fair_inflations).any():
+        variances = np.maximum(fit.predicting.variances * ratio**2, choosing.variances * robust)
+        predicting = Weighting(variances, residuals.fair_inflations)
         left = (targets - ensemble.mean @ ensemble.terms.statistics(background.truth))[-WINDOW:]
         background = _latest(variables, runs, predicting, WINDOW)
-        predicting = replace(predicting, variances=_refit_for_events(background, left, largest))
+        predicting = replace(predicting, variances=_refit_to_residuals(background, left, largest, events=robust))
     by_row = scale * residuals.seed_effects, scale * residuals.held_out, residuals.surprises
     fit = FieldFit(runs, level, scale, chain, ensemble, choosing, predicting, *by_row)
     return FieldPosterior(fit, variables, background)
@@ -152,7 +159,9 @@ class Residuals(NamedTuple):
     fair_inflations: Array  # for symmetric outliers only
 
 
-def _refit_background(background: Background, chain: Chain, targets: Array, largest: Array, span: float) -> Residuals:
+def _refit_background(
+    background: Background, chain: Chain, targets: Array, least: Array, largest: Array, span: float
+) -> Residuals:
     """Reweigh the background, given the chain's terms. `span` is the most that repeats have differed by."""
     statistics, regions = chain.terms.statistics(background.truth), background.truth[:-1].T
     centred = targets - chain.prior_means @ statistics
@@ -170,15 +179,17 @@ def _refit_background(background: Background, chain: Chain, targets: Array, larg
             break
         background.reweigh(background.variances, inflations)
     effects = background.seed_effects(weights)
-    background.reweigh(np.clip(background.evidence_step(weights, taken), LEAST_VARIANCE, largest), inflations)
+    variances = np.clip(background.evidence_step(weights, taken), LEAST_VARIANCE, largest)
+    background.reweigh(np.maximum(variances, least), inflations)
     return Residuals(effects, held_out, surprises, fair)
 
 
-def _refit_for_events(background: Background, residuals: Array, largest: Array) -> Array:
-    """Fit the variances to what the sparse terms leave. The events are noise, whose mean may vary."""
-    noise = np.mean((residuals - residuals.mean()) ** 2 * background.runs.counts / background.inflations)
-    variances = np.maximum(background.variances, noise / 2 * np.r_[np.full(NOISE, 0.002), 1])
-    background.reweigh(np.clip(variances, LEAST_VARIANCE, largest), background.inflations)
+def _refit_to_residuals(background: Background, residuals: Array, largest: Array, events: bool) -> Array:
+    """Fit the variances to what the sparse terms leave. Any `events` are noise, whose mean may vary."""
+    if events:
+        noise = np.mean((residuals - residuals.mean()) ** 2 * background.runs.counts / background.inflations)
+        variances = np.maximum(background.variances, noise / 2 * np.r_[np.full(NOISE, 0.002), 1])
+        background.reweigh(np.clip(variances, LEAST_VARIANCE, largest), background.inflations)
     weights, taken = background.residual_weights(np.empty((0, len(residuals))), np.empty(0), residuals)
     background.reweigh(
         np.clip(background.evidence_step(weights, taken), LEAST_VARIANCE, largest), background.inflations

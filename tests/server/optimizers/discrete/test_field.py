@@ -7,7 +7,7 @@ import pytest
 
 from tests.server.optimizers.discrete.spaces import SWITCH, choice, domain_of, search
 from tests.server.optimizers.driver import drive
-from zonat_server.optimizers.discrete import build
+from zonat_server.optimizers.discrete import build, failures
 
 TWELVE = domain_of(*[SWITCH] * 12)
 WEIGHTS = np.linspace(1, 2, 12)
@@ -70,9 +70,12 @@ def test_it_steers_away_from_a_pair_that_crashes():
     assert np.mean((tried[80:, 10:] == -1).all(1)) < 0.15
 
 
-def test_random_failures_do_not_move_the_answer():
-    rng = np.random.default_rng(3)
-    assert (search(TWELVE, lambda s, _: np.nan if rng.random() < 0.15 else WEIGHTS @ s, 120)[0] == -1).all()
+@pytest.mark.parametrize("rate", [0.03, 0.15])
+def test_random_failures_show_no_pattern_and_do_not_move_the_answer(rate):
+    rng, optimizer = np.random.default_rng(3), build({}, TWELVE, 120)
+    state, _ = drive(optimizer, lambda s, _: np.nan if rng.random() < rate else WEIGHTS @ s, 120)
+    assert (optimizer.recommend(state).point == -1).all()
+    assert not failures.cluster(state.failures.runs, state.failures.held_out)
 
 
 def test_effects_are_the_terms_of_the_objective():
