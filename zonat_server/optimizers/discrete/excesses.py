@@ -5,30 +5,45 @@ import numpy as np
 from zonat_server.estimators import tails
 from zonat_server.estimators.variance_components import solve
 from zonat_server.optimizers.discrete.embedding import distinct, first_of_each
-from zonat_server.optimizers.discrete.surrogate import Surrogate
+from zonat_server.optimizers.discrete.surrogate import Fit, Surrogate
 from zonat_server.optimizers.domain import Array
 
 EVENT = 10  # the difference between two runs of a point, in typical residuals, that shows that there are events
 SURPRISE = 5.0  # that marks an event, in standard deviations of a held-out residual
-RARE = 0.17  # of all runs; what is commoner, such as a lost game, is the objective's ordinary noise
+MOST_STRUCK, MOST_MISSED = 0.3, 0.15  # of all runs; what is commoner, such as a lost game, is ordinary noise
 BLUR = 0.01  # of a usual event
 WALL = 10  # a residual of this many times the largest difference between repeats is a feature of the objective
 FAR = 3  # in units of the values' scale
 CHECKS = 3  # far values that are run again
 
 
+def spans_below_walls(fit: Fit) -> Array:
+    """For each row, the most that two runs of its point have differed, in the model's units. It is 0 where all of them
+    were far too high: an overloaded system varies wildly, which says nothing of the noise where it matters."""
+    spans = fit.runs.spans_of_points / fit.scale
+    return spans * ~_walled(fit, spans)
+
+
+def _walled(fit: Fit, event: Array | float) -> np.ndarray:
+    """Whether all runs of a row's point were high, against both the other values and an `event`."""
+    return fit.runs.lows_of_points > np.median(fit.runs.values) + np.maximum(FAR, event / 3) * fit.scale
+
+
 def find(model: Surrogate) -> Array:
     """Each row's excess, in the user's units. All are 0 unless the repeats of a point show an event."""
-    fit, spans = model.fit, model.fit.runs.spans_of_points / model.fit.scale
-    split = spans > max(EVENT * tails.robust_deviation(model.solution.held_out), 1e-3 * spans.max(), 1e-9)
-    if not split.any():
-        return fit.excesses
+    fit, spans = model.fit, spans_below_walls(model.fit)
+    known = np.abs(fit.excesses[fit.excesses != 0]) / fit.scale
+    least = EVENT * tails.robust_deviation(model.solution.held_out)
+    if len(known):  # a fresh event may have thrown all the residuals
+        least = min(least, float(np.median(known)) / 2)
+    if not (split := spans > max(least, 1e-3 * spans.max(), 1e-9)).any():
+        return np.zeros(len(spans))
     search = _Search(model, spans, split)
     search.by_surprise()
     search.by_majority()
     search.by_surprise()
-    shown = fit.excesses.any() or (np.abs(search.shifts) > spans / 2)[split].any()
-    return fit.scale * search.sharpened() * (shown and search.wild_share() < RARE)
+    shown = len(known) > 0 or (np.abs(search.shifts) > spans / 2)[split].any()
+    return fit.scale * search.sharpened() * (shown and search.are_rare())
 
 
 def surprises(model: Surrogate) -> Array:
@@ -56,7 +71,10 @@ class _Search:
         shifts, weights = self.shifts, self.precision @ (self.values - self.shifts)
         deviations, offsets = np.diag(self.precision) ** -0.5, self.values - np.median(self.values)
         limits = SURPRISE * np.clip(tails.robust_deviation(weights * deviations), 0.7, 2) * deviations
-        lone = self.model.fit.runs.counts_of_points <= 2
+        # A high run by itself passes for an event only if repeats have shown more events than walls.
+        runs = self.model.fit.runs
+        walls = distinct(runs.points[_walled(self.model.fit, self.usual) & (runs.counts_of_points > 1)])
+        lone = (runs.counts_of_points <= 2) & (len(distinct(runs.points[self.split])) > len(walls))
         largest = np.where(self.split, 1.5 * self.spans, WALL * self.spans.max())
         for _ in range(len(shifts)):
             residuals = weights * deviations**2 + shifts
@@ -83,10 +101,11 @@ class _Search:
             offsets = values - values[np.argmin(np.abs(values - middle))]
             shifts[rows] = offsets * (np.abs(offsets) > self.spans[first] / 3)
 
-    def wild_share(self) -> float:
-        """Of the runs that are struck, or lie as far from the model as if they were."""
+    def are_rare(self) -> bool:
+        """A run is missed if it still lies as far from the model as if it were struck."""
         residuals = self.precision @ (self.values - self.shifts) / np.diag(self.precision)
-        return float(np.average((self.shifts != 0) | (np.abs(residuals) > self.usual / 3), weights=self.counts))
+        struck, missed = np.average([self.shifts != 0, np.abs(residuals) > self.usual / 3], 1, self.counts)
+        return bool(struck < MOST_STRUCK and missed < MOST_MISSED)
 
     def sharpened(self) -> Array:
         """The shifts that leave each struck row just where the model without blur expects it."""

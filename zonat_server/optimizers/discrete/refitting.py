@@ -42,7 +42,7 @@ def refit(embedding: Embedding, fit: Fit, fresh: int, robust: bool) -> Surrogate
     model = Surrogate(
         embedding, replace(fit, level=level, scale=scale, variances=variances, heights=ratio * fit.heights)
     )
-    span, largest = fit.runs.largest_span() / scale, 1e4 * (1 + np.mean(model.targets**2))
+    span, largest = float(excesses.spans_below_walls(model.fit).max()), 1e4 * (1 + np.mean(model.targets**2))
     for _ in range(steps := 2 + 8 * fresh // len(fit.runs)):
         if robust and ((found := excesses.find(model)).any() or model.fit.excesses.any()):
             model.reweigh(replace(model.fit, excesses=found))
@@ -93,7 +93,7 @@ def _make_room(posterior: Posterior, leaders: Array, window: int) -> Fit:
         walls = np.flatnonzero(fit.heights > model.fitted() - model.fitted().min() + 1)
         losses[firsts[walls[walls >= len(fit.runs) - window // 4]]] = np.inf
         if fit.excesses.any():
-            losses[firsts[np.argmax(fit.runs.spans_of_points)]] = np.inf
+            losses[firsts[np.argmax(excesses.spans_below_walls(fit))]] = np.inf
         kept = np.sort(np.argsort(-losses[firsts[origins]], kind="stable")[:window])
     heights = fit.heights[origins][kept]
     return replace(fit, runs=runs[kept], heights=heights, inflations=inflations[kept], excesses=struck[kept])

@@ -96,6 +96,13 @@ class Runs:
         firsts = first_of_each(self.points)
         return np.bincount(firsts, self.counts)[firsts].astype(float)
 
+    @cached_property
+    def lows_of_points(self) -> Array:
+        """For each row, about the least that its point has given."""
+        firsts, lows = first_of_each(self.points), np.full(len(self), np.inf)
+        np.minimum.at(lows, firsts, self.values - self.spans / 2)
+        return lows[firsts]
+
     def merged(self, excess: int, seed_effects: Array, kinds: Array | None = None) -> tuple["Runs", Integers]:
         """Fold up to `excess` rows, oldest first, into others of the same point, net of their seeds' effects.
 

@@ -108,6 +108,22 @@ def test_a_huge_penalty_does_not_hide_the_optimum():
     assert search(domain_of(real(0, 1), integer(0, 10)), run, 70)[0] == pytest.approx([0.4, 3], abs=0.02)
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_wild_noise_of_an_overloaded_queue_does_not_blur_the_stable_settings(seed):
+    rng = np.random.default_rng(seed)
+
+    def cost(servers, cache, routing):
+        load = [9, 12, 7][int(routing)] / (servers * (1 + 0.15 * np.log(cache)))
+        delay = 3 / (1 - load) if load < 0.95 else 60 + 8000 * (load - 0.95)
+        return servers * (1.5 + 0.004 * cache) + [0, 1, 8][int(routing)] + delay
+
+    def run(x, _):
+        return cost(*x) * (1 + (0.02 if cost(*x) < 100 else 0.2) * rng.normal())
+
+    best, _ = search(domain_of(integer(2, 24), integer(1, 4096, log=True), choice(3)), run, 150, seed)
+    assert cost(*best) < min(cost(servers, cache, 0) for servers in range(2, 25) for cache in range(1, 200)) + 0.5
+
+
 def test_effects_are_sized_over_a_step_and_a_random_choice():
     domain = domain_of(real(-8, 8, step=1), choice(3), SWITCH, integer(0, 8))
     optimizer = build({}, domain, 80)
