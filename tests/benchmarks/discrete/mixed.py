@@ -9,7 +9,7 @@ from tests.benchmarks.discrete.mixed_peers import PEERS
 from tests.benchmarks.discrete.mixed_problems import NOISES, Axis, MixedProblem, load
 from zonat_client import Choice, Float, Int
 
-PROBLEMS = [*(f"f{number}" for number in range(2, 25, 2)), "modes", "categories"]
+PROBLEMS = [*(f"f{number}" for number in range(1, 25)), "modes", "categories"]
 FLOOR = 1e-3  # of a regret, so that no single run decides a mean
 
 
