@@ -127,8 +127,10 @@ def run(
             elif dashboard:
                 from zonat_server.dashboard import serve_page
 
-                note(f"Dashboard: {stack.enter_context(serve_page(server, dashboard, study=spec.name))}")
+                page = stack.enter_context(serve_page(server, dashboard, study=spec.name))
             study = join(client, spec, same_objective, first_wait)
+            if dashboard:  # only now, as the link leads nowhere until the study exists
+                note(f"Dashboard: {page}")
             _settle_budget(study, spec.budget, budget)
             if server:
                 study.release(worker=OWN_NAME)  # what a killed run held
