@@ -94,6 +94,8 @@ def test_nothing_is_lost_counted_twice_or_left_and_the_answer_is_as_good(lab, tm
         for number in range(BUDGET // HANG_EVERY):
             (lab.folder / f"hang-{number}").touch()
         (lab.folder / "hang-0").rename(lab.folder / "later")  # so that the study first sees the objective work
+        last = lab.folder / f"hang-{BUDGET // HANG_EVERY - 1}"
+        last.rename(lab.folder / "last")  # so that no kill can end this one before its timeout does
         farm = Farm(lab, cluster, [cluster.add(num_cpus=2) for _ in range(2)])
         acknowledged = {}
         for number, fault in enumerate(faults, 1):
@@ -105,6 +107,7 @@ def test_nothing_is_lost_counted_twice_or_left_and_the_answer_is_as_good(lab, tm
                 recent = client.study("demo").trials(after=max(0, (number - 3) * step))
                 acknowledged |= {t.id: t for t in recent if t.finished_at and t.id not in acknowledged}
             farm.strike(fault, rng)
+        (lab.folder / "last").rename(last)
         lab.hold(after=2 * BUDGET)
         disturbed = farm.driver.end(1200).answer()
         until(lambda: not any(titled(lab, title) for title in ("ray::Actor", "keeper.py", "host.py", "sleep 3600")))
