@@ -95,6 +95,8 @@ def _confirmed(database: Database, learner: Learner, study: StudyRow, runs: list
     with single_threaded():
         count = min(max(NEARBY_PER_RUN * len(best), FEWEST_NEARBY), MOST_NEARBY)
         points, values = _nearby(database, learner, study, point, count)
+        kept = ~noise.on_a_wall(space.domain, points, values / _unit(values), point)
+        points, values = points[kept], values[kept]
         unit = _unit(best, values)
         nearby = noise.residuals(space.domain, points, values / unit, point)
     result = Best(

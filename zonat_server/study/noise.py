@@ -7,6 +7,8 @@ from zonat_server.optimizers.base import Integers
 from zonat_server.optimizers.domain import Array, Domain, Kind
 
 FEWEST = 8
+WILD, HIGH = 100, 10  # in median deviations of the values
+NEIGHBOURS = 2
 PENALTIES = np.geomspace(1e-10, 1e2, 25)
 
 
@@ -28,6 +30,20 @@ def nearest(domain: Domain, points: Array, centre: Array, count: int) -> Integer
     """The indices of the nearest `count` points, nearest first."""
     offsets = _features(domain, points, centre)
     return np.argsort((_whitened(offsets) ** 2).sum(1), kind="stable")[:count]
+
+
+def on_a_wall(domain: Domain, points: Array, values: Array, centre: Array) -> np.ndarray:
+    """Which values are wild because of where they lie, as past the edge of a queue's stability.
+
+    The neighbours of such a run are high too, while those of a rare event are ordinary.
+    """
+    if len(values) < FEWEST:
+        return np.zeros(len(values), bool)
+    offsets, u = values - np.median(values), _whitened(_features(domain, points, centre))
+    usual, distances = np.median(np.abs(offsets)), cdist(u, u)
+    np.fill_diagonal(distances, np.inf)
+    neighbours = offsets[np.argsort(distances, axis=1, kind="stable")[:, :NEIGHBOURS]] * np.sign(offsets)[:, None]
+    return (np.abs(offsets) > WILD * usual) & (neighbours > HIGH * usual).any(1) & (points != centre).any(1)
 
 
 def residuals(domain: Domain, points: Array, values: Array, centre: Array) -> Array:
