@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 OUTLYING = 3.0  # in robust standard deviations
+EVENT = 10  # the difference between two runs of a point, in typical residuals, that shows a rare event
 BALANCED_SHARE = 0.2  # with this share of the outliers on the rarer side, their signs are no evidence of skew
 
 

@@ -40,10 +40,11 @@ class Excess:
     def of(cls, ordinary: Surrogate) -> "Excess | None":
         """Symmetric events leave the mean as it is, and need no model."""
         fit = ordinary.fit
+        if not fit.excesses.any():
+            return None
         rows = np.repeat(np.arange(len(fit.runs)), fit.runs.counts.astype(int) * (fit.excesses != 0))
-        upper = ordinary.vectors[rows] > ordinary.vectors.mean(0)
-        skew = 1 - tails.symmetry(fit.excesses[rows], np.c_[upper, ~upper].astype(float)) ** 4
-        return cls(ordinary, skew) if skew and len(rows) else None
+        skew = 1 - tails.symmetry(fit.excesses[rows], ordinary.halves[rows].astype(float)) ** 4
+        return cls(ordinary, skew) if skew else None
 
     def refitted_variances(self, steps: int) -> Array:
         """Relative to the mean square excess. Left alone, evidence would deny the noise where no event struck."""

@@ -4,11 +4,10 @@ import numpy as np
 
 from zonat_server.estimators import tails
 from zonat_server.estimators.variance_components import solve
-from zonat_server.optimizers.discrete.embedding import distinct, first_of_each
+from zonat_server.optimizers.discrete.embedding import distinct
 from zonat_server.optimizers.discrete.surrogate import Fit, Surrogate
 from zonat_server.optimizers.domain import Array
 
-EVENT = 10  # the difference between two runs of a point, in typical residuals, that shows that there are events
 SURPRISE = 5.0  # that marks an event, in standard deviations of a held-out residual
 MOST_STRUCK, MOST_MISSED = 0.3, 0.15  # of all runs; what is commoner, such as a lost game, is ordinary noise
 BLUR = 0.01  # of a usual event
@@ -33,7 +32,7 @@ def find(model: Surrogate) -> Array:
     """Each row's excess, in the user's units. All are 0 unless the repeats of a point show an event."""
     fit, spans = model.fit, spans_below_walls(model.fit)
     known = np.abs(fit.excesses[fit.excesses != 0]) / fit.scale
-    least = EVENT * tails.robust_deviation(model.solution.held_out)
+    least = tails.EVENT * tails.robust_deviation(model.solution.held_out)
     if len(known):  # a fresh event may have thrown all the residuals
         least = min(least, float(np.median(known)) / 2)
     if not (split := spans > max(least, 1e-3 * spans.max(), 1e-9)).any():
@@ -91,7 +90,7 @@ class _Search:
 
     def by_majority(self) -> None:
         """Most runs of a point are ordinary, whichever came first. What the other points predict counts as three."""
-        shifts, firsts = self.shifts, first_of_each(self.model.fit.runs.points)
+        shifts, firsts = self.shifts, self.model.fit.runs.firsts
         weights = self.precision @ (self.values - shifts)
         for first in np.unique(firsts[self.split]):
             rows = np.flatnonzero(firsts == first)

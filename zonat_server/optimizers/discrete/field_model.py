@@ -19,7 +19,6 @@ LARGEST_RATIO = 1e6  # of a value to the typical one
 LEAST_VARIANCE = 1e-8
 FAILURE_NOISE = 0.12  # with less, a Gaussian finds each chance failure so unlikely that it earns a term of its own
 WINDOW = 2 * BLOCK
-EVENT = 10  # the difference between two runs of a point, in typical residuals, that shows a rare event
 
 
 @dataclass(frozen=True)
@@ -174,7 +173,7 @@ def _refit_background(
         if span:
             allowances, share = tails.allowances(targets, held_out, surprises, regions)
             fair = 1 + share * allowances / noise
-            inflations = 1 + allowances / noise if span > EVENT * tails.robust_deviation(held_out) else fair
+            inflations = 1 + allowances / noise if span > tails.EVENT * tails.robust_deviation(held_out) else fair
         if not again or (inflations < 4 * background.inflations).all():
             break
         background.reweigh(background.variances, inflations)

@@ -7,7 +7,7 @@ import numpy as np
 from zonat_server.estimators import tails
 from zonat_server.estimators.variance_components import evidence_step
 from zonat_server.optimizers.discrete import excesses
-from zonat_server.optimizers.discrete.embedding import Embedding, first_of_each
+from zonat_server.optimizers.discrete.embedding import Embedding
 from zonat_server.optimizers.discrete.events import Excess, Posterior
 from zonat_server.optimizers.discrete.runs import Runs
 from zonat_server.optimizers.discrete.surrogate import NOISE, QUADRATIC, RELATIVE, SMOOTH, Fit, Sites, Surrogate
@@ -69,10 +69,7 @@ def _heights(model: Surrogate, span: float) -> Array:
 def _inflations(model: Surrogate, span: float) -> Array:
     if span == 0:
         return np.ones(len(model.fit.runs))
-    upper = model.vectors > model.vectors.mean(0)
-    allowances, share = tails.allowances(
-        model.targets, model.solution.held_out, model.surprises(), np.c_[upper, ~upper]
-    )
+    allowances, share = tails.allowances(model.targets, model.solution.held_out, model.surprises(), model.halves)
     return 1 + share * allowances * model.fit.runs.counts / model.noise(model.fit.heights)
 
 
@@ -82,21 +79,21 @@ def _make_room(posterior: Posterior, leaders: Array, window: int) -> Fit:
     if surplus <= 0:
         return fit
     runs, origins = fit.runs.merged(surplus, model.seed_effects(), np.sign(fit.excesses))
-    struck = fit.excesses[origins] + (runs.values - fit.runs.values[origins]) * (fit.excesses[origins] != 0)
+    added = fit.excesses[origins] + (runs.values - fit.runs.values[origins]) * (fit.excesses[origins] != 0)
     inflations = np.where(runs.counts == fit.runs.counts[origins], fit.inflations[origins], 1)
     kept = np.arange(len(runs))
     if len(runs) > window:
-        sites, firsts = model.sites(model.embedding.embed(leaders)), first_of_each(fit.runs.points)
+        sites, firsts, fitted = model.sites(model.embedding.embed(leaders)), fit.runs.firsts, model.fitted()
         losses = np.sum([_losses(part, sites) for part in posterior.regressions], 0)
         losses = np.bincount(firsts, (losses / np.maximum(losses.sum(1, keepdims=True), 1e-300)).sum(0))
         # A new wall may yet prove to be an event, and the widest repeats are the proof that there are any.
-        walls = np.flatnonzero(fit.heights > model.fitted() - model.fitted().min() + 1)
+        walls = np.flatnonzero(fit.heights > fitted - fitted.min() + 1)
         losses[firsts[walls[walls >= len(fit.runs) - window // 4]]] = np.inf
         if fit.excesses.any():
             losses[firsts[np.argmax(excesses.spans_below_walls(fit))]] = np.inf
         kept = np.sort(np.argsort(-losses[firsts[origins]], kind="stable")[:window])
     heights = fit.heights[origins][kept]
-    return replace(fit, runs=runs[kept], heights=heights, inflations=inflations[kept], excesses=struck[kept])
+    return replace(fit, runs=runs[kept], heights=heights, inflations=inflations[kept], excesses=added[kept])
 
 
 def _losses(model: Surrogate, leaders: Sites) -> Array:

@@ -85,6 +85,11 @@ class Runs:
         return float(self._by_point.spans.max(initial=0))
 
     @cached_property
+    def firsts(self) -> Integers:
+        """For each row, the first row of its point."""
+        return first_of_each(self.points)
+
+    @cached_property
     def spans_of_points(self) -> Array:
         """For each row, the most that two runs of its point have differed."""
         points = self._by_point
@@ -93,15 +98,14 @@ class Runs:
     @cached_property
     def counts_of_points(self) -> Array:
         """For each row, how often its point has been run."""
-        firsts = first_of_each(self.points)
-        return np.bincount(firsts, self.counts)[firsts].astype(float)
+        return np.bincount(self.firsts, self.counts)[self.firsts].astype(float)
 
     @cached_property
     def lows_of_points(self) -> Array:
         """For each row, about the least that its point has given."""
-        firsts, lows = first_of_each(self.points), np.full(len(self), np.inf)
-        np.minimum.at(lows, firsts, self.values - self.spans / 2)
-        return lows[firsts]
+        lows = np.full(len(self), np.inf)
+        np.minimum.at(lows, self.firsts, self.values - self.spans / 2)
+        return lows[self.firsts]
 
     def merged(self, excess: int, seed_effects: Array, kinds: Array | None = None) -> tuple["Runs", Integers]:
         """Fold up to `excess` rows, oldest first, into others of the same point, net of their seeds' effects.
@@ -112,7 +116,7 @@ class Runs:
         rows = np.arange(len(self))
         if excess <= 0:
             return self, rows
-        firsts = first_of_each(self.points if kinds is None else np.c_[self.points, kinds])
+        firsts = self.firsts if kinds is None else first_of_each(np.c_[self.points, kinds])
         folded, latest = np.flatnonzero(firsts != rows)[:excess], rows.copy()
         np.maximum.at(latest, firsts[folded], folded)
         latest[folded] = latest[firsts[folded]]

@@ -121,6 +121,12 @@ class Surrogate:
     def linear_variance(self) -> float:
         return float(self.fit.variances[LINEAR] + self.tilt * self.fit.variances[QUADRATIC])
 
+    @property
+    def halves(self) -> np.ndarray:
+        """For each row, which half of each coordinate it lies in: the regions in which outliers may lean."""
+        upper = self.vectors > self.vectors.mean(0)
+        return np.c_[upper, ~upper]
+
     def sites(self, vectors: Array) -> Sites:
         offsets, root = vectors - self.fit.centre, self.embedding.domain.size**0.5
         numbers = offsets[:, self.embedding.hot :]
