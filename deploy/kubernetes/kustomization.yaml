@@ -5,4 +5,4 @@ resources: [server.yaml, study.yaml]
 images:
   - name: zonat
     newName: registry.example/zonat  # where you pushed the image
-    newTag: "0.1.0"
+    newTag: "0.1.1"
