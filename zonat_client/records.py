@@ -43,7 +43,8 @@ class StudyState(StrEnum):
 class Role(StrEnum):
     """The roles that a study gives. A method's own are "centre", "plus", "minus", "sample" and the like."""
 
-    CONFIRM = "confirm"
+    RUNOFF = "run-off"  # after the search, a few candidates race on shared seeds
+    CONFIRM = "confirm"  # after a fallback, one round has these at more than one point
     CONFIRM_START = "confirm-start"
     ENQUEUED = "enqueued"
     IMPORTED = "imported"
@@ -146,11 +147,13 @@ class Best:
     failed_start_runs: int = 0
     gain: float | None = None  # over the start; above 0 is better, whatever the goal
     gain_interval: Interval | None = None
+    fails_more: bool = False  # it fails clearly more often than the start
+    note: str = ""  # plain text, to be read before the answer
 
     @property
     def improved(self) -> bool:
-        """The confirmation runs show a gain over the start beyond their noise."""
-        return self.gain_interval is not None and self.gain_interval[0] > 0
+        """The confirmation runs show a gain over the start beyond their noise, and not at the price of failures."""
+        return not self.fails_more and self.gain_interval is not None and self.gain_interval[0] > 0
 
 
 @dataclass(frozen=True)

@@ -76,19 +76,21 @@ def _workers(count: int) -> Workers:
         raise InvalidInputError(str(error).replace("count", "workers", 1)) from None
 
 
-def optimize_result(study: Study) -> OptimizeResult:
+def optimize_result(study: Study, ending: str = "") -> OptimizeResult:
     best, status = study.best(), study.status()
+    usual = "The budget is spent." if best.confirmed else "No run confirmed x; fun is the model's estimate."
     return OptimizeResult(
         x=np.array(best.params["x"]),
         fun=best.value,
         interval=best.interval,
         gain=best.gain,
         gain_interval=best.gain_interval,
+        fails_more=best.fails_more,
         nfev=best.evaluations,
         nfailed=status.failed,
         success=best.confirmed,
         status=int(not best.confirmed),
-        message="The budget is spent." if best.confirmed else "No run confirmed x; fun is the model's estimate.",
+        message=f"{best.note} {ending or usual}".lstrip(),
     )
 
 
@@ -109,8 +111,8 @@ def minimize(
     An exception or a non-finite value is a failed run; if the first eight all fail, `NoAnswerError` shows why.
     With `workers`, that many Ray actors evaluate: on the Ray that is initialized, or else on a local one for the call.
     With `db`, the study is stored there and a second call resumes it.
-    Beside SciPy's fields, the result has `interval` (95%, for `fun`), `gain` and `gain_interval` (over `x0`), and
-    `nfailed`.
+    Beside SciPy's fields, the result has `interval` (95%, for `fun`), `gain`, `gain_interval` and `fails_more` (all
+    against `x0`), and `nfailed`. Its `message` starts with the answer's note, if there is one.
     """
     objective = ArrayObjective.of(fun)
     spec = StudySpec(

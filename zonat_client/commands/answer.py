@@ -42,7 +42,8 @@ def _comparison(best: Best) -> list[tuple[str, str]]:
         rows.append(("start", f"{counted(best.failed_start_runs, 'confirmation run')} FAILED there"))
     if best.gain is not None:
         size = figure(best.gain, best.gain_interval)
-        rows.append(("gain", size if best.improved else f"none shown: the runs differ by {size}"))
+        runs = "it fails more often than the start; the runs that succeeded" if best.fails_more else "the runs"
+        rows.append(("gain", size if best.improved else f"none shown: {runs} differ by {size}"))
     return rows
 
 
@@ -50,6 +51,8 @@ def print_best(best: Best, as_json: bool = False) -> None:
     if as_json:
         print_json({**dataclasses.asdict(best), "improved": best.improved})
         return
+    if best.note:
+        print(printable(best.note), end="\n\n")
     print("Recommended parameters")
     # In full: a rounded point is not the one that was confirmed.
     print_table(((name, printable(json.dumps(v, ensure_ascii=False))) for name, v in best.params.items()), indent="  ")

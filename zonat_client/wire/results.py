@@ -23,7 +23,10 @@ from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 STATES = values.Numbering("state", pb.TrialState, "TRIAL_STATE_", TrialState)
 FAILURES = values.Numbering("failure.kind", pb.FailureKind, "FAILURE_KIND_", Failure, default=Failure.ERROR)
 RECEIPTS = values.Numbering("receipt", pb.Receipt, "RECEIPT_", Receipt)
-BEST_NUMBERS = ("value", "evaluations", "confirmed", "runs", "failed_runs", "start_runs", "failed_start_runs")
+BEST_SCALARS = (
+    *("value", "evaluations", "confirmed", "runs", "failed_runs", "start_runs", "failed_start_runs"),
+    *("fails_more", "note"),
+)
 
 
 def to_failure(kind: Failure | None, message: str) -> pb.Failure | None:
@@ -111,7 +114,7 @@ def to_best(best: Best) -> pb.GetBestResponse:
         start_value=best.start_value,
         gain=best.gain,
         gain_interval=_to_interval(best.gain_interval),
-        **{field: getattr(best, field) for field in BEST_NUMBERS},
+        **{field: getattr(best, field) for field in BEST_SCALARS},
     )
     values.put_struct(message.params, best.params)
     return message
@@ -125,7 +128,7 @@ def from_best(message: pb.GetBestResponse) -> Best:
         start_value=message.start_value if message.HasField("start_value") else None,
         gain=message.gain if message.HasField("gain") else None,
         gain_interval=(gain.low, gain.high) if message.HasField("gain_interval") else None,
-        **{field: getattr(message, field) for field in BEST_NUMBERS},
+        **{field: getattr(message, field) for field in BEST_SCALARS},
     )
 
 

@@ -55,7 +55,7 @@ class Point(NamedTuple):
 
     @property
     def confirms(self) -> bool:
-        return bool(self.trial and self.trial.role in (Role.CONFIRM, Role.CONFIRM_START))
+        return bool(self.trial and self.trial.role in (Role.RUNOFF, Role.CONFIRM, Role.CONFIRM_START))
 
 
 def _start(parameter: Parameter) -> Any:

@@ -75,7 +75,7 @@ class ZonatSampler(optuna.samplers.BaseSampler):
             return self._unplanned.setdefault(trial.number, self._seeds.randint(1, LARGEST_SEED))
 
     def confirms(self, trial: optuna.Trial) -> bool:
-        """Whether this trial measures the recommendation or the start. Pruning those would flatter their values."""
+        """Whether this trial measures a candidate for the answer, or the start. Pruning would flatter those."""
         point = self._hosted.out.get(trial.number) if trial.relative_params and self._hosted else None
         return bool(point and point.confirms)
 

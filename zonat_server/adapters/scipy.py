@@ -75,6 +75,6 @@ def zonat_method(
                 try:
                     _call_back(callback, study)
                 except StopIteration:
-                    stopped = {"success": False, "status": 99, "message": "`callback` raised `StopIteration`."}
-                    return OptimizeResult(optimize_result(study) | stopped, nit=evaluations // every)
+                    stopped = optimize_result(study, "`callback` raised `StopIteration`.")
+                    return OptimizeResult(stopped, success=False, status=99, nit=evaluations // every)
         return OptimizeResult(optimize_result(study), nit=evaluations // every)

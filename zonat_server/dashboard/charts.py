@@ -24,6 +24,7 @@ Array = NDArray[np.float64]
 
 # Legible on a light and on a dark page. page.css has the same colours, for the legends.
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#3b82d6", "#e08214", "#1f9e78", "#de4050", "#9a6fd0", "#7d8694"
+PINK = "#d666b4"
 CHOICE_COLOURS = (BLUE, ORANGE, GREEN, PURPLE, RED, GREY)  # the last stands for all the rarer choices
 DASHES = (0, (4, 3))
 DOTS = 3000
@@ -156,6 +157,7 @@ def _values(results: Results, line: Results, best: Best | None, width: float, cl
         (results.kinds == Kind.IMPORTED, GREEN),
         ((results.kinds <= Kind.CENTRE) & ~on_line, GREY),
         (on_line, BLUE),
+        (results.kinds == Kind.RUNOFF, PINK),
         (results.kinds == Kind.START, PURPLE),
         (results.kinds == Kind.CONFIRM, ORANGE),
     ):

@@ -28,10 +28,12 @@ class Kind(IntEnum):
     CONFIRM = 2
     START = 3
     IMPORTED = 4
+    RUNOFF = 5
 
 
 KINDS = {
     "centre": Kind.CENTRE,
+    Role.RUNOFF: Kind.RUNOFF,
     Role.CONFIRM: Kind.CONFIRM,
     Role.CONFIRM_START: Kind.START,
     Role.IMPORTED: Kind.IMPORTED,

@@ -74,7 +74,7 @@ def test_failed_and_pruned_trials_give_no_value():
     trials = list(sampler.study.trials())
     assert [trial.value for trial in trials] == [t.value if t.state.name == "COMPLETE" else None for t in study.trials]
     assert any("was pruned" in trial.message for trial in trials)
-    assert not any("was pruned" in trial.message for trial in trials if trial.role.startswith("confirm"))
+    assert not any("was pruned" in trial.message for trial in trials if trial.role.startswith(("run-off", "confirm")))
     assert sampler.study.status().finished
 
 

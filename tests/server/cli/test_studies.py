@@ -120,6 +120,7 @@ def test_best_is_an_estimate_until_it_is_confirmed(demo):
         ({"gain": 2.0, "gain_interval": (1.0, 3.0)}, "gain 2 (95% interval 1 to 3)"),
         ({"gain": 2.0, "gain_interval": (-1.0, 5.0)}, "gain none shown"),
         ({"gain": 2.0}, "gain none shown"),
+        ({"gain": 2.0, "gain_interval": (1.0, 3.0), "fails_more": True}, "gain none shown: it fails more often"),
         ({"failed_runs": 3}, "from 9 confirmation runs; 3 more FAILED there"),
         ({"failed_runs": 3, "confirmed": False}, "not confirmed; 3 confirmation runs FAILED there"),
         ({"failed_start_runs": 1}, "start 1 confirmation run FAILED there"),

@@ -138,6 +138,7 @@ def test_nothing_is_lost_counted_twice_or_left_and_the_answer_is_as_good(lab, tm
     assert (runs - stored).total() <= status.reissued
     with closing(sqlite3.connect(lab.db)) as database:
         learnt = [number for (number,) in database.execute("SELECT trial FROM log")]
-    assert sorted(learnt) == [number for number, trial in trials.items() if not trial.role.startswith("confirm")]
+    after_search = ("run-off", "confirm", "confirm-start")
+    assert sorted(learnt) == [number for number, trial in trials.items() if trial.role not in after_search]
     # Two undisturbed runs differ by a factor of 5 about once in a hundred: a ratio of chi-squares of 10 degrees.
     assert regret(disturbed) < 5 * regret(undisturbed)

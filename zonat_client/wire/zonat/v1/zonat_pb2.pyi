@@ -49,7 +49,7 @@ class _StudyStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     STUDY_STATE_UNSPECIFIED: _StudyState.ValueType  # 0
     STUDY_STATE_SEARCHING: _StudyState.ValueType  # 1
     STUDY_STATE_CONFIRMING: _StudyState.ValueType  # 2
-    """The recommendation is frozen, and it and the start are being run on fresh seeds."""
+    """The search has ended. A few candidates race in a run-off; then the winner and the start are run on fresh seeds."""
     STUDY_STATE_FINISHED: _StudyState.ValueType  # 3
     STUDY_STATE_STOPPED: _StudyState.ValueType  # 4
     """The first eight trials all failed, and were refunded. Study.reason says how."""
@@ -59,7 +59,7 @@ class StudyState(_StudyState, metaclass=_StudyStateEnumTypeWrapper): ...
 STUDY_STATE_UNSPECIFIED: StudyState.ValueType  # 0
 STUDY_STATE_SEARCHING: StudyState.ValueType  # 1
 STUDY_STATE_CONFIRMING: StudyState.ValueType  # 2
-"""The recommendation is frozen, and it and the start are being run on fresh seeds."""
+"""The search has ended. A few candidates race in a run-off; then the winner and the start are run on fresh seeds."""
 STUDY_STATE_FINISHED: StudyState.ValueType  # 3
 STUDY_STATE_STOPPED: StudyState.ValueType  # 4
 """The first eight trials all failed, and were refunded. Study.reason says how."""
@@ -461,8 +461,8 @@ class Trial(google.protobuf.message.Message):
     group: builtins.int
     """The trials of a pair or triple share a group. They may be run anywhere, in any order."""
     role: builtins.str
-    """The trial's part in its group ("centre", "plus", "minus", "sample", ...), or "confirm", "confirm-start",
-    "enqueued" or "imported".
+    """The trial's part in its group ("centre", "plus", "minus", "sample", ...), or "run-off", "confirm",
+    "confirm-start", "enqueued" or "imported". If the answer falls back, "confirm" trials are at more than one point.
     """
     attempt: builtins.int
     """How many times the trial has been issued. Send it back with the result."""
@@ -735,7 +735,9 @@ class AskResponse(google.protobuf.message.Message):
     FINISHED_FIELD_NUMBER: builtins.int
     COLUMNS_FIELD_NUMBER: builtins.int
     finished: builtins.bool
-    """With no trials: true if the study is finished or stopped; false if the caller should ask again shortly."""
+    """With no trials: true if the study is finished or stopped; false if the caller should ask again shortly, as
+    when the next stage of the run-off or the confirmation needs results that are still out.
+    """
     @property
     def trials(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Trial]: ...
     @property
@@ -1243,6 +1245,8 @@ class GetBestResponse(google.protobuf.message.Message):
     FAILED_START_RUNS_FIELD_NUMBER: builtins.int
     GAIN_FIELD_NUMBER: builtins.int
     GAIN_INTERVAL_FIELD_NUMBER: builtins.int
+    FAILS_MORE_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
     value: builtins.float
     """The objective's mean at params: from the confirmation runs if `confirmed`, else the model's estimate."""
     evaluations: builtins.int
@@ -1256,6 +1260,10 @@ class GetBestResponse(google.protobuf.message.Message):
     failed_start_runs: builtins.int
     gain: builtins.float
     """Over the start. Above 0 is better, whatever the goal."""
+    fails_more: builtins.bool
+    """Runs at params fail clearly more often than at the start. The gain counts only successes, so claim none."""
+    note: builtins.str
+    """If not empty, plain text to show before the answer: that it fell back to another candidate, for example."""
     @property
     def params(self) -> google.protobuf.struct_pb2.Struct: ...
     @property
@@ -1279,9 +1287,11 @@ class GetBestResponse(google.protobuf.message.Message):
         failed_start_runs: builtins.int = ...,
         gain: builtins.float | None = ...,
         gain_interval: global___Interval | None = ...,
+        fails_more: builtins.bool = ...,
+        note: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_gain", b"_gain", "_start_value", b"_start_value", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "params", b"params", "start_value", b"start_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_gain", b"_gain", "_start_value", b"_start_value", "confirmed", b"confirmed", "evaluations", b"evaluations", "failed_runs", b"failed_runs", "failed_start_runs", b"failed_start_runs", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "params", b"params", "runs", b"runs", "start_runs", b"start_runs", "start_value", b"start_value", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_gain", b"_gain", "_start_value", b"_start_value", "confirmed", b"confirmed", "evaluations", b"evaluations", "failed_runs", b"failed_runs", "failed_start_runs", b"failed_start_runs", "fails_more", b"fails_more", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "note", b"note", "params", b"params", "runs", b"runs", "start_runs", b"start_runs", "start_value", b"start_value", "value", b"value"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gain", b"_gain"]) -> typing.Literal["gain"] | None: ...
     @typing.overload
