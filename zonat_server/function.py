@@ -108,7 +108,7 @@ def minimize(
 ) -> OptimizeResult:
     """Minimize the mean of `fun(x)`, or of `fun(x, seed=...)` if it takes a seed, in `budget` evaluations.
 
-    An exception or a non-finite value is a failed run; if the first eight all fail, `NoAnswerError` shows why.
+    An exception or a non-finite value is a failed run; if no run succeeds, `NoAnswerError` shows why.
     With `workers`, that many Ray actors evaluate: on the Ray that is initialized, or else on a local one for the call.
     With `db`, the study is stored there and a second call resumes it.
     Beside SciPy's fields, the result has `interval` (95%, for `fun`), `gain`, `gain_interval` and `fails_more` (all

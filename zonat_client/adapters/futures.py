@@ -24,8 +24,8 @@ PAUSE = 0.25  # seconds between asks while the study has nothing to give
 def optimize(study: Study, fun: Objective, executor: Executor | None = None, workers: int | None = None) -> Best:
     """Run `fun(params, seed)` until the study is finished, refilling each of `workers` places as its result arrives.
 
-    An exception is a failed trial. If the first eight all fail, `NoAnswerError` shows why, and the next call starts
-    the study again. On an interrupt, the trials that were running are handed back.
+    An exception is a failed trial. If none succeeds, the study stops, `NoAnswerError` shows why, and the next call
+    starts it again. On an interrupt, the trials that were running are handed back.
     """
     if not callable(fun):
         raise InvalidInputError(f"fun must be a function of params and a seed, not {brief(fun)}")

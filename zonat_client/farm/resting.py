@@ -21,6 +21,8 @@ class Rest:
         self._failures, self._until = 0, 0.0
 
     def record(self, result: Result) -> None:
+        if result.failure and self.is_due():  # it ran as nobody else was working, so the failure is hardly its own
+            return
         self._failures = self._failures + 1 if result.failure else 0
         doublings = min(self._failures - FAILURES_IN_A_ROW, 20)
         self._until = time.monotonic() + min(2.0**doublings, LONGEST_REST) if doublings >= 0 else 0.0

@@ -94,11 +94,12 @@ class ZonatGenerator(Generator):
                 raise InvalidInputError(f"a result with no _id needs {brief(missing[0])}")
             if "_id" in result and result["_id"] not in range(self._issued):
                 raise InvalidInputError(f"this generator suggested no point with the _id {brief(result['_id'])}")
-        why = f"the result had no {self._objective!r}"
+        why = f"the result's {self._objective!r} was None"
         self._hosted.add(((result, result[self._objective], 0) for result in results if "_id" not in result), why)
         for result in results:
             if result.get("_id") in self._hosted.out:  # else it is an earlier run, or was ingested before
-                self._hosted.tell(result["_id"], plain(result.get(self._objective)), why)
+                cause = why if self._objective in result else f"the result had no {self._objective!r}"
+                self._hosted.tell(result["_id"], plain(result.get(self._objective)), cause)
 
     def finalize(self) -> None:
         """Hand back the points that were never evaluated."""

@@ -25,6 +25,7 @@ _INSERT_TRIAL = f"INSERT INTO trials VALUES (?{', ?' * len(_TRIAL[1:])})"
 _INSERT_OPEN = f"INSERT INTO trials ({', '.join(_KNOWN_WHILE_OPEN)}) VALUES (?{', ?' * len(_KNOWN_WHILE_OPEN[1:])})"
 _UPDATE_TRIAL = f"UPDATE trials SET {' = ?, '.join(_PROGRESS)} = ? WHERE study = ? AND id = ?"
 _OPEN = "INDEXED BY open_trials WHERE study = ? AND due IS NOT NULL"
+_FIRST_CHARGED = "WHERE study = ? AND attempt > 0 AND state != 'refunded' ORDER BY id LIMIT ?"
 _AMONG = "WHERE study = ? AND id IN (SELECT value FROM json_each(?))"
 
 
@@ -102,8 +103,11 @@ class Tables:
 
     def charged_trials(self, study: int, count: int = -1) -> list[TrialRow]:
         """The first `count` that were issued and not refunded."""
-        clause = "WHERE study = ? AND attempt > 0 AND state != 'refunded' ORDER BY id LIMIT ?"
-        return self._trials(clause, study, count)
+        return self._trials(_FIRST_CHARGED, study, count)
+
+    def any_open_among_first(self, study: int, count: int) -> bool:
+        query = f"SELECT 1 FROM (SELECT due FROM trials {_FIRST_CHARGED}) WHERE due IS NOT NULL LIMIT 1"
+        return bool(self._run(query, (study, count)).fetchone())
 
     def confirmation_trials(self, study: int, number: int) -> list[TrialRow]:
         return self._trials("WHERE study = ? AND round = ? ORDER BY id", study, number)

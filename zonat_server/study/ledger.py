@@ -10,9 +10,9 @@ from zonat_client.records import Attempt, Failure, Outcome, Receipt, Role, Trial
 from zonat_server.store.rows import DUE_REISSUE, QUEUED, Standing, StudyRow, TrialRow
 from zonat_server.store.tables import Tables
 from zonat_server.study.budget import search_room
+from zonat_server.study.probation import reason_to_stop
 
 ATTEMPTS = 3
-PROBATION = 8  # if this many trials are the first issued and all fail, the objective is broken
 NOBODY = -1
 
 Row = TypeVar("Row", TrialRow, Standing)
@@ -118,16 +118,9 @@ class Ledger:
         return [trial for trial in self.tables.charged_trials(self.study.id) if trial.state == TrialState.FAILED]
 
     def _stop_if_broken(self) -> None:
-        study = self.study
-        if not study.stopped:
-            first = self.tables.charged_trials(study.id, PROBATION)
-            more_to_come = len(first) < PROBATION and (study.unfinished > 0 or search_room(study) > 0)
-            if more_to_come or any(trial.state != TrialState.FAILED for trial in first):
-                return
-            trials = f"{len(first)} trials all" if len(first) > 1 else "trial"
-            cause = f"Trial {first[0].id} ({first[0].failure}): {first[0].message}"
-            study.stopped = f"its first {trials} failed, and used no budget. {cause}"
-        self._refund(self._failures())
+        self.study.stopped = self.study.stopped or reason_to_stop(self.tables, self.study)
+        if self.study.stopped:
+            self._refund(self._failures())
 
     def refund_all(self) -> None:
         """Before any success, as when the objective is replaced. Results still to come are superseded."""

@@ -7,6 +7,7 @@ from zonat_client import ConflictError, Failure, Float, StorageError, TrialState
 from zonat_client.farm import worker
 from zonat_client.farm.capacity import room
 from zonat_client.farm.leases import Leases
+from zonat_client.farm.resting import Rest
 from zonat_client.farm.worker import work
 from zonat_client.objectives.base import Result
 from zonat_client.spec import StudySpec
@@ -138,3 +139,13 @@ def test_a_worker_of_a_replaced_objective_is_shut_out(client, study):
 )
 def test_room_on_a_node(needs, count):
     assert room({"CPU": 8, "GPU": 2}, needs) == count
+
+
+def test_failures_while_nobody_else_works_do_not_lengthen_a_pause(monkeypatch):
+    now, rest = [0.0], Rest()
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    for _ in range(300):
+        rest.record(Result(None, Failure.ERROR, "diverged"))
+    assert rest.is_due()
+    now[0] += 1
+    assert not rest.is_due()

@@ -67,8 +67,15 @@ def test_earlier_results_failures_and_repeats():
 
 
 def test_a_broken_simulator_stops_the_run():
-    with pytest.raises(NoAnswerError, match="first 8 trials all failed"):
-        drive(ZonatGenerator(VOCS(**PLANE), 40, method="random"), lambda point: np.nan, [4] * 3)
+    with pytest.raises(NoAnswerError, match="first 17 trials all failed"):
+        drive(ZonatGenerator(VOCS(**PLANE), 40, method="random"), lambda point: np.nan, [4] * 6)
+
+
+def test_a_misspelt_objective_stops_it_soon():
+    generator = ZonatGenerator(VOCS(**PLANE), 40, method="random")
+    generator.ingest([point | {"F": 1.0} for point in generator.suggest(8)])
+    with pytest.raises(NoAnswerError, match=r"first 8 trials all failed.*had no 'f'"):
+        generator.suggest(1)
 
 
 def test_on_a_server_and_finalize_hands_back_what_was_not_run(tmp_path):

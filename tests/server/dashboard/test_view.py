@@ -43,7 +43,7 @@ def test_pure_noise_claims_no_gain(client):
 def test_an_empty_a_running_and_a_stopped_study(client):
     study = client.create_study("s", PLANE, budget=100, method="random", goal="maximize")
     assert "No answer yet" in shown(client)
-    run(study, lambda params, seed: "no licence", 8)
+    run(study, lambda params, seed: "ImportError: no licence", 8)
     assert re.search("The study stopped .*no licence.* and 8 refunded", shown(client))
 
     study = client.create_study("s", PLANE, budget=100, method="random", goal="maximize")

@@ -35,21 +35,23 @@ def test_a_broken_objective_stops_the_study_and_costs_nothing(client, budget, tr
     assert len(spend(study)) == study.status().succeeded == budget
 
 
-def test_quick_crashes_do_not_stop_a_study_whose_first_trials_are_still_out(study):
-    slow, *quick = study.ask(30)
+@pytest.mark.parametrize(("message", "place"), [("NameError: typo", 7), ("diverged", 30)])
+def test_quick_failures_do_not_stop_a_study_whose_first_trials_are_still_out(study, message, place):
+    quick = study.ask(60)
+    slow = quick.pop(place)
     for trial in quick:
-        study.fail(trial, "crash")
+        study.fail(trial, message)
     assert study.status().state == StudyState.SEARCHING
     study.tell(slow, 1.0)
-    assert (study.status().failed, study.status().succeeded) == (29, 1)
+    assert (study.status().failed, study.status().succeeded) == (59, 1)
 
 
 def test_a_late_success_starts_a_stopped_study_again(study):
     *first, late_failure, late_success = study.ask(10)
     for trial in (*first, late_failure):
-        study.fail(trial, "crash")
+        study.fail(trial, "NameError: typo")
     assert (study.status().state, study.status().failed) == (StudyState.STOPPED, 0)
-    assert study.fail(first[0], "crash") == Receipt.DUPLICATE
+    assert study.fail(first[0], "NameError: typo") == Receipt.DUPLICATE
     study.tell(late_success, 1.0)
     assert len(spend(study)) == 99
 

@@ -52,7 +52,9 @@ class _StudyStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     """The search has ended. A few candidates race in a run-off; then the winner and the start are run on fresh seeds."""
     STUDY_STATE_FINISHED: _StudyState.ValueType  # 3
     STUDY_STATE_STOPPED: _StudyState.ValueType  # 4
-    """The first eight trials all failed, and were refunded. Study.reason says how."""
+    """The first trials all failed, and were refunded: eight if their messages show a bug, such as a NameError, and
+    otherwise half of the search's budget, from 8 to 300. Study.reason says how.
+    """
 
 class StudyState(_StudyState, metaclass=_StudyStateEnumTypeWrapper): ...
 
@@ -62,7 +64,9 @@ STUDY_STATE_CONFIRMING: StudyState.ValueType  # 2
 """The search has ended. A few candidates race in a run-off; then the winner and the start are run on fresh seeds."""
 STUDY_STATE_FINISHED: StudyState.ValueType  # 3
 STUDY_STATE_STOPPED: StudyState.ValueType  # 4
-"""The first eight trials all failed, and were refunded. Study.reason says how."""
+"""The first trials all failed, and were refunded: eight if their messages show a bug, such as a NameError, and
+otherwise half of the search's budget, from 8 to 300. Study.reason says how.
+"""
 global___StudyState = StudyState
 
 class _TrialState:
