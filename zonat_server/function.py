@@ -1,11 +1,11 @@
 """`minimize`: a whole study on a Python function of an array, in one call."""
 
-import hashlib
 import inspect
 import os
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
 from zonat_client.client import Client, Study
-from zonat_client.errors import InvalidInputError, brief
+from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError, brief
 from zonat_client.farm.leases import Leases
 from zonat_client.farm.worker import work
 from zonat_client.farm.workers import Workers
@@ -23,11 +23,13 @@ from zonat_client.parameters import Float
 from zonat_client.records import Failure, Trial
 from zonat_client.spec import StudySpec
 from zonat_server.array_objective import ArrayObjective
+from zonat_server.fingerprint import UNREADABLE, fingerprint
 from zonat_server.optimizers.domain import Array
 from zonat_server.store.database import Database
 from zonat_server.study.studies import Studies
 
 NAME = "minimize"  # of the study, and of its worker
+ABSENT = "absent"  # in place of the hash of a part that comes or goes, such as a cache
 
 
 def _numbers(field: str, value: Any) -> Array:
@@ -51,15 +53,36 @@ def vector(x0: Any, bounds: Any = None, step: Any = None) -> Float:
     return Float(low, high, size=len(start), start=start, step=None if step is None else _numbers("step", step))
 
 
-def _fingerprint(fun: Callable[..., Any]) -> str:
-    """Of the function's own source or, where Python has none, its name. What it calls is not seen."""
-    fun = getattr(fun, "func", fun)  # of a partial
-    named = fun if hasattr(fun, "__qualname__") else type(fun)
+@contextmanager
+def _stored_study(client: Client, spec: StudySpec, fun: Callable[..., Any], same_objective: bool) -> Iterator[Study]:
+    """A function may change what it holds, as a counter does. So a part that did is stored with two hashes: as it was
+    at first, which a new process meets, and as the last call left it.
+    """
+    parts, has_results = fingerprint(fun), False
+    stored: dict[str, str] = {}
+    with suppress(NotFoundError):
+        status = client.study(NAME).status()
+        stored, has_results = status.spec.objective, status.succeeded > 0
+    # A study may hold the source's hash alone, which is enough for a function that was given nothing.
+    plain = inspect.isfunction(bare := inspect.unwrap(fun)) and not bare.__closure__
+    same_objective |= plain and stored == {"fun": parts["fun"]}
+    if has_results and not same_objective and (unread := [name for name in parts if parts[name] == UNREADABLE]):
+        raise ConflictError(
+            f"zonat cannot tell whether {unread[0]} has changed, as it cannot be pickled. "
+            "Pass same_objective=True to resume, or use another db to start afresh."
+        )
+    parts |= {name: hashes for name, hashes in stored.items() if parts.get(name, ABSENT) in hashes.split()}
+    study = client.register(spec.model_copy(update={"objective": parts}), same_objective=same_objective)
     try:
-        text = inspect.getsource(named)
-    except (OSError, TypeError):
-        text = named.__qualname__
-    return hashlib.sha256(text.encode()).hexdigest()
+        yield study
+    finally:
+        left = fingerprint(fun)
+        both = {
+            name: " ".join(dict.fromkeys([parts.get(name, ABSENT).split()[0], left.get(name, ABSENT)]))
+            for name in parts | left
+        }
+        if both != parts and study.status().succeeded:
+            client.register(spec.model_copy(update={"objective": both}), same_objective=True)
 
 
 def _evaluate_here(objective: ArrayObjective, trial: Trial) -> Result:
@@ -105,12 +128,14 @@ def minimize(
     seed: int | None = None,
     workers: int | None = None,
     db: str | os.PathLike[str] | None = None,
+    same_objective: bool = False,
 ) -> OptimizeResult:
     """Minimize the mean of `fun(x)`, or of `fun(x, seed=...)` if it takes a seed, in `budget` evaluations.
 
     An exception or a non-finite value is a failed run; if no run succeeds, `NoAnswerError` shows why.
     With `workers`, that many Ray actors evaluate: on the Ray that is initialized, or else on a local one for the call.
-    With `db`, the study is stored there and a second call resumes it.
+    With `db`, the study is stored there and a second call resumes it. That is refused if `fun`, or a value that it
+    holds, has changed, unless `same_objective` is set.
     Beside SciPy's fields, the result has `interval` (95%, for `fun`), `gain`, `gain_interval` and `fails_more` (all
     against `x0`), and `nfailed`. Its `message` starts with the answer's note, if there is one.
     """
@@ -122,11 +147,12 @@ def minimize(
         method=method,
         options=options or {},
         seed=seed,
-        objective={"fun": _fingerprint(fun)} if db else {},
     )
     pool = None if workers is None else (PickledFunction.of(objective), _workers(workers))
-    with Client(Studies(Database(db, hold=True), time.time)) as client:
-        study = client.register(spec)
+    with (
+        Client(Studies(Database(db, hold=True), time.time)) as client,
+        _stored_study(client, spec, fun, same_objective) if db else nullcontext(client.register(spec)) as study,
+    ):
         study.release(worker=NAME)  # what a killed call held
         with Leases(study, NAME, lease=None) as leases:
             if not pool:

@@ -39,7 +39,7 @@ class ZonatGenerator(Generator):
     """`budget` is the number of points that you mean to evaluate: the last few of them confirm the recommendation.
 
     A variable's `default_value` is its start. With `seed_key`, each point also holds the simulator's seed under that
-    key. The other keywords are `method`, `options`, `seed`, `name`, `db` and `server`.
+    key. The other keywords are `method`, `options`, `seed`, `name`, `db`, `server` and `resume`.
     """
 
     returns_id = True

@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from zonat_client import Best, EarlierResult, Failure, InvalidInputError, NoAnswerError, Study, Trial, connect
 from zonat_client.adapters.results import returned
+from zonat_client.client import Client
+from zonat_client.errors import ConflictError, NotFoundError
 from zonat_client.farm.leases import Leases, unique_name
 from zonat_client.objectives.base import Result
 from zonat_client.parameters import Choice, Parameter, Params, typed_params
@@ -38,6 +40,7 @@ class Settings:
     name: str | None = None
     db: str | os.PathLike[str] | None = None
     server: str | None = None
+    resume: bool = False  # go on with a study that has results: an adapter cannot see whether they are of its objective
 
     def __post_init__(self) -> None:
         if self.db and self.server:
@@ -46,6 +49,9 @@ class Settings:
     @property
     def in_memory(self) -> bool:
         return not (self.db or self.server)
+
+    def client(self) -> Client:
+        return connect(self.server) if self.server else open_local(self.db)
 
 
 class Point(NamedTuple):
@@ -97,12 +103,27 @@ class HostedStudy:
         """On first use, as the host may fork before then, and neither a connection nor a thread survives that."""
         with self._lock:
             if not self._opened:
-                settings = self._settings
-                study = (connect(settings.server) if settings.server else open_local(settings.db)).register(self._spec)
+                study = self._settings.client().register(self._spec)
                 self._opened = study, Leases(study, unique_name()).__enter__()
                 # A host has no occasion to close its sampler. At exit, the leases run out by themselves.
                 weakref.finalize(self, self._opened[1].__exit__, None).atexit = False
             return self._opened
+
+    def refuse_earlier_results(self) -> None:
+        """Before the first change, and not on reading: the host may have run a copy of this in another process."""
+        with self._lock:
+            if not (self._settings.resume or self._settings.in_memory):
+                with self._settings.client() as client, suppress(NotFoundError):
+                    if (status := client.study(self._spec.name).status()).evaluations or status.imported:
+                        raise ConflictError(
+                            f"study {status.name!r} already holds results, and an adapter cannot tell whether the "
+                            "objective has changed. Pass resume=True to go on with it, or a new name to start afresh."
+                        )
+                self.allow_resuming()
+
+    def allow_resuming(self) -> None:
+        """The stored study is this one's own, and so also that of a copy that is pickled from now on."""
+        self._settings = dataclasses.replace(self._settings, resume=True)
 
     @property
     def study(self) -> Study:
@@ -129,6 +150,7 @@ class HostedStudy:
     def ask(self, key: Hashable) -> Point | None:
         """None while the study waits for results, and once it is finished."""
         with self._lock:
+            self.refuse_earlier_results()
             if trials := self._leases.ask(1):
                 self.out[key] = Point(self._to_host(trials[0].params), trials[0].seed, trials[0])
                 return self.out[key]
@@ -181,6 +203,7 @@ class HostedStudy:
             if self.fits(values)
         ]
         if earlier:
+            self.refuse_earlier_results()
             self.study.add_many(earlier)
 
     def charge(self) -> None:

@@ -34,7 +34,7 @@ class ZonatSampler(optuna.samplers.BaseSampler):
 
     The search space is what the complete trials have in common when the first is in. Until then, and for a parameter
     outside that space, values are drawn at random. `start` gives some or all parameters a value to begin from.
-    The other keywords are `method`, `options`, `seed`, `name`, `db` and `server`.
+    The other keywords are `method`, `options`, `seed`, `name`, `db`, `server` and `resume`.
     """
 
     def __init__(self, budget: int, *, start: Mapping[str, Any] | None = None, **settings: Any) -> None:
@@ -104,8 +104,10 @@ class ZonatSampler(optuna.samplers.BaseSampler):
         dimensions = {name: _dimension(distribution, self._start.get(name)) for name, distribution in tuned.items()}
         settings = dataclasses.replace(self._settings, name=self._settings.name or study.study_name)
         maximize = study.direction == optuna.study.StudyDirection.MAXIMIZE
-        self._space, self._hosted = tuned, HostedStudy(dimensions, self._budget, maximize, settings)
-        status = self._hosted.study.status()
+        hosted = HostedStudy(dimensions, self._budget, maximize, settings)
+        hosted.refuse_earlier_results()
+        status = hosted.study.status()
+        self._space, self._hosted = tuned, hosted
         if not (status.evaluations or status.imported):  # else they were brought in when it was first opened
             earlier = (t for t in study.get_trials(deepcopy=False, states=ENDED) if t.number not in self._begun)
             self._hosted.add((t.params, t.value if t.state == TrialState.COMPLETE else None, 0) for t in earlier)

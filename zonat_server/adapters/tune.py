@@ -46,7 +46,7 @@ class ZonatSearch(Searcher):
     recommendation.
 
     With `seed_key`, each config also holds the simulator's seed under that key. `start` gives some or all parameters
-    a value to begin from. The other keywords are `method`, `options`, `seed`, `name`, `db` and `server`.
+    a value to begin from. The other keywords are `method`, `options`, `seed`, `name`, `db`, `server` and `resume`.
     """
 
     def __init__(
@@ -133,3 +133,5 @@ class ZonatSearch(Searcher):
 
     def restore(self, checkpoint_path: str) -> None:
         vars(self).update(cloudpickle.loads(Path(checkpoint_path).read_bytes()))
+        if self._hosted:  # it may have been saved before its first trial
+            self._hosted.allow_resuming()

@@ -64,7 +64,8 @@ def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bo
                 raise ConflictError(
                     f"study {study.name!r} holds results of another objective:"
                     f"{_listed(_objective_differences(objective, spec.objective))}\n"
-                    "Give it a new name to start afresh, or pass --same-objective if its values are unchanged."
+                    "Give it a new name or database to start afresh. If its values are unchanged, pass "
+                    "--same-objective (in Python, same_objective=True)."
                 )
             ledger.refund_all()
             study.uid = uuid.uuid4().hex  # shuts out workers that still run the old one

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gest_api.vocs import VOCS, ContinuousVariable
 
-from zonat_client import NoAnswerError
+from zonat_client import ConflictError, NoAnswerError
 from zonat_server import open_local
 from zonat_server.adapters.gest import ZonatGenerator
 from zonat_server.service.server import Server
@@ -109,3 +109,16 @@ def test_a_host_may_run_it_in_a_forked_process(tmp_path):
 def test_an_unsuitable_problem_is_refused(change, cause):
     with pytest.raises(ValueError, match=cause):
         ZonatGenerator(VOCS(**PLANE | change), 10)
+
+
+def test_a_stored_study_is_resumed_only_when_asked(tmp_path):
+    def generator(**more):
+        return ZonatGenerator(VOCS(**PLANE), 20, method="random", db=tmp_path / "z.db", **more)
+
+    drive(generator(), lambda point: 1.0, [4])
+    with pytest.raises(ConflictError, match="resume=True"):
+        generator().suggest(1)
+    with pytest.raises(ConflictError, match="resume=True"):
+        generator().ingest([{"x": 1, "y": 1, "f": 2.0}])
+    drive(again := generator(resume=True), lambda point: 1.0, [4])
+    assert again.study.status().evaluations == 8

@@ -4,7 +4,7 @@ import numpy as np
 import optuna
 import pytest
 
-from zonat_client import InvalidInputError, NoAnswerError
+from zonat_client import ConflictError, InvalidInputError, NoAnswerError
 from zonat_server import open_local
 from zonat_server.adapters.optuna import ZonatSampler
 
@@ -112,7 +112,7 @@ def test_a_range_that_changes_does_not_hold_up_the_search():
 def test_a_new_sampler_starts_from_the_trials_that_a_study_has(tmp_path):
     _, study = run(bowl, 20, method="random")
     for evaluations in (15, 30):  # the second opens the same file, and must not import them again
-        study.sampler = ZonatSampler(30, method="random", db=tmp_path / "z.db")
+        study.sampler = ZonatSampler(30, method="random", db=tmp_path / "z.db", resume=True)
         study.optimize(bowl, n_trials=15)
         with open_local(tmp_path / "z.db") as client:
             status = client.study(study.study_name).status()
@@ -121,8 +121,16 @@ def test_a_new_sampler_starts_from_the_trials_that_a_study_has(tmp_path):
 
 def test_a_script_that_is_run_again_on_one_file_confirms_again(tmp_path):
     for evaluations in (39, 78):
-        best = run(bowl, 40, method="random", name="kept", db=tmp_path / "z.db")[0].best()
+        best = run(bowl, 40, method="random", name="kept", db=tmp_path / "z.db", resume=True)[0].best()
         assert (best.confirmed, best.evaluations) == (True, evaluations)
+
+
+def test_a_stored_study_is_not_resumed_unasked(tmp_path):
+    before = run(bowl, 20, method="random", name="kept", db=tmp_path / "z.db")[0].study
+    status = before.status()
+    with pytest.raises(ConflictError, match="resume=True"):
+        run(bowl, 40, method="random", name="kept", db=tmp_path / "z.db")
+    assert before.status() == status
 
 
 def test_under_hyperband_which_shows_the_sampler_one_bracket_at_a_time():
