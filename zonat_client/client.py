@@ -1,7 +1,9 @@
 """The Python client: the same for a remote server and one in this process."""
 
 import dataclasses
+import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, Self
@@ -35,6 +37,8 @@ def _whole(field: str, value: Any, least: int, most: int) -> int:
 
 
 def as_number(field: str, value: Any) -> float:
+    if (masked := sys.modules.get("numpy.ma")) and masked.is_masked(value) and value.size == 1:
+        return math.nan
     if not isinstance(value, str | bytes):
         try:
             return float(plain(value))

@@ -30,6 +30,6 @@ class ArrayObjective:
     def __call__(self, params: Params, seed: int) -> float:
         x = np.array(params["x"])
         value = self.fun(x, seed=seed) if self.takes_seed else self.fun(x)
-        if (array := np.asarray(value)).size != 1 or array.dtype.kind not in "fiub":
+        if (array := np.ma.asarray(value)).size != 1 or array.dtype.kind not in "fiub":
             raise TypeError(f"fun must return one number, not {brief(value)}")
-        return float(array.item())
+        return float(array.astype(float).filled(np.nan).item())

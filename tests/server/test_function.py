@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import Bounds, OptimizeResult
 
-from zonat_client import ConflictError, InvalidInputError, NoAnswerError
+from zonat_client import ConflictError, Float, InvalidInputError, NoAnswerError
 from zonat_server import minimize, open_local
 
 
@@ -125,3 +125,17 @@ def test_workers_get_a_closure_with_a_200_mb_array_once_each(tmp_path):
     assert (tmp_path / "arrivals").read_text() in ("x", "xx")
     with open_local(tmp_path / "a.db") as client:
         assert client.study("minimize").status().succeeded == 150
+
+
+@pytest.mark.parametrize("masked", [np.ma.masked, np.ma.array([0.0], mask=True), np.ma.array(0, mask=True)])
+def test_a_masked_value_is_a_failed_run(masked):
+    def fun(x):
+        return masked if x[0] < 1.5 else np.ma.array(x)
+
+    result = minimize(fun, [2], [(1, 3)], budget=60, method="random", seed=1)
+    assert result.nfailed > 0
+    assert result.fun >= 1.5
+    with open_local() as client:
+        study = client.create_study("s", {"x": Float(0, 1)}, budget=20, method="random")
+        study.tell(study.ask()[0], masked)
+        assert next(study.trials()).failure == "non-finite"
