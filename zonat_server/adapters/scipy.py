@@ -52,11 +52,19 @@ def zonat_method(
         raise InvalidInputError("maxfev and budget are one option: give either")
     if ignored := [name for name, value in unused.items() if value is not None]:
         warnings.warn(f"zonat does not use {', '.join(ignored)}", OptimizeWarning, stacklevel=3)
+    # With jac=True, SciPy's wrapper hides `seed`, and answers a repeated point from its cache.
+    gives_gradient = type(fun).__name__ == "MemoizeJac"
+    fun = fun.fun if gives_gradient else fun  # type: ignore[attr-defined]
     # `args` may fill a parameter named seed.
     takes_seed = (
         ArrayObjective.of(fun).takes_seed and "seed" not in [*inspect.signature(fun).parameters][: len(args) + 1]
     )
-    objective = ArrayObjective(lambda x, **seeded: fun(x, *args, **seeded), takes_seed)
+
+    def evaluate(x: Any, **seeded: int) -> Any:
+        returned = fun(x, *args, **seeded)
+        return returned[0] if gives_gradient else returned
+
+    objective = ArrayObjective(evaluate, takes_seed)
     space = {"x": vector(x0, bounds, step)}
     budget = next(given for given in (maxfev, budget, 1000) if given is not None)
 

@@ -58,3 +58,10 @@ def test_what_zonat_cannot_use_is_named():
 def test_a_broken_function_shows_its_error():
     with pytest.raises(NoAnswerError, match="IndexError"):
         minimize(lambda x: x[5], [1], method=zonat_method, callback=print)
+
+
+def test_a_gradient_beside_the_value_changes_nothing():
+    with pytest.warns(OptimizeWarning, match="does not use jac"):
+        both = minimize(lambda x, seed: (bowl(x, 0, seed), 2 * x), [1], jac=True, method=zonat_method, options=QUICK)
+    alone = minimize(bowl, [1], method=zonat_method, options=QUICK)
+    assert (both.fun, both.interval) == (alone.fun, alone.interval)
