@@ -49,7 +49,7 @@ class Database:
                     self.path or "", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
                 )
                 self._tables = Tables(self._connection)
-                self._prepare(check=hold)
+                self._prepare(hold, create)
         except BaseException:
             self.close()
             raise
@@ -80,13 +80,18 @@ class Database:
             raise StorageError(f"cannot lock {path}: {error.strerror}") from None
         return lock
 
-    def _prepare(self, check: bool) -> None:
+    def _prepare(self, hold: bool, create: bool) -> None:
         run = self._connection.execute
         version = self._format()
-        if check and (fault := run("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        if hold and (fault := run("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise DamagedStoreError(f"{self.path} is damaged ({fault}); restore it from a backup")
-        if self.path:
-            run(f"PRAGMA journal_mode = {'DELETE' if on_network(self.path) else 'WAL'}")
+        # The journal is stored in the file. One that is local here may be on a network for whoever else has it open,
+        # so only its maker or holder turns WAL on. A reader changes nothing.
+        if self.path and on_network(self.path):
+            if hold or create:
+                run("PRAGMA journal_mode = DELETE")
+        elif self.path and (hold or not version):
+            run("PRAGMA journal_mode = WAL")
         run("PRAGMA synchronous = EXTRA")  # FULL, and in DELETE mode the folder is synced as well
         run("PRAGMA fullfsync = ON")
         run("PRAGMA foreign_keys = ON")

@@ -43,6 +43,26 @@ def test_a_network_file_system_gets_no_wal(path, monkeypatch, file_system, mode)
         assert pragma(database, "synchronous") >= 2
 
 
+@pytest.mark.parametrize("holder_on_network", [True, False])
+def test_a_reader_on_another_machine_leaves_the_journal_alone(path, monkeypatch, holder_on_network):
+    monkeypatch.setattr(module, "on_network", lambda _: holder_on_network)
+    with closing(Database(path, hold=True)):
+        before = path.read_bytes()
+        monkeypatch.setattr(module, "on_network", lambda _: not holder_on_network)
+        with open_local(path, create=False) as client:
+            assert client.study("demo").status().succeeded == 500
+        assert path.read_bytes() == before
+
+
+def test_only_a_holder_turns_wal_on_again(path, monkeypatch):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = DELETE")
+    monkeypatch.setattr(module, "on_network", lambda _: False)
+    for hold, mode in ((False, "delete"), (True, "wal")):
+        with closing(Database(path, hold=hold)) as database:
+            assert pragma(database, "journal_mode") == mode
+
+
 @pytest.mark.parametrize(
     "damage",
     [lambda data: b"notes" * 100, lambda data: data[: len(data) // 2], lambda data: data[:-20000] + bytes(20000)],
