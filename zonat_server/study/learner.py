@@ -35,6 +35,10 @@ logger = logging.getLogger(__name__)
 class Learner:
     """The state is a function of the log: updates fall at fixed positions in it, with random numbers seeded by the
     position. So it does not matter when, or in which process, the log is read, and a checkpoint only saves time.
+
+    An update that raises leaves the state as it was. Its results join a backlog, which is offered again with the 1st,
+    2nd, 4th, 8th... update after it, so a method that always raises costs linear time. New results are tried without
+    the backlog too, so one that cannot be learnt holds up no later ones.
     """
 
     def __init__(self, spec: StudySpec) -> None:
@@ -45,6 +49,9 @@ class Learner:
         self._state: Any = None
         self._position = 0  # the state has learnt from the log up to here
         self._unlearnt: list[LogEntry] = []
+        self._backlog: list[LogEntry] = []
+        self._backlog_age = 0  # updates since it began
+        self._reported = 0  # the last position at which a failed fit was logged
         self._saved, self._save_every = 0, CHECKPOINT_EVERY
         self._unsaved_seconds = 0.0
 
@@ -66,7 +73,8 @@ class Learner:
     def caught_up(self, database: Database, study: StudyRow, everything: bool = False) -> Iterator[Any]:
         """The state after every update that is due, for use in the block. The caller holds `turn`.
 
-        With `everything`, a copy that has also learnt from the results that do not yet make an update.
+        With `everything`, a copy that has also learnt from the results that do not yet make an update, and the
+        backlog.
         """
         method = self.method(study.budget)  # first, so that the BLAS that it loads is limited too
         with single_threaded():
@@ -75,12 +83,29 @@ class Learner:
             began = time.perf_counter()
             self._catch_up(database, study)
             self._unsaved_seconds += time.perf_counter() - began
-            if everything and self._unlearnt:
-                yield method.update(
-                    self._state, self.results(self._unlearnt), self.random(UPDATES, self._unlearnt[-1].position)
-                )
-            else:
-                yield self._state
+            yield self._updated(method, self._unlearnt, self._backlog)[0] if everything else self._state
+
+    def _updated(self, method: Optimizer[Any], new: list[LogEntry], backlog: list[LogEntry]) -> tuple[Any, int]:
+        """The next state, and how many results it has learnt: all, the new ones, or none."""
+        for entries in filter(None, (backlog + new, new) if backlog else (new,)):
+            results, position = self.results(entries), entries[-1].position
+            try:
+                return method.update(self._state, results, self.random(UPDATES, position)), len(entries)
+            except Exception:
+                if position >= 2 * self._reported:  # a method that always raises must not flood the log
+                    self._reported = position
+                    news = "study %r: the fit after result %d failed, so the last good one serves"
+                    logger.exception(news, self.spec.name, position)
+        return self._state, 0
+
+    def _learn(self, method: Optimizer[Any], new: list[LogEntry]) -> None:
+        age = self._backlog_age + 1 if self._backlog else 0
+        state, learnt = self._updated(method, new, self._backlog if age.bit_count() == 1 else [])
+        if not learnt:
+            self._backlog += new
+        elif learnt > len(new):
+            self._backlog = []
+        self._state, self._position, self._unlearnt, self._backlog_age = state, new[-1].position, [], age
 
     def _restore(self, database: Database, study: StudyRow) -> None:
         with database.read() as tables:
@@ -104,8 +129,7 @@ class Learner:
             own += entry.role != Role.IMPORTED
             method = self.method(entry.budget)
             if entry.forces_update or own >= max(1, method.due(self._state)):
-                state = method.update(self._state, self.results(entries), self.random(UPDATES, entry.position))
-                self._state, self._position, self._unlearnt = state, entry.position, []
+                self._learn(method, entries)
                 entries, own = [], 0
         self._unlearnt = entries
 
@@ -134,7 +158,8 @@ class Learner:
     def save_checkpoint(self, database: Database, study: StudyRow, now_if_behind: bool) -> None:
         behind = self._position - self._saved
         due = behind >= self._save_every and self._unsaved_seconds >= CHECKPOINT_WORTH
-        if database.path and (due or (behind and now_if_behind)):
+        # A checkpoint has no backlog in it.
+        if database.path and not self._backlog and (due or (behind and now_if_behind)):
             data = dump_state(self._state)
             with database.write() as tables:
                 if (current := tables.study(study.name)) and current.id == study.id:
