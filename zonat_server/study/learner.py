@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import traceback
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -51,7 +52,7 @@ class Learner:
         self._unlearnt: list[LogEntry] = []
         self._backlog: list[LogEntry] = []
         self._backlog_age = 0  # updates since it began
-        self._reported = 0  # the last position at which a failed fit was logged
+        self._reported: set[object] = set()  # errors of fits, by their type and place
         self._saved, self._save_every = 0, CHECKPOINT_EVERY
         self._unsaved_seconds = 0.0
 
@@ -91,9 +92,10 @@ class Learner:
             results, position = self.results(entries), entries[-1].position
             try:
                 return method.update(self._state, results, self.random(UPDATES, position)), len(entries)
-            except Exception:
-                if position >= 2 * self._reported:  # a method that always raises must not flood the log
-                    self._reported = position
+            except Exception as error:
+                frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+                if (cause := (type(error), frame.f_code, line)) not in self._reported:
+                    self._reported.add(cause)
                     news = "study %r: the fit after result %d failed, so the last good one serves"
                     logger.exception(news, self.spec.name, position)
         return self._state, 0

@@ -82,4 +82,4 @@ def test_a_fit_that_always_raises_costs_little_and_leaves_an_answer(client, brea
     assert study.distribution().names == ["x", "y"]
     spend(study)
     assert (study.status().finished, study.best().confirmed) == (True, True)
-    assert len(caplog.records) < 12
+    assert len(caplog.records) == 1
