@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import sys
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,11 +13,14 @@ from optuna.trial import FrozenTrial, TrialState
 
 from zonat_client import Best, Float, Int, InvalidInputError, NoAnswerError, Study, limits
 from zonat_client.errors import brief
+from zonat_client.objectives.host import explained
 from zonat_server.adapters.dimensions import Dimension, grid, unordered
+from zonat_server.adapters.frames import hosts_variable
 from zonat_server.adapters.hosted import HostedStudy, Settings
 from zonat_server.optimizers.base import LARGEST_SEED
 
-ENDED = (TrialState.COMPLETE, TrialState.PRUNED, TrialState.FAIL)
+# Of earlier trials. Optuna does not record whether a failed one was only interrupted, or its worker lost.
+INFORMATIVE = (TrialState.COMPLETE, TrialState.PRUNED)
 
 
 def _dimension(distribution: BaseDistribution, start: Any) -> Dimension:
@@ -27,6 +31,23 @@ def _dimension(distribution: BaseDistribution, start: Any) -> Dimension:
     if distribution.step and not (whole and distribution.step == 1):
         return grid(distribution.low, distribution.high, distribution.step, start)
     return Dimension((Int if whole else Float)(distribution.low, distribution.high, start=start, log=distribution.log))
+
+
+def _has_constraints(trial: FrozenTrial) -> bool:
+    return any(key.partition(":")[0] == "constraints" for key in trial.system_attrs)
+
+
+def _refuse_constraints(trial: FrozenTrial) -> None:
+    if _has_constraints(trial):
+        raise InvalidInputError(
+            f"zonat takes no constraints, and Optuna's trial {trial.number} has one: add a penalty to the objective, "
+            "or return NaN"
+        )
+
+
+def _error() -> BaseException | None:
+    """What ended the trial that is being told: caught by `Study.optimize`, or by the user's own loop."""
+    return hosts_variable("optuna.study._optimize", "func_err") or sys.exception()
 
 
 class ZonatSampler(optuna.samplers.BaseSampler):
@@ -49,6 +70,7 @@ class ZonatSampler(optuna.samplers.BaseSampler):
         self._unplanned: dict[int, int] = {}  # the seeds of trials that zonat did not plan, by trial number
         self._early: list[tuple[dict[str, Any], float | None, int]] = []  # what ended before the space was known
         self._begun: set[int] = set()
+        self._preset: dict[int, set[str]] = {}  # the parameters that an enqueued or retried trial came with
         self._warned: set[str] = set()
         self._lock = threading.RLock()
 
@@ -91,7 +113,12 @@ class ZonatSampler(optuna.samplers.BaseSampler):
             if self._study_name not in (None, study.study_name):
                 raise InvalidInputError(f"this sampler belongs to study {self._study_name!r}; make one for each study")
             self._study_name = study.study_name
-            if not self._hosted:
+            if preset := {*trial.params, *trial.system_attrs.get("fixed_params", ())}:
+                self._preset[trial.number] = preset
+            if self._hosted:
+                for stale in trial.system_attrs.get("retry_history", ()):  # Optuna tells no sampler that these ended
+                    self._hosted.give_back(stale)
+            else:
                 self._open(study, optuna.search_space.intersection_search_space(study.get_trials(deepcopy=False)))
             if not self._hosted:
                 self._begun.add(trial.number)
@@ -104,12 +131,14 @@ class ZonatSampler(optuna.samplers.BaseSampler):
         dimensions = {name: _dimension(distribution, self._start.get(name)) for name, distribution in tuned.items()}
         settings = dataclasses.replace(self._settings, name=self._settings.name or study.study_name)
         maximize = study.direction == optuna.study.StudyDirection.MAXIMIZE
+        earlier = [t for t in study.get_trials(deepcopy=False, states=INFORMATIVE) if t.number not in self._begun]
+        for trial in earlier:
+            _refuse_constraints(trial)
         hosted = HostedStudy(dimensions, self._budget, maximize, settings)
         hosted.refuse_earlier_results()
         status = hosted.study.status()
         self._space, self._hosted = tuned, hosted
         if not (status.evaluations or status.imported):  # else they were brought in when it was first opened
-            earlier = (t for t in study.get_trials(deepcopy=False, states=ENDED) if t.number not in self._begun)
             self._hosted.add((t.params, t.value if t.state == TrialState.COMPLETE else None, 0) for t in earlier)
         self._hosted.add(self._early)
         for _ in self._early:
@@ -121,7 +150,7 @@ class ZonatSampler(optuna.samplers.BaseSampler):
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        if not search_space or trial.system_attrs.get("fixed_params", {}).keys() >= search_space.keys():
+        if not search_space or self._preset.get(trial.number, set()) >= search_space.keys():
             return {}
         return dict(self._opened().demand(trial.number).values)
 
@@ -140,9 +169,17 @@ class ZonatSampler(optuna.samplers.BaseSampler):
     ) -> None:
         # A pruned trial's last report is not the objective's value.
         value = values[0] if values and state == TrialState.COMPLETE else None
-        why = f"Optuna's trial {trial.number} {'was pruned' if state == TrialState.PRUNED else 'failed'}"
+        error = _error() if state == TrialState.FAIL else None
+        ending = "was pruned" if state == TrialState.PRUNED else "failed"
+        why = explained(error) if error else f"Optuna's trial {trial.number} {ending}"
         with self._lock:
             seed, hosted = self._unplanned.pop(trial.number, 0), self._hosted
+            preset = self._preset.pop(trial.number, set())
+            if _has_constraints(trial) or isinstance(error, KeyboardInterrupt):
+                if hosted:
+                    hosted.give_back(trial.number)
+                _refuse_constraints(trial)
+                return
             if not hosted:
                 self._early.append((trial.params, value, seed))
                 if value is not None:
@@ -154,7 +191,7 @@ class ZonatSampler(optuna.samplers.BaseSampler):
             if point and not changed:
                 hosted.tell(trial.number, value, why)
                 return
-            if out_of_range := sorted(set(changed) - trial.system_attrs.get("fixed_params", {}).keys()):
+            if out_of_range := sorted(set(changed) - preset):
                 hosted.tell(trial.number, None, f"Optuna's trial {trial.number} had another range for {out_of_range}")
             else:
                 hosted.give_back(trial.number)

@@ -165,3 +165,56 @@ def test_misuse_is_named():
         optuna.create_study(sampler=run(bowl, 3)[0]).ask()
     with pytest.raises(InvalidInputError, match="start: 'z'"):
         run(bowl, 3, start={"z": 1})
+
+
+@pytest.mark.parametrize("first", [0, 5])
+def test_a_constraint_is_refused(first):
+    def objective(trial):
+        if trial.number >= first:
+            trial.set_constraint("late", 1.0)
+        return bowl(trial)
+
+    study = optuna.create_study(sampler=ZonatSampler(20, method="random"))
+    with pytest.raises(InvalidInputError, match=f"no constraints, and Optuna's trial {first} has one"):
+        study.optimize(objective, n_trials=20)
+    study.sampler = ZonatSampler(20, method="random")
+    with pytest.raises(InvalidInputError, match="no constraints"):
+        study.ask()
+
+
+@pytest.mark.parametrize("own_loop", [False, True])
+def test_ctrl_c_hands_the_point_back(own_loop):
+    def interrupted(trial):
+        bowl(trial)
+        raise KeyboardInterrupt
+
+    sampler, study = run(bowl, 30, trials=5, method="random")
+    try:
+        interrupted(trial := study.ask()) if own_loop else study.optimize(interrupted, n_trials=1)
+    except KeyboardInterrupt:
+        if own_loop:
+            study.tell(trial, state=optuna.trial.TrialState.FAIL)
+    study.optimize(bowl, n_trials=25)
+    assert study.trials[5].params == study.trials[6].params
+    assert (sampler.study.status().failed, sampler.study.status().finished) == (0, True)
+
+    study.sampler = ZonatSampler(30, method="random")
+    study.ask()
+    assert [trial.failure for trial in study.sampler.study.trials()] == [None] * 30
+
+
+def test_a_failure_holds_its_error():
+    study = optuna.create_study(sampler=(sampler := ZonatSampler(10, method="random")))
+    study.optimize(lambda trial: bowl(trial) + [0][trial.number == 3], n_trials=5, catch=IndexError)
+    assert [trial.message.partition(":")[0] for trial in sampler.study.trials() if trial.failure] == ["IndexError"]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::optuna.exceptions.ExperimentalWarning")
+def test_a_retry_is_no_failure_and_its_lost_trial_is_handed_back():
+    sampler, study = run(bowl, 30, trials=5, method="random")
+    bowl(lost := study.ask())
+    study._storage.set_trial_state_values(lost._trial_id, optuna.trial.TrialState.FAIL)  # as a missed heartbeat does
+    optuna.storages.RetryFailedTrialCallback()(study, study.trials[-1])
+    study.optimize(bowl, n_trials=25)
+    assert study.trials[6].params == lost.params
+    assert (sampler.study.status().failed, sampler.study.status().finished) == (0, True)
