@@ -58,10 +58,10 @@ class _Listed(Dimension):
         return self.values[value]
 
     def from_host(self, value: Any) -> Any:
-        return _position(self.values, value)
+        return position(self.values, value)
 
 
-def _position(values: Sequence[Any], value: Any) -> int:
+def position(values: Sequence[Any], value: Any) -> int:
     """1 and True are equal, and a host may offer both."""
     equal = [at for at, other in enumerate(values) if other is value or other == value]
     if not equal:
@@ -78,12 +78,12 @@ def grid(low: float, high: float, step: float, start: float | None, log: bool = 
 
 
 def ordered(values: Sequence[Any], start: Any) -> Dimension:
-    first = None if start is None else _position(values, start)
+    first = None if start is None else position(values, start)
     return _Listed(Int(0, len(values) - 1, start=first), tuple(values))
 
 
 def unordered(values: Sequence[Any], start: Any) -> Dimension:
-    first = _position(values, start) if start is not None else 0
+    first = position(values, start) if start is not None else 0
     try:
         return Dimension(Choice(values, start=values[first]))
     except InvalidInputError:  # a host's choices may be any objects

@@ -14,17 +14,27 @@ from ray.tune.utils import flatten_dict
 
 from zonat_client import Best, Float, Int, InvalidInputError, NoAnswerError, Study
 from zonat_client.errors import brief
-from zonat_server.adapters.dimensions import Dimension, grid, unordered
+from zonat_server.adapters.dimensions import Dimension, grid, position, unordered
 from zonat_server.adapters.hosted import HostedStudy, Settings
+from zonat_server.adapters.placeholders import FUNCTION, is_placeholder, restored, swapped_objects, walk
 
 ROUNDING = 1e-9  # of a bound that is meant to lie on its grid
+NO_FUNCTIONS = "zonat tunes ranges and choices, not sample_from: compute the value in the trainable"
 
 
-def _dimension(domain: sample.Domain, start: Any) -> Dimension:
+def _choice(categories: list[Any], start: Any, objects: Mapping[str, Any]) -> Dimension:
+    if any(parse_spec_vars({"": categories})[1:]) or any(is_placeholder(v, FUNCTION) for _, v in walk(categories)):
+        raise InvalidInputError("zonat tunes a choice among fixed values: give each range a key of its own")
+    if start is not None:
+        start = categories[position(restored(categories, objects), start)]
+    return unordered(categories, start)
+
+
+def _dimension(domain: sample.Domain, start: Any, objects: Mapping[str, Any]) -> Dimension:
     if isinstance(domain, sample.Categorical):
-        return unordered(domain.categories, start)
+        return _choice(domain.categories, start, objects)
     if not isinstance(domain, sample.Float | sample.Integer):
-        raise InvalidInputError("zonat tunes ranges and choices, not sample_from")
+        raise InvalidInputError(NO_FUNCTIONS)
     sampler, step = domain.get_sampler(), None
     if isinstance(sampler, sample.Quantized):
         sampler, step = sampler.get_sampler(), sampler.q
@@ -64,6 +74,7 @@ class ZonatSearch(Searcher):
         self._start = flatten_dict(dict(start or {}))
         self._space: dict[str, Any] = {}
         self._paths: dict[str, tuple[Any, ...]] = {}
+        self._objects: dict[str, Any] = {}
         self._hosted: HostedStudy | None = None
 
     @property
@@ -74,7 +85,7 @@ class ZonatSearch(Searcher):
     def best(self) -> Best:
         """zonat's recommendation, whose `params` is a whole config. Tune's best result is the luckiest trial."""
         best = self._opened().best()
-        return dataclasses.replace(best, params=self._config(best.params))
+        return dataclasses.replace(best, params=restored(self._config(best.params), self._objects))
 
     def _opened(self) -> HostedStudy:
         if not self._hosted:
@@ -93,13 +104,16 @@ class ZonatSearch(Searcher):
         _, domains, grids = parse_spec_vars(config)
         if grids:
             raise InvalidInputError(f"{'/'.join(map(str, grids[0][0]))}: zonat takes tune.choice, not grid_search")
+        if computed := [path for path, value in walk(config) if is_placeholder(value, FUNCTION)]:
+            raise InvalidInputError(f"{'/'.join(map(str, computed[0]))}: {NO_FUNCTIONS}")
+        self._objects = swapped_objects()
         self._space, self._paths = config, {"/".join(map(str, path)): path for path, _ in domains}
         if unknown := [name for name in self._start if name not in self._paths]:
             raise InvalidInputError(f"start: {brief(unknown[0])} is not one of {brief(list(self._paths))}")
         dimensions = {}
         for name, (_, domain) in zip(self._paths, domains, strict=True):
             try:
-                dimensions[name] = _dimension(domain, self._start.get(name))
+                dimensions[name] = _dimension(domain, self._start.get(name), self._objects)
             except InvalidInputError as error:
                 raise InvalidInputError(f"{name}: {error}") from None
         self._hosted = HostedStudy(dimensions, budget, self._mode == "max", self._settings)

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from ray import tune
@@ -22,7 +24,40 @@ def drive(searcher, fun, names):
     return configs
 
 
-def test_a_tuner_finds_the_optimum_of_a_noisy_function(tmp_path):
+@pytest.fixture(scope="module")
+def own_ray():
+    with local_ray(num_cpus=1):
+        yield
+
+
+def fit(folder, searcher, trainable, space):
+    settings = tune.TuneConfig(
+        search_alg=searcher, num_samples=12, metric="loss", mode="min", reuse_actors=True, max_concurrent_trials=1
+    )
+    storage = tune.RunConfig(name="run", storage_path=str(folder), verbose=0)
+    tune.Tuner(trainable, param_space=space, tune_config=settings, run_config=storage).fit()
+
+
+def test_the_answer_holds_the_users_objects(tmp_path, own_ray):
+    space = {"pick": tune.choice([max, min]), "data": {"rows": np.array([1, 2]), "files": [Path("a"), "b"]}}
+    searcher, restored = ZonatSearch(seed=1, start={"pick": max}), ZonatSearch()
+    fit(tmp_path, searcher, lambda config: {"loss": float(config["pick"](config["data"]["rows"]))}, space)
+    restored.restore_from_dir(str(tmp_path / "run"))
+    for params in (searcher.best().params, restored.best().params):
+        assert params["pick"] is min
+        assert (params["data"]["rows"].tolist(), params["data"]["files"]) == ([1, 2], [Path("a"), "b"])
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [([tune.sample_from(len)], "y/0: .* not sample_from"), (tune.choice([1, tune.sample_from(len)]), "y: .* fixed")],
+)
+def test_a_tuner_cannot_hide_sample_from(tmp_path, own_ray, value, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        fit(tmp_path, ZonatSearch(), lambda config: {"loss": 0}, {"x": tune.uniform(0, 1), "y": value})
+
+
+def test_a_tuner_finds_the_optimum_of_a_noisy_function(tmp_path, own_ray):
     def trainable(config):
         if config["seed"] % 11 == 0:
             return {"something else": 0}
@@ -38,7 +73,7 @@ def test_a_tuner_finds_the_optimum_of_a_noisy_function(tmp_path):
         ),
         run_config=tune.RunConfig(name="noisy", storage_path=str(tmp_path), verbose=0),
     )
-    with local_ray(num_cpus=1), pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TUNE_DISABLE_STRICT_METRIC_CHECKING", "1")
         results = tuner.fit()
     best = searcher.best()
@@ -105,6 +140,8 @@ def test_a_restored_searcher_finishes_the_budget(tmp_path, stored):
     [
         ({"x": tune.grid_search([1, 2])}, {}, "x: zonat takes tune.choice"),
         ({"x": tune.sample_from(len)}, {}, "x: zonat tunes ranges and choices"),
+        ({"x": tune.choice([0, tune.uniform(0, 1)])}, {}, "x: zonat tunes a choice among fixed values"),
+        ({"x": tune.choice([{"a": [tune.choice([1, 2])]}, 0])}, {}, "x: zonat tunes a choice among fixed values"),
         ({"x": tune.uniform(0, 1)}, {"samples": -1}, "set num_samples"),
         ({"x": tune.uniform(0, 1)}, {"mode": None}, "one metric and its mode"),
         ({"x": tune.uniform(0, 1)}, {"start": {"y": 1}}, "start: 'y'"),
