@@ -15,7 +15,7 @@ from scipy.optimize import Bounds, OptimizeResult
 from zonat_client.client import Client, Study
 from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError, brief
 from zonat_client.farm.leases import Leases
-from zonat_client.farm.worker import work
+from zonat_client.farm.loop import work
 from zonat_client.farm.workers import Workers
 from zonat_client.objectives.base import Result
 from zonat_client.objectives.python import PickledFunction

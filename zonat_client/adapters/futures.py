@@ -12,7 +12,7 @@ from zonat_client.adapters.results import raised, returned
 from zonat_client.client import Study
 from zonat_client.errors import InvalidInputError, NoAnswerError, ZonatError, brief
 from zonat_client.farm.leases import LEASE_SECONDS, Leases, unique_name
-from zonat_client.farm.worker import work
+from zonat_client.farm.loop import work
 from zonat_client.objectives.base import Result
 from zonat_client.records import Best, Failure, StudyState, Trial
 

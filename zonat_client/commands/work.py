@@ -15,10 +15,10 @@ from zonat_client.commands.options import SameObjective, StudyPath, Target
 from zonat_client.commands.output import note
 from zonat_client.errors import NotFoundError
 from zonat_client.farm.leases import CALL_SECONDS, LEASE_SECONDS, WAIT_SECONDS, Leases, patiently, unique_name
+from zonat_client.farm.loop import echo, raise_if_stopped
+from zonat_client.farm.loop import work as work_on
 from zonat_client.farm.signals import Interrupted, interruptible
-from zonat_client.farm.worker import echo, raise_if_stopped
-from zonat_client.farm.worker import work as work_on
-from zonat_client.objectives.processes import Keeper
+from zonat_client.objectives.processes import Supervisor
 from zonat_client.spec import StudySpec
 from zonat_client.study_file import read_study_file
 
@@ -73,7 +73,7 @@ def work(
                 if not status.finished:
                     where = target.address or target.path
                     note(f"Working on {study.name!r} at {where}: {status.evaluations:,} of {status.budget:,} done.")
-                    with Keeper() as keeper, study_file.objective.start(keeper, echo) as evaluate:
+                    with Supervisor() as supervisor, study_file.objective.start(supervisor, echo) as evaluate:
                         seconds = math.inf if max_time is None else max_time
                         count = work_on(leases, evaluate, max_trials or math.inf, seconds)
                         status = leases.status()

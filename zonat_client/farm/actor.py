@@ -13,7 +13,7 @@ from zonat_client.farm.bundles import BUNDLE_SECONDS
 from zonat_client.objectives.base import Objective, Result
 from zonat_client.objectives.files import ChangedError, Contents
 from zonat_client.objectives.output import Tail
-from zonat_client.objectives.processes import Keeper
+from zonat_client.objectives.processes import Supervisor
 from zonat_client.records import Trial
 
 
@@ -32,7 +32,7 @@ class Actor:
     def __init__(self) -> None:
         self._node = ray.get_runtime_context().get_node_id()
         self._stack, self._printed = ExitStack(), Tail()
-        self._keeper = self._stack.enter_context(Keeper())
+        self._supervisor = self._stack.enter_context(Supervisor())
 
     def reply(self, results: Sequence[Result] = (), seconds: float = 0.0, fault: Exception | None = None) -> Reply:
         printed = bytes(self._printed.data)
@@ -43,11 +43,11 @@ class Actor:
         """Use the files in place if this node sees the same ones, and otherwise ask for their contents."""
         try:
             if contents is not None:
-                files = objective.files.unpack(contents, self._keeper.scratch("zonat-files-"))
+                files = objective.files.unpack(contents, self._supervisor.scratch("zonat-files-"))
                 objective = dataclasses.replace(objective, files=files)
             elif not objective.files.are_here():
                 return self.reply()._replace(needs_files=True)
-            self._evaluate = self._stack.enter_context(objective.start(self._keeper, self._printed))
+            self._evaluate = self._stack.enter_context(objective.start(self._supervisor, self._printed))
         except (ZonatError, OSError) as error:
             return self.reply(fault=error)._replace(needs_files=contents is None and isinstance(error, ChangedError))
         return self.reply()

@@ -21,7 +21,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from zonat_client.connection import split_address
 from zonat_client.errors import InvalidInputError, UnavailableError
 from zonat_client.farm.signals import signals_postponed
-from zonat_client.objectives.processes import Keeper
+from zonat_client.objectives.processes import Supervisor
 
 LOCAL_SETTINGS = {
     # Else Ray finds its address by way of a public DNS server, and listens on every interface.
@@ -84,15 +84,15 @@ def local_ray(**options: Any) -> Iterator[None]:
         # As in a Slurm job. Ray itself heeds only a container's limit.
         options.setdefault("num_cpus", max(1, min(allowed, int(get_num_cpus(override_docker_cpu_warning=True)))))
     options["resources"] = {"TPU": 0} | options.get("resources", {})  # counting TPUs asks a metadata service
-    with Keeper() as keeper, ExitStack() as stack:
+    with Supervisor() as supervisor, ExitStack() as stack:
         temp = tempfile.gettempdir()
-        folder = keeper.scratch("zonat-", temp if len(os.fsencode(temp)) <= TEMP_LENGTH else "/tmp")
+        folder = supervisor.scratch("zonat-", temp if len(os.fsencode(temp)) <= TEMP_LENGTH else "/tmp")
         # A token of its own, as Ray would write one to the home folder. Ray remembers the first that it sees.
         forget_token = AuthenticationTokenLoader.instance().reset_cache
         forget_token()
         stack.callback(forget_token)
         # Without the mark, Ray's agents would outlive a killed driver by a minute.
-        with on_loopback(), _environment({"RAY_AUTH_TOKEN": secrets.token_hex(), **keeper.mark()}):
+        with on_loopback(), _environment({"RAY_AUTH_TOKEN": secrets.token_hex(), **supervisor.mark()}):
             stack.enter_context(_session("local", include_dashboard=False, _temp_dir=str(folder), **options))
         yield
 

@@ -16,16 +16,16 @@ from ray.exceptions import OutOfMemoryError, RayError
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, ZonatError
 from zonat_client.farm.actor import Actor, Reply
+from zonat_client.farm.backoff import Backoff
 from zonat_client.farm.bundles import Bundles
 from zonat_client.farm.capacity import fitted_to_this_machine, live_nodes, no_fit, room
 from zonat_client.farm.cluster import joined_ray, local_ray
 from zonat_client.farm.leases import LONGEST_PAUSE, Leases, longer
-from zonat_client.farm.resting import Rest
-from zonat_client.farm.worker import echo
+from zonat_client.farm.loop import echo
 from zonat_client.farm.workers import ROUNDS, Workers
 from zonat_client.objectives.base import Objective, Result
 from zonat_client.objectives.files import ChangedError
-from zonat_client.objectives.processes import KeeperError
+from zonat_client.objectives.processes import SupervisorError
 from zonat_client.objectives.python import EXIT_SECONDS
 from zonat_client.records import Trial
 
@@ -47,7 +47,7 @@ class Slot:
     placed: bool = False  # on a node
     load_seconds: float | None = None  # None until it has loaded the objective
     trials: list[Trial] = field(default_factory=list)
-    rest: Rest = field(default_factory=Rest)
+    backoff: Backoff = field(default_factory=Backoff)
 
 
 def _results(replies: list[tuple[Slot, Reply]]) -> list[tuple[Trial, Result]]:
@@ -112,8 +112,8 @@ class Pool:
             self._collect(pause if self._willing() else LONGEST_PAUSE)
 
     def _willing(self) -> list[Slot]:
-        """The idle actors that are not resting or, if all actors are, all of them."""
-        willing = [slot for slot in self._idle if not slot.rest.is_due()]
+        """The idle actors that are not backing off or, if all actors are, all of them."""
+        willing = [slot for slot in self._idle if not slot.backoff.is_active()]
         return willing if willing or any(slot.trials for slot in self._slots) else list(self._idle)
 
     def _call(self, slot: Slot, call: Any) -> None:
@@ -154,7 +154,7 @@ class Pool:
             self._call(slot, slot.actor.load.remote(self._shared_objective))
         elif reply.needs_files:
             self._call(slot, slot.actor.load.remote(self._shared_objective, self._shared_files))
-        elif isinstance(reply.fault, KeeperError):
+        elif isinstance(reply.fault, SupervisorError):
             self._bury(slot, str(reply.fault))
         elif isinstance(reply.fault, ChangedError) and slot.trials:
             raise reply.fault
@@ -164,7 +164,7 @@ class Pool:
             if slot.load_seconds is None:
                 slot.load_seconds, self._has_worked = time.monotonic() - slot.since, True
             for result in reply.results:
-                slot.rest.record(result)
+                slot.backoff.record(result)
             if reply.results:
                 self._bundles.observe(reply.seconds / len(reply.results))
             self._bundles.waiting += slot.trials

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from zonat_client.errors import InvalidInputError
 from zonat_client.objectives.files import Files, Watch
-from zonat_client.objectives.processes import Keeper, Sink
+from zonat_client.objectives.processes import Sink, Supervisor
 from zonat_client.records import Failure, Trial
 
 
@@ -39,16 +39,16 @@ class Objective(ABC):
     timeout: float | None
 
     @abstractmethod
-    def _start(self, keeper: Keeper, echo: Sink) -> AbstractContextManager[Evaluate]: ...
+    def _start(self, supervisor: Supervisor, echo: Sink) -> AbstractContextManager[Evaluate]: ...
 
     @contextmanager
-    def start(self, keeper: Keeper, echo: Sink) -> Iterator[Evaluate]:
+    def start(self, supervisor: Supervisor, echo: Sink) -> Iterator[Evaluate]:
         """Load the objective. What a Python function prints goes to `echo`.
 
         An evaluation raises `ChangedError` rather than give a value that may come from an edited file.
         """
         watch = Watch(self.files)
-        with self._start(keeper, echo) as evaluate:
+        with self._start(supervisor, echo) as evaluate:
 
             def watched(trial: Trial) -> Result:
                 watch.check()

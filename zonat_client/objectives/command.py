@@ -11,10 +11,10 @@ from pathlib import Path, PurePath
 
 from zonat_client.objectives.base import Evaluate, LoadError, Objective, Result
 from zonat_client.objectives.files import TRIAL_FOLDER, digest, is_file
-from zonat_client.objectives.keeper import remove
-from zonat_client.objectives.kept import keep
 from zonat_client.objectives.output import Tail, ValueReader
-from zonat_client.objectives.processes import CHUNK, Child, Keeper, Sink
+from zonat_client.objectives.processes import CHUNK, Child, Sink, Supervisor
+from zonat_client.objectives.retention import keep
+from zonat_client.objectives.supervisor import remove
 from zonat_client.objectives.templates import Filling
 from zonat_client.records import Failure, Trial
 
@@ -51,7 +51,7 @@ class Command(Objective):
         return str(self.files.folder / argument) if str(PurePath(argument)) in self.files.watched else argument
 
     @contextmanager
-    def _start(self, keeper: Keeper, echo: Sink) -> Iterator[Evaluate]:
+    def _start(self, supervisor: Supervisor, echo: Sink) -> Iterator[Evaluate]:
         arguments = list(map(self._located, self.arguments))
         if "{{" not in (program := arguments[0]):
             if "/" in program:
@@ -64,10 +64,10 @@ class Command(Objective):
                 self.workdir.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise LoadError(f"objective.workdir: cannot make {self.workdir}: {error.strerror}") from None
-        yield partial(self._evaluate, keeper, arguments)
+        yield partial(self._evaluate, supervisor, arguments)
 
-    def _evaluate(self, keeper: Keeper, arguments: list[str], trial: Trial) -> Result:
-        folder = keeper.scratch(f"{TRIAL_FOLDER}{trial.id}-{self._tag}-", self.workdir)
+    def _evaluate(self, supervisor: Supervisor, arguments: list[str], trial: Trial) -> Result:
+        folder = supervisor.scratch(f"{TRIAL_FOLDER}{trial.id}-{self._tag}-", self.workdir)
         self.files.place_in(folder)
         input_path = folder / PurePath(self.template).name if self.template else None
         filling = Filling(trial, input_path)
@@ -76,7 +76,9 @@ class Command(Objective):
             input_path.unlink(missing_ok=True)  # it could be a link to a file of the user's
             input_path.write_bytes(text.encode(errors="surrogateescape"))
         stdout, stderr = ValueReader(None if self.result else self.pattern), Tail()
-        child = Child(keeper, [word for each in arguments for word in filling.arguments(each)], folder, stdout, stderr)
+        child = Child(
+            supervisor, [word for each in arguments for word in filling.arguments(each)], folder, stdout, stderr
+        )
         try:
             in_time = child.wait(self.timeout)
         finally:
@@ -92,7 +94,7 @@ class Command(Objective):
             result = result._replace(message=f"{result.message}\n{self._keep(folder, stdout, stderr)}{quoted}")
         else:
             remove(folder)
-        keeper.disown(folder)
+        supervisor.disown(folder)
         return result
 
     def _keep(self, folder: Path, stdout: Tail, stderr: Tail) -> str:

@@ -1,4 +1,4 @@
-"""Child processes, started through a keeper (keeper.py) so that none is ever left behind."""
+"""Child processes, started through a supervisor (supervisor.py) so that none is ever left behind."""
 
 import contextlib
 import math
@@ -20,7 +20,7 @@ from zonat_client.errors import ZonatError
 Sink = Callable[[bytes], object]
 
 CHUNK = 2**20
-MARK = "ZONAT_KEPT_BY"
+MARK = "ZONAT_SUPERVISED_BY"
 WAKE_SECONDS = 0.25  # a signal that reaches another thread does not wake this one, which alone runs its handler
 # A scheduler that ends a job signals its processes one by one. If the objective's turn came before the worker's,
 # its death is no fault of the trial's, so the worker waits this long for its own signal.
@@ -28,8 +28,8 @@ SHUTDOWN_SECONDS = 0.5
 SHUTDOWN_CODES = (-signal.SIGTERM, -signal.SIGKILL, -signal.SIGINT, -signal.SIGHUP, 128 + signal.SIGTERM)
 
 
-class KeeperError(ZonatError):
-    """The keeper was killed, and the objective with it. The trial is lost, not failed."""
+class SupervisorError(ZonatError):
+    """The supervisor was killed, and the objective with it. The trial is lost, not failed."""
 
     def __str__(self) -> str:
         return "the process that supervises the objective was killed"
@@ -40,14 +40,14 @@ def script(name: str) -> list[str]:
     return [sys.executable, "-P", "-u", str(Path(__file__).with_name(name))]
 
 
-class Keeper:
+class Supervisor:
     def __init__(self) -> None:
         # It ends by itself, so it has no mark. What an objective prints is stored, so it gets no token of ours.
         withheld = {MARK, "ZONAT_TOKEN", *(["RAY_AUTH_TOKEN"] if MARK in os.environ else [])}
         self.connection, theirs = Pipe()
         with theirs:
             subprocess.run(
-                script("keeper.py"),
+                script("supervisor.py"),
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={name: value for name, value in os.environ.items() if name not in withheld},
@@ -61,16 +61,16 @@ class Keeper:
             for stream in streams:
                 send_handle(self.connection, stream, 0)
         except ConnectionError:
-            raise KeeperError from None
+            raise SupervisorError from None
 
     def scratch(self, prefix: str, parent: Path | str | None = None) -> Path:
-        """A new folder, which is deleted with the keeper unless it is disowned first."""
+        """A new folder, which is deleted with the supervisor unless it is disowned first."""
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).absolute()
         self.order("own", str(folder))
         return folder
 
     def mark(self) -> dict[str, str]:
-        """An environment for processes that the keeper does not start, but is to kill when it ends."""
+        """An environment for processes that the supervisor does not start, but is to kill when it ends."""
         self.order("mark", MARK, value := secrets.token_hex())
         return {MARK: value, "SPT_NOENV": "1"}  # else setproctitle writes over the environment
 
@@ -79,7 +79,7 @@ class Keeper:
 
     def close(self) -> None:
         """Returns when all its processes and folders are gone."""
-        with self.connection, contextlib.suppress(OSError, KeeperError):
+        with self.connection, contextlib.suppress(OSError, SupervisorError):
             self.order("end")
             while os.read(self.connection.fileno(), CHUNK):  # an interrupt may have left half a reply
                 pass
@@ -96,20 +96,20 @@ class Child:
 
     def __init__(
         self,
-        keeper: Keeper,
+        supervisor: Supervisor,
         arguments: Sequence[str],
         folder: Path,
         stdout: Sink,
         stderr: Sink | None = None,  # None: mixed into the standard output
         stdin: int | None = None,
     ) -> None:
-        self._keeper = keeper
+        self._supervisor = supervisor
         self._sinks: dict[int, Sink] = {}
         self.ending: int | str | None = None  # the exit code, or why it did not start
         streams = [os.open(os.devnull, os.O_RDONLY) if stdin is None else os.dup(stdin), self._pipe(stdout)]
         streams.append(self._pipe(stderr) if stderr else os.dup(streams[1]))
         try:
-            keeper.order("run", list(arguments), str(folder), streams=streams)
+            supervisor.order("run", list(arguments), str(folder), streams=streams)
         finally:
             for stream in streams:
                 os.close(stream)
@@ -132,7 +132,7 @@ class Child:
     def wait(self, seconds: float | None, reply: Connection | None = None) -> bool:
         """Until the program has ended with all that it started, or `reply` can be read. False if time ran out."""
         deadline = time.monotonic() + (math.inf if seconds is None else seconds)
-        awaited = [self._keeper.connection, *([reply] if reply else [])]
+        awaited = [self._supervisor.connection, *([reply] if reply else [])]
         while self.ending is None:
             ready = wait([*awaited, *self._sinks], min(max(deadline - time.monotonic(), 0), WAKE_SECONDS))
             done = any(connection in ready for connection in awaited)
@@ -149,16 +149,16 @@ class Child:
     def _end(self) -> None:
         self.ending = -signal.SIGKILL  # if an interrupt comes as the reply is read, `stop` must not wait for another
         try:
-            self.ending = self._keeper.connection.recv()
+            self.ending = self._supervisor.connection.recv()
         except (EOFError, ConnectionError):
-            raise KeeperError from None
+            raise SupervisorError from None
         finally:
             while self._sinks:
                 os.close(self._sinks.popitem()[0])
 
     def stop(self) -> None:
         if self.ending is None:
-            self._keeper.order("stop")
+            self._supervisor.order("stop")
             self.wait(None)
 
     def how_it_ended(self) -> str:

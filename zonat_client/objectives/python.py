@@ -15,7 +15,7 @@ from zonat_client.errors import InvalidInputError
 from zonat_client.objectives.base import Evaluate, LoadError, Objective, Result
 from zonat_client.objectives.files import Files
 from zonat_client.objectives.output import Tail
-from zonat_client.objectives.processes import Child, Keeper, Sink, script
+from zonat_client.objectives.processes import Child, Sink, Supervisor, script
 from zonat_client.parameters import Params
 from zonat_client.records import Failure, Trial
 
@@ -30,8 +30,8 @@ class PythonObjective(Objective):
         """Tell a new host what to load."""
 
     @contextmanager
-    def _start(self, keeper: Keeper, echo: Sink) -> Iterator[Evaluate]:
-        with closing(Host(self, keeper, echo)) as host:
+    def _start(self, supervisor: Supervisor, echo: Sink) -> Iterator[Evaluate]:
+        with closing(Host(self, supervisor, echo)) as host:
             host.load()
             yield host.evaluate
 
@@ -73,8 +73,8 @@ class PickledFunction(PythonObjective):
 class Host:
     """The function's process. After a crash or a timeout, the next trial starts another."""
 
-    def __init__(self, objective: PythonObjective, keeper: Keeper, echo: Sink) -> None:
-        self._objective, self._keeper, self._echo = objective, keeper, echo
+    def __init__(self, objective: PythonObjective, supervisor: Supervisor, echo: Sink) -> None:
+        self._objective, self._supervisor, self._echo = objective, supervisor, echo
         self._printed = Tail()
         self._running: tuple[Child, Connection] | None = None
         self._busy = False
@@ -108,7 +108,7 @@ class Host:
         connection, theirs = Pipe()
         with theirs:
             folder = self._objective.files.folder
-            child = Child(self._keeper, script("host.py"), folder, self._print, stdin=theirs.fileno())
+            child = Child(self._supervisor, script("host.py"), folder, self._print, stdin=theirs.fileno())
         self._running = child, connection
         began = time.monotonic()
         if fault := self._exchange(self._objective.introduce, self._load_limit, "loading it again ran past a limit"):
@@ -117,7 +117,7 @@ class Host:
             self._load_limit = self._objective.timeout + 2 * (time.monotonic() - began) + RELOAD_SECONDS
 
     def evaluate(self, trial: Trial) -> Result:
-        # A death between trials is not this one's fault. The connection shows it before the keeper does.
+        # A death between trials is not this one's fault. The connection shows it before the supervisor does.
         if self._running and (self._running[1].poll() or self._running[0].wait(0)):
             self.close()
         if not self._running:

@@ -27,8 +27,8 @@ from zonat_client.farm.leases import (
     patiently,
     unique_name,
 )
+from zonat_client.farm.loop import raise_if_stopped
 from zonat_client.farm.signals import Interrupted, interruptible
-from zonat_client.farm.worker import raise_if_stopped
 from zonat_client.records import TrialState
 from zonat_client.study_file import read_study_file
 from zonat_server.cli.options import Dashboard, Guard

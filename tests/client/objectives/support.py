@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import psutil
 
 from zonat_client import Trial
-from zonat_client.objectives.processes import Keeper
+from zonat_client.objectives.processes import Supervisor
 from zonat_client.study_file import read_study_file
 
 ONE_PARAMETER = "x = { low = -5, high = 5 }"
@@ -33,7 +33,7 @@ def write_model(folder, source, files=(), objective=(), **options):
 def started(path, echo=lambda _: None):
     """`evaluate(**params)` for a study file or an objective."""
     objective = read_study_file(path, to_run=True).objective if hasattr(path, "suffix") else path
-    with Keeper() as keeper, objective.start(keeper, echo) as evaluate:
+    with Supervisor() as supervisor, objective.start(supervisor, echo) as evaluate:
         yield lambda **params: evaluate(Trial(id=7, params=params, seed=42, group=0, role="sample"))
 
 

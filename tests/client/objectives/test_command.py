@@ -10,7 +10,7 @@ import pytest
 
 from tests.client.objectives.support import alive, family, numbers_in, started, write_study
 from zonat_client import Failure
-from zonat_client.objectives import kept
+from zonat_client.objectives import retention
 from zonat_client.objectives.base import LoadError
 from zonat_client.objectives.files import COPIED_BYTES, ChangedError
 from zonat_client.study_file import read_study_file
@@ -70,8 +70,8 @@ def test_workdir_says_where_the_folders_go_and_they_are_no_part_of_the_objective
 
 
 def test_an_objective_keeps_its_latest_failed_folders_up_to_a_count_and_a_size(tmp_path, scratch, monkeypatch):
-    monkeypatch.setattr(kept, "MOST_FOLDERS", 3)
-    monkeypatch.setattr(kept, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(retention, "MOST_FOLDERS", 3)
+    monkeypatch.setattr(retention, "MOST_BYTES", 10_000)
 
     def fail_with(*sizes, script="mkdir out; head -c $1 /dev/zero > out/dump; exit 1"):
         with started(shell(tmp_path, script)) as evaluate:
@@ -100,8 +100,8 @@ def test_a_folder_with_read_only_parts_is_deleted(tmp_path):
     if os.getuid() == 0 and not shutil.which("setpriv"):
         pytest.skip("nothing is read-only to root")
     as_a_user = ["setpriv", "--bounding-set=-dac_override"] * (os.getuid() == 0)
-    code = "import sys; from keeper import remove; remove(sys.argv[1])"
-    subprocess.run([*as_a_user, sys.executable, "-Bc", code, tmp_path / "trial"], cwd=Path(kept.__file__).parent)
+    code = "import sys; from supervisor import remove; remove(sys.argv[1])"
+    subprocess.run([*as_a_user, sys.executable, "-Bc", code, tmp_path / "trial"], cwd=Path(retention.__file__).parent)
     assert not (tmp_path / "trial").exists()
 
 

@@ -2,7 +2,7 @@ import os
 import sys
 
 from zonat_client import Float
-from zonat_client.farm.worker import echo
+from zonat_client.farm.loop import echo
 from zonat_server import open_local
 from zonat_server.cli.progress import Meter, showing_progress
 

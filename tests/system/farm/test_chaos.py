@@ -110,7 +110,7 @@ def test_nothing_is_lost_counted_twice_or_left_and_the_answer_is_as_good(lab, tm
         (lab.folder / "last").rename(last)
         lab.hold(after=2 * BUDGET)
         disturbed = farm.driver.end(1200).answer()
-        until(lambda: not any(titled(lab, title) for title in ("ray::Actor", "keeper.py", "host.py", "sleep 3600")))
+        until(lambda: not any(titled(lab, title) for title in ("ray::Actor", "supervisor.py", "host.py", "sleep 3600")))
         farm.server.terminate()
         assert farm.server.end().code == 0
 

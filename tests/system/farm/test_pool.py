@@ -180,7 +180,7 @@ def test_the_only_node_is_tried_again_after_it_could_not_load_the_model(lab, run
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victim", ["frozen actor", "killed keeper"])
+@pytest.mark.parametrize("victim", ["frozen actor", "killed supervisor"])
 def test_a_trial_is_run_again_when_what_supervises_it_fails(lab, run, victim):
     lab.model(objective={"timeout": 10})
     lab.hold(after=5)
@@ -211,7 +211,7 @@ def simulate(params, seed):
     lab.model(fails_there, budget=200)
     lab.hold(after=0)
     driver = run()
-    until(lambda: "8 trials in a row, and rests while others work: AssertionError: no library" in driver.said())
+    until(lambda: "8 trials in a row, and backs off while others work: AssertionError: no library" in driver.said())
     lab.go_on()
     assert driver.end().answer()["evaluations"] == 200
     assert lab.status().failed < 20

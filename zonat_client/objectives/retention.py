@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from zonat_client.objectives.keeper import remove
+from zonat_client.objectives.supervisor import remove
 
 MOST_FOLDERS = 200
 MOST_BYTES = 10 * 2**30

@@ -4,11 +4,11 @@ import pytest
 
 from tests.client.objectives.support import until
 from zonat_client import ConflictError, Failure, Float, StorageError, TrialState, UnavailableError
-from zonat_client.farm import worker
+from zonat_client.farm import loop
+from zonat_client.farm.backoff import Backoff
 from zonat_client.farm.capacity import room
 from zonat_client.farm.leases import Leases
-from zonat_client.farm.resting import Rest
-from zonat_client.farm.worker import work
+from zonat_client.farm.loop import work
 from zonat_client.objectives.base import Result
 from zonat_client.spec import StudySpec
 from zonat_server import open_local
@@ -61,8 +61,8 @@ def test_a_worker_stays_for_a_trial_that_another_loses(study):
 
 def test_a_worker_with_nothing_to_do_says_why_once(study, monkeypatch):
     said = []
-    monkeypatch.setattr(worker, "IDLE_SECONDS", 0)
-    monkeypatch.setattr(worker.logger, "info", lambda text, *values: said.append(text % values))
+    monkeypatch.setattr(loop, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(loop.logger, "info", lambda text, *values: said.append(text % values))
     held = study.ask(12)
     with Leases(study, "w") as leases:
         assert work(leases, identity, max_seconds=0.3) == 0
@@ -142,10 +142,10 @@ def test_room_on_a_node(needs, count):
 
 
 def test_failures_while_nobody_else_works_do_not_lengthen_a_pause(monkeypatch):
-    now, rest = [0.0], Rest()
+    now, backoff = [0.0], Backoff()
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     for _ in range(300):
-        rest.record(Result(None, Failure.ERROR, "diverged"))
-    assert rest.is_due()
+        backoff.record(Result(None, Failure.ERROR, "diverged"))
+    assert backoff.is_active()
     now[0] += 1
-    assert not rest.is_due()
+    assert not backoff.is_active()

@@ -1,6 +1,6 @@
 """A script that starts a worker's child processes, one at a time, and ends all that descend from them.
 
-It outlives the worker: however that dies, its connection closes, and the keeper cleans up. It imports little, as
+It outlives the worker: however that dies, its connection closes, and the supervisor cleans up. It imports little, as
 there is one for every worker.
 """
 
@@ -21,7 +21,7 @@ prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else lambda *_: 0
 
 
 def reap(child: subprocess.Popen[bytes]) -> bool:
-    """Collect those that have ended. True if any descendant is left: orphans become the keeper's children."""
+    """Collect those that have ended. True if any descendant is left: orphans become the supervisor's children."""
     try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == child.pid:

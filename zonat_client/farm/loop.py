@@ -1,4 +1,4 @@
-"""One worker, without Ray."""
+"""One worker's loop, without Ray."""
 
 import logging
 import math
@@ -6,8 +6,8 @@ import sys
 import time
 
 from zonat_client.errors import ZonatError
+from zonat_client.farm.backoff import Backoff
 from zonat_client.farm.leases import Leases, longer
-from zonat_client.farm.resting import Rest
 from zonat_client.objectives.base import Evaluate
 from zonat_client.records import Status, StudyState
 
@@ -18,14 +18,14 @@ logger = logging.getLogger(__name__)
 
 def work(leases: Leases, evaluate: Evaluate, max_trials: float = math.inf, max_seconds: float = math.inf) -> int:
     """Run trials until the study is finished or a limit is reached. Returns how many were run."""
-    deadline, count, pause, rest = time.monotonic() + max_seconds, 0, 0.0, Rest()
+    deadline, count, pause, backoff = time.monotonic() + max_seconds, 0, 0.0, Backoff()
     explain_at = time.monotonic() + IDLE_SECONDS
     while count < max_trials and time.monotonic() < deadline:
-        if rest.is_due() and leases.status().running:
+        if backoff.is_active() and leases.status().running:
             time.sleep(pause := longer(pause))
         elif trials := leases.ask(1):
             leases.deliver([(trials[0], result := evaluate(trials[0]))])
-            rest.record(result)
+            backoff.record(result)
             count, pause, explain_at = count + 1, 0.0, time.monotonic() + IDLE_SECONDS
         elif trials.finished:
             break
