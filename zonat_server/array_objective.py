@@ -32,4 +32,4 @@ class ArrayObjective:
         value = self.fun(x, seed=seed) if self.takes_seed else self.fun(x)
         if (array := np.ma.asarray(value)).size != 1 or array.dtype.kind not in "fiub":
             raise TypeError(f"fun must return one number, not {brief(value)}")
-        return float(array.astype(float).filled(np.nan).item())
+        return float(np.ma.filled(array.astype(float), np.nan).item())
