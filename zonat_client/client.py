@@ -1,191 +1,27 @@
 """The Python client: the same for a remote server and one in this process."""
 
-import dataclasses
-import math
-import operator
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any, Self
 
-from zonat_client import limits
-from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Parameter, Params, plain, typed_params
+from zonat_client.handle import StudyHandle
+from zonat_client.parameters import Parameter
 from zonat_client.records import (
-    Attempt,
     Best,
-    Distribution,
-    EarlierResult,
-    Failure,
-    Outcome,
-    Receipt,
     Status,
-    StudyState,
-    Trial,
-    Trials,
 )
 from zonat_client.spec import StudySpec, check_name
 from zonat_client.transport import StudyRef, Transport
 
-PAGE = 1000
 
-
-def _whole(field: str, value: Any, least: int, most: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
-        raise InvalidInputError(f"{field} must be a whole number from {least} to {most}, not {brief(value)}")
-    return operator.index(value)
-
-
-def as_number(field: str, value: Any) -> float:
-    if (masked := sys.modules.get("numpy.ma")) and masked.is_masked(value) and value.size == 1:
-        return math.nan
-    if not isinstance(value, str | bytes):
-        try:
-            return float(plain(value))
-        except (TypeError, ValueError, OverflowError):
-            pass
-    raise InvalidInputError(f"{field} must be a number, not {brief(value)}")
-
-
-def _text(field: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise InvalidInputError(f"{field} must be a text, not {brief(value)}")
-    return value
-
-
-def _attempt(trial: Trial | Attempt | int) -> Attempt:
-    if isinstance(trial, Trial):
-        return Attempt(trial.id, trial.attempt)
-    trial, number = trial if isinstance(trial, Attempt) else (trial, 0)
-    return Attempt(_whole("trial", trial, 0, limits.WHOLE_NUMBER), _whole("attempt", number, 0, limits.BUDGET))
-
-
-def _lease(seconds: float | None) -> float | None:
-    return None if seconds is None else as_number("lease", seconds)
-
-
-def _failure(kind: Failure | str) -> Failure:
-    if kind not in tuple(Failure):
-        raise InvalidInputError(f"kind must be one of {', '.join(Failure)}, not {brief(kind)}")
-    return Failure(kind)
-
-
-class Study:
-    """A handle on a study. Every call is safe to repeat, and threads may share the handle."""
-
-    def __init__(self, transport: Transport, status: Status) -> None:
-        self._transport = transport
-        self._ref = StudyRef(status.name, status.uid)
-        self.name = status.name
-        self.goal = status.spec.goal
-        self.parameters: dict[str, Parameter] = status.spec.parameters
-        # The wire carries every number as a double.
-        self._retyped = {name: p for name, p in self.parameters.items() if p.type in ("int", "choice")}
-
-    def _restore(self, params: Params) -> Params:
-        """In the order of the study's parameters, with ints and choices as they were written."""
-        params = {name: params[name] for name in self.parameters}
-        for name, parameter in self._retyped.items():
-            params[name] = parameter.typed(params[name])
-        return params
-
-    def ask(self, count: int = 1, *, lease: float | None = None, worker: str = "", request_id: str = "") -> Trials:
-        """Up to `count` trials; none if there is nothing to give now.
-
-        A trial that is neither told nor renewed within `lease` seconds (by default a day) is issued again.
-        """
-        count = _whole("count", count, 1, limits.BATCH)
-        worker, request_id = _text("worker", worker), _text("request_id", request_id)
-        trials = self._transport.ask(self._ref, count, _lease(lease), worker, request_id)
-        for trial in trials:
-            trial.params = self._restore(trial.params)
-        return trials
-
-    def tell(self, trial: Trial | Attempt | int, value: float) -> Receipt:
-        """Store a result durably. NaN and infinities are recorded as failures."""
-        return self.tell_many([(trial, value)])[0]
-
-    def tell_many(self, pairs: Iterable[tuple[Trial | Attempt | int, float]]) -> list[Receipt]:
-        """All or nothing."""
-        outcomes = [Outcome(_attempt(trial), as_number("value", value)) for trial, value in pairs]
-        return self._transport.tell(self._ref, outcomes)
-
-    def fail(self, trial: Trial | Attempt | int, message: str = "", kind: Failure | str = Failure.ERROR) -> Receipt:
-        """Record that the objective gave no value. This uses budget, and the search steers away."""
-        outcome = Outcome(_attempt(trial), None, _failure(kind), limits.shorten(str(message)))
-        return self._transport.tell(self._ref, [outcome])[0]
-
-    def renew(self, trials: Iterable[Trial | Attempt | int], lease: float | None = None) -> list[bool]:
-        """Extend each lease, by default by its own length. False where the trial is no longer this attempt's."""
-        return self._transport.renew(self._ref, [_attempt(trial) for trial in trials], _lease(lease))
-
-    def release(self, trials: Iterable[Trial | Attempt | int] = (), *, worker: str = "", lost: bool = False) -> None:
-        """Hand back these trials, and all that `worker` holds, to be issued again at once.
-
-        With `lost`, as when a machine died under them, this counts as one of their three attempts.
-        """
-        self._transport.release(self._ref, [_attempt(trial) for trial in trials], _text("worker", worker), lost)
-
-    def add(self, params: Mapping[str, Any], value: float, seed: int = 0) -> int:
-        """Record a run made earlier. It informs the model and uses no budget. Returns its trial id."""
-        return self.add_many([EarlierResult(typed_params(self.parameters, params), value, seed)])[0]
-
-    def add_many(self, results: Iterable[EarlierResult | tuple[Mapping[str, Any], float]]) -> list[int]:
-        """All or nothing."""
-        checked = []
-        for number, entry in enumerate(results, 1):
-            try:
-                checked.append(self._checked(EarlierResult(*entry)))
-            except InvalidInputError as error:
-                raise InvalidInputError(f"result {number}: {error}") from None
-        first = self._transport.add(self._ref, checked, "")
-        return list(range(first, first + len(checked)))
-
-    def _checked(self, result: EarlierResult) -> EarlierResult:
-        return EarlierResult(
-            typed_params(self.parameters, result.params),
-            None if result.failure else as_number("value", result.value),
-            _whole("seed", result.seed, 0, limits.SEED),
-            _failure(result.failure) if result.failure else None,
-            limits.shorten(result.message),
-        )
-
-    def enqueue(self, params: Mapping[str, Any]) -> int:
-        """Have this point handed out next, from the budget. Returns its trial id."""
-        return self._transport.enqueue(self._ref, [typed_params(self.parameters, params)], "")
+class Study(StudyHandle):
+    """A handle on a study, which can also run it. Every call is safe to repeat, and threads may share it."""
 
     def optimize(self, fun: Callable[..., float], executor: Executor | None = None, workers: int | None = None) -> Best:
         """Spend the budget on `fun(params, seed)`, here or on an executor with `workers` trials at a time."""
-        from zonat_client.adapters.futures import optimize
+        from zonat_client.adapters.futures import optimize  # a plain client need not load the workers' code
 
         return optimize(self, fun, executor, workers)
-
-    def set_budget(self, budget: int) -> Status:
-        """Raise the budget, and the search goes on; or lower it, as far as what has been handed out."""
-        return self._transport.set_budget(self._ref, _whole("budget", budget, 1, limits.BUDGET))
-
-    def restart(self) -> None:
-        """Start again a study that stopped because its first trials all failed."""
-        if (status := self.status()).state == StudyState.STOPPED:
-            self._transport.create_study(status.spec, False)
-
-    def status(self) -> Status:
-        return self._transport.get_study(self._ref)
-
-    def best(self) -> Best:
-        best = self._transport.best(self._ref)
-        return dataclasses.replace(best, params=self._restore(best.params))
-
-    def distribution(self) -> Distribution:
-        return self._transport.distribution(self._ref)
-
-    def trials(self, after: int = 0) -> Iterator[Trial]:
-        """Every trial that was issued or imported with an id above `after`, fetched a page at a time."""
-        while page := self._transport.list_trials(self._ref, after, PAGE):
-            for trial in page:
-                trial.params = self._restore(trial.params)
-                yield trial
-            after = page[-1].id
 
 
 class Client:

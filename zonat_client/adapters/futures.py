@@ -9,10 +9,10 @@ from typing import Any
 
 from zonat_client import limits
 from zonat_client.adapters.results import raised, returned
-from zonat_client.client import Study
 from zonat_client.errors import InvalidInputError, NoAnswerError, ZonatError, brief
 from zonat_client.farm.leases import LEASE_SECONDS, Leases, unique_name
 from zonat_client.farm.loop import work
+from zonat_client.handle import StudyHandle
 from zonat_client.objectives.base import Result
 from zonat_client.records import Best, Failure, StudyState, Trial
 
@@ -21,7 +21,7 @@ Objective = Callable[..., float]
 PAUSE = 0.25  # seconds between asks while the study has nothing to give
 
 
-def optimize(study: Study, fun: Objective, executor: Executor | None = None, workers: int | None = None) -> Best:
+def optimize(study: StudyHandle, fun: Objective, executor: Executor | None = None, workers: int | None = None) -> Best:
     """Run `fun(params, seed)` until the study is finished, refilling each of `workers` places as its result arrives.
 
     An exception is a failed trial. If none succeeds, the study stops, `NoAnswerError` shows why, and the next call

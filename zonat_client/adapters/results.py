@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from zonat_client.client import as_number
 from zonat_client.errors import InvalidInputError
+from zonat_client.numbers import as_number
 from zonat_client.objectives.base import Result
 from zonat_client.objectives.host import explained
 from zonat_client.records import Failure

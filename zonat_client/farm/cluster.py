@@ -18,7 +18,7 @@ from ray._private.node import Node
 from ray._private.utils import get_num_cpus
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
-from zonat_client.connection import split_address
+from zonat_client.addresses import split_address
 from zonat_client.errors import InvalidInputError, UnavailableError
 from zonat_client.farm.signals import signals_postponed
 from zonat_client.objectives.processes import Supervisor

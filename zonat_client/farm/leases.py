@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Self, TypeVar
 
-from zonat_client.client import Study
 from zonat_client.errors import ConflictError, StorageError, UnavailableError, ZonatError
+from zonat_client.handle import StudyHandle
 from zonat_client.objectives.base import Result
 from zonat_client.records import Status, Trial, Trials
 
@@ -67,7 +67,7 @@ class Leases:
     """
 
     def __init__(
-        self, study: Study, worker: str, lease: float | None = LEASE_SECONDS, wait: float = WAIT_SECONDS
+        self, study: StudyHandle, worker: str, lease: float | None = LEASE_SECONDS, wait: float = WAIT_SECONDS
     ) -> None:
         self._study, self._worker, self._lease, self._wait = study, worker, lease, wait
         self._held: dict[tuple[int, int], Trial] = {}

@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
+from zonat_client.addresses import DEFAULT_ADDRESS, is_loopback, split_address
 from zonat_client.commands.answer import counted
 from zonat_client.commands.options import DEFAULT_DB, Db
 from zonat_client.commands.output import start_logging
-from zonat_client.connection import DEFAULT_ADDRESS, is_loopback, split_address
 from zonat_server.cli.options import Dashboard, Guard
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zonat_client.client import PAGE, Study
+from zonat_client.client import Study
+from zonat_client.handle import PAGE
 from zonat_client.records import Role, Status, Trial, TrialState
 from zonat_server.dashboard.columns import columns, elements
 

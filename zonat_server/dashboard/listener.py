@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
 from typing import TYPE_CHECKING, Any
 
-from zonat_client.connection import is_loopback, split_address
+from zonat_client.addresses import is_loopback, split_address
 from zonat_client.errors import ZonatError
 from zonat_server.dashboard.markup import LIVE_POLICY
 from zonat_server.dashboard.site import Site

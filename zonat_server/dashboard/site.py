@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from prometheus_client.exposition import generate_latest
 
-from zonat_client.connection import is_loopback
+from zonat_client.addresses import is_loopback
 from zonat_client.errors import InvalidInputError, NotFoundError, ZonatError
 from zonat_server.dashboard.markup import render
 

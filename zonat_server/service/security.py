@@ -8,7 +8,8 @@ from typing import Any
 
 import grpc
 
-from zonat_client.connection import check_token, is_loopback, read_credential
+from zonat_client.addresses import is_loopback
+from zonat_client.connection import check_token, read_credential
 from zonat_client.errors import InvalidInputError
 
 

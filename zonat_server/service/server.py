@@ -13,8 +13,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from zonat_client import limits
+from zonat_client.addresses import split_address
 from zonat_client.client import Client
-from zonat_client.connection import split_address
 from zonat_client.errors import ZonatError
 from zonat_client.wire.zonat.v1 import zonat_pb2, zonat_pb2_grpc
 from zonat_server.service.dispatch import Dispatcher
