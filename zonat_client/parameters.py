@@ -72,7 +72,7 @@ Whole = Annotated[int, BeforeValidator(plain), Field(strict=True)]
 Size = Annotated[Whole, Field(ge=1, le=limits.COORDINATES)] | None
 
 
-class Model(BaseModel):
+class Definition(BaseModel):
     """Frozen, with unknown keys refused and every complaint as an `InvalidInputError`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -84,7 +84,7 @@ class Model(BaseModel):
             raise explain(error) from None
 
 
-class _Elements(Model):
+class _Elements(Definition):
     """A single value or, with `size`, a vector of them."""
 
     size: Size = None
@@ -204,7 +204,7 @@ class Float(_Number):
     whole: ClassVar[bool] = False
 
     def __init__(self, low: Any = None, high: Any = None, **fields: Any) -> None:
-        Model.__init__(self, low=low, high=high, **fields)
+        Definition.__init__(self, low=low, high=high, **fields)
 
 
 class Int(_Number):
@@ -214,7 +214,7 @@ class Int(_Number):
     whole: ClassVar[bool] = True
 
     def __init__(self, low: Any = None, high: Any = None, **fields: Any) -> None:
-        Model.__init__(self, low=low, high=high, **fields)
+        Definition.__init__(self, low=low, high=high, **fields)
 
 
 class Bool(_Elements):
@@ -233,7 +233,7 @@ class Bool(_Elements):
         return flags if self.size else flags[0]
 
 
-class Choice(Model):
+class Choice(Definition):
     """One of some unordered values: `Choice(["cg", "gmres"])`. The start is the first unless given."""
 
     type: Literal["choice"] = "choice"
@@ -242,7 +242,7 @@ class Choice(Model):
     size: ClassVar[None] = None
 
     def __init__(self, choices: Any = (), **fields: Any) -> None:
-        Model.__init__(self, choices=choices, **fields)
+        Definition.__init__(self, choices=choices, **fields)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Model, Scalar, Whole, element_names, parse_parameter, plain
+from zonat_client.parameters import Definition, Scalar, Whole, element_names, parse_parameter, plain
 
 # The columns of an export, and the placeholders of a template.
 TRIAL_FIELDS = (
@@ -41,7 +41,7 @@ def _count_coordinates(parameters: Any) -> Any:
     return parameters
 
 
-class StudySpec(Model):
+class StudySpec(Definition):
     name: Annotated[str, AfterValidator(check_name)]
     parameters: Annotated[
         dict[str, Annotated[Any, PlainValidator(parse_parameter)]], BeforeValidator(_count_coordinates)

@@ -20,7 +20,7 @@ from zonat_client.objectives.command import Command, named_files
 from zonat_client.objectives.files import Files, digest, is_ignored, listed_files, python_sources, read_whole
 from zonat_client.objectives.python import FunctionInFile
 from zonat_client.objectives.templates import check_placeholders
-from zonat_client.parameters import Model, Parameter
+from zonat_client.parameters import Definition, Parameter
 from zonat_client.spec import StudySpec
 
 FILE_BYTES = 2**21
@@ -46,7 +46,7 @@ Name = Annotated[Text, Field(min_length=1)]
 Names = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
-class ObjectiveTable(Model):
+class ObjectiveTable(Definition):
     python: Name | None = None
     command: Annotated[list[Text], BeforeValidator(_arguments), Field(min_length=1)] | None = None
     template: Name | None = None

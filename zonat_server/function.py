@@ -23,8 +23,8 @@ from zonat_client.parameters import Float
 from zonat_client.records import Failure, Trial
 from zonat_client.spec import StudySpec
 from zonat_server.array_objective import ArrayObjective
+from zonat_server.arrays import Array
 from zonat_server.fingerprint import UNREADABLE, fingerprint
-from zonat_server.optimizers.domain import Array
 from zonat_server.store.database import Database
 from zonat_server.study.studies import Studies
 

@@ -5,14 +5,14 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from zonat_client import limits
-from zonat_client.parameters import Model, Whole
+from zonat_client.parameters import Definition, Whole
 
 ROUNDS = 20  # that the default number of workers leaves a budget to learn from
 
 Amount = Annotated[float, Field(strict=True, ge=0, le=10**12)]
 
 
-class Workers(Model):
+class Workers(Definition):
     count: Annotated[Whole, Field(ge=1, le=limits.BATCH)] | None = None  # None: as many as fit, up to `most`
     cpus: Annotated[Amount, Field(gt=0)] = 1
     gpus: Amount = 0

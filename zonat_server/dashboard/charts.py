@@ -16,11 +16,10 @@ from numpy.typing import NDArray
 
 from zonat_client.parameters import Scalar
 from zonat_client.records import Best
+from zonat_server.arrays import Array
 from zonat_server.dashboard.columns import Column
 from zonat_server.dashboard.history import Kind, Results, spread_evenly
 from zonat_server.dashboard.trend import LARGEST, centres
-
-Array = NDArray[np.float64]
 
 # Legible on a light and on a dark page. page.css has the same colours, for the legends.
 BLUE, ORANGE, GREEN, RED, PURPLE, GREY = "#3b82d6", "#e08214", "#1f9e78", "#de4050", "#9a6fd0", "#7d8694"

@@ -65,7 +65,7 @@ class Trials:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Findings:
     best: Best | None
     rows: list[Row]
     effects: Effects | None
@@ -87,20 +87,20 @@ class View:
         maximize = status.spec.goal == "maximize"
         return Trials(status, results, trend(results, maximize), health(status, self._history, results))
 
-    def _read_model(self, _: Status) -> Model:
+    def _read_model(self, _: Status) -> Findings:
         columns = self._history.columns
         try:
             best = self._study.best()
         except NoAnswerError:
-            return Model(None, [Row(column, None) for column in columns], None)
+            return Findings(None, [Row(column, None) for column in columns], None)
         rows = [Row(*pair) for pair in zip(columns, elements(best.params), strict=True)]
-        return Model(best, rows, listed(self._study.distribution().effects))
+        return Findings(best, rows, listed(self._study.distribution().effects))
 
     @staticmethod
-    def _draw_progress(trials: Trials, model: Model) -> charts.Progress | None:
+    def _draw_progress(trials: Trials, model: Findings) -> charts.Progress | None:
         return charts.progress(trials.results, model.best)
 
-    def _draw_tracks(self, _: Trials, model: Model) -> list[charts.Track]:
+    def _draw_tracks(self, _: Trials, model: Findings) -> list[charts.Track]:
         rows, strong = model.rows, model.effects.names if model.effects else ()
         free = [at for at, row in enumerate(rows) if not row.column.fixed]
         shown = sorted(sorted(free, key=lambda at: rows[at].column.name not in strong)[:TRACKS])

@@ -7,16 +7,13 @@ sum of known patterns, each times a variance. Both kinds of variance climb the e
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
-Array = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from zonat_server.arrays import Array, Integers
+from zonat_server.estimators.variance_components import inverse_root
 
 INERTIA = 0.3  # degrees of freedom that vote to leave a variance as it is
 REVIVAL = 0.1  # and those that vote to raise it, so that one that has died out can come back
-OUTLYING = 2.0  # standard deviations
-LOPSIDED = 1.5  # how much further than its mirror image an outlier is discounted
 
 
 @dataclass(frozen=True)
@@ -25,12 +22,12 @@ class Patterns:
 
     diagonal: Array  # (patterns, rows)
     cross: Array  # (patterns, pairs)
-    first: Indices
-    second: Indices
+    first: Integers
+    second: Integers
 
 
 @dataclass(frozen=True)
-class Posterior:
+class Regression:
     """Q is the inverse of the targets' marginal covariance. Several targets share all but the last axis."""
 
     coefficients: Array
@@ -39,36 +36,21 @@ class Posterior:
     precisions: Array  # the diagonal of Q, so duals / precisions are the leave-one-out residuals
     gains: Array  # by which to multiply the variances: the patterns', then the groups'
     freedom: Array  # the degrees of freedom that each variance accounts for
-    inflation: Array  # for the next fit
-
-    def variance_of(self, functional: Array) -> float:
-        """The posterior variance of `functional @ coefficients`."""
-        return float(((self.root @ functional) ** 2).sum())
-
-
-def inverse_root(matrix: Array, jitter: float) -> Array:
-    """The inverse of the lower Cholesky factor, with as much more on the diagonal as rounding demands."""
-    while True:
-        padded = np.array(matrix, order="F")
-        np.fill_diagonal(padded, matrix.diagonal() * (1 + jitter))
-        factor, failed = lapack.dpotrf(padded, lower=1, clean=1, overwrite_a=1)
-        if not failed or jitter > 1:
-            break
-        jitter *= 100
-    return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0]
+    residuals: Array  # of the first target, from the fit to the other rows
+    residual_variances: Array  # without a row's own allowance
 
 
 def regress(
-    features: Array, groups: Indices, targets: Array, patterns: Patterns, variances: Array, inflation: Array
-) -> Posterior:
+    features: Array, groups: Integers, targets: Array, patterns: Patterns, variances: Array, allowances: Array
+) -> Regression:
     """One fit, and the evidence's advice for the next, which goes by the first column of `targets`.
 
     Column 0 of `features` is the intercept; `groups` gives each other column's index in `variances`, where the
-    patterns come first. `inflation` multiplies each row's error variance.
+    patterns come first. `allowances` are added to the rows' error variances.
     """
     first, second, count = patterns.first, patterns.second, len(patterns.diagonal)
-    diagonals, crosses = patterns.diagonal * inflation, patterns.cross * np.minimum(inflation[first], inflation[second])
-    variance, cross = variances[:count] @ diagonals * (1 + 1e-9), variances[:count] @ crosses
+    diagonals, crosses = patterns.diagonal, patterns.cross
+    variance, cross = variances[:count] @ diagonals * (1 + 1e-9) + allowances, variances[:count] @ crosses
 
     # Take from the second row of a pair what the first predicts of it; then all rows are independent.
     slope, remaining = cross / variance[first], variance.copy()
@@ -113,20 +95,5 @@ def regress(
         unexplained[row] += cross * (2 * cross_precisions + cross * precisions[partner] / variance[row])
     unexplained = np.clip(unexplained, 1e-9, 1)
     left_out = (targets[:, 0] - features @ coefficients[:, 0]) / unexplained
-    scores = left_out / np.sqrt(variance * (1 / inflation + 1 / unexplained - 1))
-    return Posterior(coefficients, root, duals, precisions, gains, freedom, discount_outliers(scores))
-
-
-def discount_outliers(scores: Array) -> Array:
-    """Factors for the variances of rows with these standardized residuals.
-
-    The k-th highest is discounted only as far as the k-th lowest mirrors it, and the other way round. So a symmetric
-    heavy tail is tamed, while a one-sided one, which is part of the mean, keeps its weight.
-    """
-    order = np.argsort(scores)
-    mirror = np.empty_like(scores)
-    mirror[order] = scores[order[::-1]]
-    # Tails that differ by more than chance allows are not discounted at all.
-    tail = order[-max(len(scores) // 25, 3) :]
-    lean = np.log((np.abs(scores[tail]) + 1e-9) / (np.abs(mirror[tail]) + 1e-9)).mean() ** 2 / (0.05 + 1.5 / len(tail))
-    return np.maximum(np.minimum(np.abs(scores), LOPSIDED * np.abs(mirror)) / OUTLYING, 1) ** (2 / (1 + lean**2))
+    spread = np.maximum(variance / unexplained - allowances, 1e-9 * variance)
+    return Regression(coefficients, root, duals, precisions, gains, freedom, left_out, spread)

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import linalg
 
-from zonat_server.estimators.stein import Array, Derivatives, Queries, gradient_from, pair_products
+from zonat_server.arrays import Array
+from zonat_server.estimators.stein import Derivatives, Queries, gradient_from, pair_products
 
 
 def spsa(queries: Queries) -> Derivatives:

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import wraps
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg
 
-Array = NDArray[np.float64]
+from zonat_server.arrays import Array
+
 Estimator = Callable[[Array, Array, float | None], Array]
 
 ROUNDING = 1e-12

@@ -9,12 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
+from zonat_server.arrays import Array, Mask
 from zonat_server.estimators.variance_components import inverse_root
-
-Array = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

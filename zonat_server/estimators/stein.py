@@ -6,9 +6,9 @@ Each estimator averages over n groups of queries and returns the gradient and th
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from zonat_server.arrays import Array
+
 Derivatives = tuple[Array, Array | None]
 
 

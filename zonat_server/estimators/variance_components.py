@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 
-Array = NDArray[np.float64]
+from zonat_server.arrays import Array
 
 JITTER = 1e-11  # of each diagonal entry
 SPARE_FREEDOM = 0.1  # each component keeps this many degrees of freedom, so that none dies for good
@@ -22,18 +21,13 @@ LARGEST_FACTOR = 20.0
 class Solution:
     whitener: Array  # the inverse of C's Cholesky factor
     precision: Array  # the inverse of C
-    weights: Array  # precision @ values
-
-    @property
-    def held_out(self) -> Array:
-        """Each value less its prediction from all the others."""
-        return self.weights / np.diag(self.precision)
+    weights: Array  # precision @ values, with a column for each output; the evidence is that of the first
 
 
-def root(covariance: Array) -> Array:
-    """The lower Cholesky factor. Where rounding has spoilt definiteness, the diagonal is raised."""
-    for jitter in JITTER * 100.0 ** np.arange(9):
-        raised = covariance.copy().T
+def root(covariance: Array, least: float = JITTER) -> Array:
+    """The Cholesky factor, from the lower triangle. Where rounding has spoilt definiteness, the diagonal is raised."""
+    for jitter in least * 100.0 ** np.arange(9):
+        raised = np.array(covariance, order="F")
         raised[np.diag_indices_from(raised)] *= 1 + jitter
         factor, failed = lapack.dpotrf(raised, lower=1, clean=1, overwrite_a=1)
         if not failed:
@@ -41,8 +35,8 @@ def root(covariance: Array) -> Array:
     return np.diag(np.sqrt(np.abs(np.diag(covariance)) + 1e-100))
 
 
-def inverse_root(covariance: Array) -> Array:
-    return lapack.dtrtri(root(covariance), lower=1, overwrite_c=1)[0]
+def inverse_root(covariance: Array, least: float = JITTER) -> Array:
+    return lapack.dtrtri(root(covariance, least), lower=1, overwrite_c=1)[0]
 
 
 def solve(covariance: Array, values: Array) -> Solution:
@@ -51,16 +45,16 @@ def solve(covariance: Array, values: Array) -> Solution:
 
 
 def covariance_of(variances: Array, grams: Array, diagonals: Array) -> Array:
-    """`variances` holds those of the Gram matrices, then those of the diagonals."""
-    covariance: Any = np.tensordot(variances[: len(grams)], grams, 1)
-    covariance[np.diag_indices_from(covariance)] += variances[len(grams) :] @ diagonals
+    """`variances` holds those of the diagonals, then those of the Gram matrices."""
+    covariance: Any = np.tensordot(variances[len(diagonals) :], grams, 1)
+    covariance[np.diag_indices_from(covariance)] += variances[: len(diagonals)] @ diagonals
     return covariance
 
 
 def evidence_step(variances: Array, grams: Array, diagonals: Array, solution: Solution) -> Array:
-    weights, precision = solution.weights, solution.precision
-    explained = np.r_[(grams @ weights) @ weights, diagonals @ weights**2]
-    expected = np.r_[grams.reshape(len(grams), -1) @ precision.ravel(), diagonals @ np.diag(precision)]
+    weights, precision = solution.weights[:, 0], solution.precision
+    explained = np.r_[diagonals @ weights**2, (grams @ weights) @ weights]
+    expected = np.r_[diagonals @ np.diag(precision), grams.reshape(len(grams), -1) @ precision.ravel()]
     return scaled_by_evidence(variances, explained, expected)
 
 

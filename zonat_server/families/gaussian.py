@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from zonat_server.arrays import Array
 
 MIRRORS = 6  # whitened ones, for each draw
 

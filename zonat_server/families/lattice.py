@@ -7,9 +7,8 @@ come last, make up for the rounding of the coarse ones, and a narrow valley is f
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from zonat_server.arrays import Array
 
 
 def sample(means: Array, root: Array, shocks: Array, nearest: Callable[[int, Array], Array]) -> Array:

@@ -12,20 +12,32 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from zonat_server.arrays import Array, Integers
 
 LARGEST_ORDER = 5
 
 
+@dataclass(frozen=True)
 class Variables:
     """Numbers the literals: variable i has `levels[i]` of them, from `offsets[i]`."""
 
-    def __init__(self, levels: NDArray[np.number]) -> None:
-        self.levels = levels.astype(np.int64)
-        self.offsets = np.r_[0, np.cumsum(self.levels)]
-        self.size, self.literals = len(levels), int(self.offsets[-1])
-        self.owners = np.repeat(np.arange(self.size), self.levels)
+    levels: Integers
+
+    @cached_property
+    def offsets(self) -> Integers:
+        return np.r_[0, np.cumsum(self.levels)]
+
+    @cached_property
+    def owners(self) -> Integers:
+        return np.repeat(np.arange(self.size), self.levels)
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    @property
+    def literals(self) -> int:
+        return len(self.owners)
 
     def uniform(self, count: int, rng: np.random.Generator) -> Integers:
         return rng.integers(self.levels, size=(count, self.size))
@@ -89,10 +101,6 @@ class Field:
     @classmethod
     def sparse(cls, variables: Variables, terms: Terms, weights: Array) -> "Field":
         return cls(variables, terms, weights, np.zeros(variables.literals), np.empty((0, 0)))
-
-    def plus(self, other: "Field", factor: float) -> "Field":
-        dense = self.linear + factor * other.linear, self.couplings + factor * other.couplings
-        return Field(self.variables, self.terms + other.terms, np.r_[self.weights, factor * other.weights], *dense)
 
     def sample(self, starts: Integers, sweeps: int, rng: np.random.Generator, entropy: float = -1) -> Integers:
         """Run a chain from each start.

@@ -11,12 +11,10 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from zonat_server.optimizers.domain import Array
+from zonat_server.arrays import Array, Integers
 
-Integers = NDArray[np.int64]
 State = TypeVar("State")
 
 LARGEST_SEED = 2**31 - 1
@@ -31,6 +29,13 @@ class Settings(BaseModel):
 
 class UnsuitableError(ValueError):
     """The method or an option does not suit the space. The message says what would work."""
+
+
+def check_size(count: float, limit: int, what: str) -> None:
+    if count > limit:
+        raise UnsuitableError(
+            f"the space has {count:.0f} {what} in all, past the limit of {limit}; fix some, or use method 'random'"
+        )
 
 
 def draw_seeds(rng: np.random.Generator, count: int) -> Integers:
@@ -64,7 +69,7 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Farm:
+class Progress:
     """What is going on outside the state when a batch is proposed."""
 
     proposed: int  # search trials so far, finished or not
@@ -73,10 +78,24 @@ class Farm:
 
 
 @dataclass(frozen=True)
+class Rival:
+    """A point that may be better than the recommended one, for the run-off."""
+
+    point: Array
+    independent: bool = True  # of a flaw in the model that misjudges the recommendation
+    value: float = np.nan
+    standard_error: float = np.nan
+    doubt: float = np.inf  # the standard error of its gap to the recommended point
+
+
+@dataclass(frozen=True)
 class Recommendation:
     point: Array
     value: float  # the model's estimate of the mean there; NaN if it has none
     standard_error: float  # NaN if unknown
+    rivals: tuple[Rival, ...] | None = None  # likeliest first; None if the method's answer stands without a run-off
+    noise: Array | None = None  # a sample of how runs there depart from their mean, if the method has one
+    failure_rate: float = 0.0  # by chance, wherever the point is
 
 
 @dataclass(frozen=True)
@@ -103,7 +122,7 @@ class Summary:
 class Optimizer(Protocol[State]):
     def start(self) -> State: ...
 
-    def propose(self, state: State, rng: np.random.Generator, farm: Farm) -> Batch:
+    def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
         """At least one trial. With many workers this is called again and again on one state."""
 
     def due(self, state: State) -> int:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from zonat_server.arrays import Array
 
 
 class Kind(IntEnum):
@@ -48,6 +48,17 @@ class Domain:
     @cached_property
     def continuous(self) -> bool:
         return bool((self.kinds == Kind.REAL).all())
+
+    @cached_property
+    def levels(self) -> Array:
+        """How many values each coordinate can take; infinite for a real or an unbounded integer."""
+        levels = np.round(self.to_values(self.upper) - self.to_values(self.lower)) + 1
+        return np.where(self.kinds == Kind.REAL, np.inf, np.where(self.kinds == Kind.BINARY, 2, levels))
+
+    @property
+    def unordered(self) -> NDArray[np.bool_]:
+        """The switches and choices. An integer with two values counts as a switch."""
+        return (self.kinds == Kind.CATEGORICAL) | (self.levels == 2)
 
     def to_values(self, points: Array) -> Array:
         """Undo the standardization, without rounding."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from zonat_server.optimizers.domain import Array, Domain
+from zonat_server.arrays import Array
+from zonat_server.optimizers.domain import Domain
 
 FARTHEST = 1e12  # steps from the start; a diverging method stays finite
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from zonat_server.optimizers.base import Batch, Farm, Recommendation, Results, Settings, Summary, draw_seeds
-from zonat_server.optimizers.domain import Array, Domain, Kind
+from zonat_server.arrays import Array
+from zonat_server.optimizers.base import Batch, Progress, Recommendation, Results, Settings, Summary, draw_seeds
+from zonat_server.optimizers.domain import Domain, Kind
 
 BATCH = 64
 LEADERS = 32
@@ -17,6 +18,25 @@ LEADERS = 32
 
 class RandomSettings(Settings):
     pass
+
+
+def _range(domain: Domain) -> Array:
+    """The bounds, with half a unit more for whole numbers so that rounding does not slight the two ends."""
+    ends = np.array([domain.lower, domain.upper])
+    whole = (domain.kinds != Kind.REAL) & np.isfinite(ends).all(0)
+    wider = domain.to_points(domain.to_values(np.where(whole, ends, 0.0)) + np.outer([-0.5, 0.5], whole))
+    return np.where(whole, wider, ends)
+
+
+def scatter(domain: Domain, count: int, rng: np.random.Generator, reach: float = 1.0) -> Array:
+    """Uniform between two bounds. Elsewhere Gaussian around the start, mirrored at the bound if there is one."""
+    (lower, upper), points = _range(domain), np.empty((count, domain.size))
+    bounded = np.isfinite(lower) & np.isfinite(upper)
+    points[:, bounded] = rng.uniform(lower[bounded], upper[bounded], (count, bounded.sum()))
+    if (free := ~bounded).any():
+        normal = domain.start[free] + reach * rng.standard_normal((count, free.sum()))
+        points[:, free] = 2 * np.clip(normal, lower[free], upper[free]) - normal
+    return domain.snap(points)
 
 
 @dataclass(frozen=True)
@@ -28,36 +48,14 @@ class RandomState:
 
 @dataclass(frozen=True)
 class RandomSearch:
-    """Uniform between two bounds. Elsewhere Gaussian around the start, mirrored at the bound if there is one."""
-
     domain: Domain
-
-    @cached_property
-    def _bounded(self) -> np.ndarray:
-        return np.isfinite(self.domain.lower) & np.isfinite(self.domain.upper)
-
-    @cached_property
-    def _range(self) -> tuple[Array, Array]:
-        """The bounds, with half a unit more for whole numbers so that rounding does not slight the two ends."""
-        domain = self.domain
-        whole = (domain.kinds != Kind.REAL) & self._bounded
-        ends = np.array([domain.lower, domain.upper])
-        wider = domain.to_points(domain.to_values(np.where(whole, ends, 0.0)) + np.outer([-0.5, 0.5], whole))
-        lower, upper = np.where(whole, wider, ends)
-        return lower, upper
 
     def start(self) -> RandomState:
         return RandomState(np.empty((0, self.domain.size)), np.empty(0), 0)
 
-    def propose(self, state: RandomState, rng: np.random.Generator, farm: Farm) -> Batch:
-        (lower, upper), bounded = self._range, self._bounded
-        points = np.empty((BATCH, self.domain.size))
-        points[:, bounded] = rng.uniform(lower[bounded], upper[bounded], (BATCH, bounded.sum()))
-        if (free := ~bounded).any():
-            normal = self.domain.start[free] + rng.standard_normal((BATCH, free.sum()))
-            points[:, free] = 2 * np.clip(normal, lower[free], upper[free]) - normal
+    def propose(self, state: RandomState, rng: np.random.Generator, progress: Progress) -> Batch:
         roles, memos = ("sample",) * BATCH, np.empty((BATCH, 0))
-        return Batch(self.domain.snap(points), draw_seeds(rng, BATCH), np.arange(BATCH), roles, memos)
+        return Batch(scatter(self.domain, BATCH, rng), draw_seeds(rng, BATCH), np.arange(BATCH), roles, memos)
 
     def due(self, state: RandomState) -> int:
         return BATCH
@@ -89,8 +87,10 @@ class RandomSearch:
 
     @cached_property
     def _spread(self) -> Array:
-        lower, upper = self._range
-        return np.where(self._bounded & (self.domain.kinds != Kind.BINARY), (upper - lower) / np.sqrt(12), 1.0)
+        lower, upper = _range(self.domain)
+        return np.where(
+            np.isfinite(upper - lower) & (self.domain.kinds != Kind.BINARY), (upper - lower) / np.sqrt(12), 1.0
+        )
 
 
 def build(options: Mapping[str, Any], domain: Domain, budget: int) -> RandomSearch:

@@ -39,6 +39,7 @@ def chosen_options(method: str, options: Mapping[str, Any], domain: Domain) -> d
 
 
 def resolve(method: str) -> str:
+    """`natural-gradient` with no estimator named is the default method too, on any space."""
     return "natural-gradient" if method == "auto" else method
 
 
@@ -60,13 +61,11 @@ def build(method: str, options: Mapping[str, Any], domain: Domain, budget: int) 
             known = ", ".join(NATURAL_GRADIENT_ESTIMATORS)
             raise UnsuitableError(f"option 'estimator' of {subject} is {estimator!r}; use one of: {known}")
         subject += f" with estimator {estimator!r}"
-        if not domain.continuous:
-            module = "discrete"
-        elif estimator == "bayesian":
-            module = "bayesian"
+        if estimator == "bayesian":
+            module, subject = "default", "the default method"
             options.pop("estimator", None)
         else:
-            module = "natural_gradient"
+            module = "natural_gradient" if domain.continuous else "natural_gradient.field"
     else:
         raise UnsuitableError(f"unknown method {method!r}; use one of: {', '.join(METHODS)}")
     try:

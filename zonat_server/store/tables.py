@@ -112,6 +112,11 @@ class Tables:
     def confirmation_trials(self, study: int, number: int) -> list[TrialRow]:
         return self._trials("WHERE study = ? AND round = ? ORDER BY id", study, number)
 
+    def count_confirmation(self, study: int, number: int) -> tuple[int, int]:
+        """A round's trials after its search, and those of them that have no result yet."""
+        query = "SELECT count(*), count(due) FROM trials WHERE study = ? AND round = ?"
+        return self._run(query, (study, number)).fetchone()
+
     def ready_trials(self, study: int, count: int = -1) -> list[TrialRow]:
         """Those that may be handed out, in the order in which they go."""
         return self._trials(f"{_OPEN} AND due <= ? ORDER BY due, id LIMIT ?", study, DUE_PROPOSED, count)

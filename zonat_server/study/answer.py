@@ -7,116 +7,133 @@ import numpy as np
 
 from zonat_client.errors import NoAnswerError
 from zonat_client.records import Best, Interval, Role
-from zonat_server.optimizers.domain import Array
-from zonat_server.optimizers.projection import FARTHEST
+from zonat_server.optimizers.base import Recommendation
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
-from zonat_server.study import noise
-from zonat_server.study.blas import single_threaded
-from zonat_server.study.intervals import gain_interval, mean_interval
+from zonat_server.study.history import History
+from zonat_server.study.intervals import exact_mean, finite, gain_interval, mean_interval, share_interval
 from zonat_server.study.learner import Learner
-from zonat_server.study.space import LARGEST, pack, unpack
+from zonat_server.study.runoff import Candidate, fallback, loses, results_by_point
+from zonat_server.study.space import pack, unpack
 
-RECENT = 4000  # results among which the nearby ones are sought
-NEARBY_PER_RUN, FEWEST_NEARBY, MOST_NEARBY = 12, 150, 1000
+NEIGHBOURS = 60, 12  # runs of the search that help to tell how often the answer fails, and the start
+CLEARLY = 0.05  # Fisher's exact test, one-sided
 
 
 def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     with database.read() as tables:
-        runs = tables.confirmation_trials(study.id, study.round)
-        earlier = [] if runs or study.succeeded else tables.log(study.id, 0, study.logged)
-    if not study.succeeded and all(entry.value is None for entry in earlier):
+        trials = tables.confirmation_trials(study.id, study.round)
+    history = History(database, learner, study)
+    if not study.succeeded and not len(history.values):
         why = f"it stopped: {study.stopped}" if study.stopped else "no trial has succeeded yet"
         raise NoAnswerError(f"study {study.name!r} has no answer: {why}")
-    own = [run for run in runs if run.role == Role.CONFIRM]
-    if any(run.value is not None for run in own) and 2 * sum(run.due is None for run in own) > len(own):
-        best = _confirmed(database, learner, study, runs)
-    else:
-        best = _estimated(database, learner, study, own[0] if own else None)
+    with learner.turn:
+        found = learner.recommendation(database, study)
+
+    confirming = [trial for trial in trials if trial.role == Role.CONFIRM]
+    done = sum(trial.due is None for trial in trials)
+    # Stages that are still to come count as open.
+    mostly_in = confirming and 2 * done > len(trials) + study.budget - study.planned
+    if mostly_in and (best := _confirmed(learner, study, trials, history, found)):
+        return best
+    best = _estimated(learner, study, found, history, confirming[-1] if confirming else None)
+    own = [trial for trial in confirming if learner.space.to_params(trial.params) == best.params]
+    return _counted(best, own, [trial for trial in trials if trial.role == Role.CONFIRM_START])
+
+
+def _counted(best: Best, own: list[TrialRow], start: list[TrialRow]) -> Best:
     return dataclasses.replace(
         best,
         runs=sum(run.value is not None for run in own),
         failed_runs=sum(run.failure is not None for run in own),
-        start_runs=sum(run.value is not None for run in runs if run.role == Role.CONFIRM_START),
-        failed_start_runs=sum(run.failure is not None for run in runs if run.role == Role.CONFIRM_START),
+        start_runs=sum(run.value is not None for run in start),
+        failed_start_runs=sum(run.failure is not None for run in start),
     )
 
 
-def _nearby(database: Database, learner: Learner, study: StudyRow, point: Array, count: int) -> tuple[Array, Array]:
-    """The points and values of the nearest successes, nearest first."""
-    entries: list = []
-    for last in range(study.logged, 0, -RECENT):
-        with database.read() as tables:
-            entries = [entry for entry in tables.log(study.id, max(0, last - RECENT), last) if entry.value is not None]
-        if entries:
-            break
-    points = unpack([entry.point for entry in entries], len(point))
-    reachable = (np.abs(points) <= FARTHEST).all(1)  # an imported point may be far enough to overflow
-    points, values = points[reachable], np.array([entry.value for entry in entries])[reachable]
-    near = noise.nearest(learner.space.domain, points, point, count) if len(points) else np.empty(0, int)
-    return points[near], values[near]
+def _in_users_terms(interval: Interval | None, sign: float, history: History) -> Interval | None:
+    """With the user's sign, and within what the output can be."""
+    if not interval:
+        return None
+    low, high = np.clip(sorted(sign * finite(end) for end in interval), *history.possible).tolist()
+    return low, high
 
 
-def _unit(*samples: Array) -> float:
-    """A power of two near the largest value, so that squares neither overflow nor vanish."""
-    return 2.0 ** (math.frexp(max(np.abs(sample).max(initial=0) for sample in samples))[1] - 1)
-
-
-def _scaled(interval: Interval | None, unit: float) -> Interval | None:
-    return interval and (_finite(interval[0] * unit), _finite(interval[1] * unit))
-
-
-def _finite(value: float) -> float:
-    return float(min(max(value, -LARGEST), LARGEST))
-
-
-def _estimated(database: Database, learner: Learner, study: StudyRow, frozen: TrialRow | None) -> Best:
-    space = learner.space
-    with learner.turn, learner.caught_up(database, study, everything=True) as state:
-        found = learner.method(study.budget).recommend(state)
-    point = unpack([frozen.point], space.domain.size)[0] if frozen else space.domain.snap(found.point)
-    value, margin = learner.sign * float(found.value), 1.96 * float(found.standard_error)
+def _estimated(
+    learner: Learner, study: StudyRow, found: Recommendation, history: History, frozen: TrialRow | None
+) -> Best:
+    """A frozen point keeps the estimate that it was frozen with, whatever results have come in since."""
+    space, point, value, error = learner.space, found.point, float(found.value), float(found.standard_error)
+    if frozen and frozen.memo:
+        point, (value, error) = unpack([frozen.point], len(point))[0], np.frombuffer(frozen.memo, "<f8").tolist()
     if not math.isfinite(value):
-        values = _nearby(database, learner, study, point, 10)[1]
-        value, margin = float((values / len(values)).sum()), math.nan
-    params = space.to_params(frozen.params if frozen else pack(space.to_rows(point[None]))[0])
-    interval = _scaled((value - margin, value + margin), 1.0) if math.isfinite(margin) else None
-    return Best(params, value, interval, study.succeeded + study.failed)
+        value, error = exact_mean(history.nearest_values(point, 10)), math.nan
+    interval = (value - 1.96 * error, value + 1.96 * error) if math.isfinite(error) else None
+    params = space.to_params(pack(space.to_rows(point[None]))[0])
+    value = float(np.clip(learner.sign * value, *history.possible))
+    return Best(params, value, _in_users_terms(interval, learner.sign, history), study.succeeded + study.failed)
 
 
-def _confirmed(database: Database, learner: Learner, study: StudyRow, runs: list[TrialRow]) -> Best:
-    space = learner.space
-    at_best, at_start = (
-        {run.grp: run.value for run in runs if run.role == role and run.value is not None}
-        for role in (Role.CONFIRM, Role.CONFIRM_START)
-    )
-    best, start = np.array(list(at_best.values())), np.array(list(at_start.values()))
-    point = unpack([runs[0].point], space.domain.size)[0]
-    with single_threaded():
-        count = min(max(NEARBY_PER_RUN * len(best), FEWEST_NEARBY), MOST_NEARBY)
-        points, values = _nearby(database, learner, study, point, count)
-        kept = ~noise.on_a_wall(space.domain, points, values / _unit(values), point)
-        points, values = points[kept], values[kept]
-        unit = _unit(best, values)
-        nearby = noise.residuals(space.domain, points, values / unit, point)
-    result = Best(
-        params=space.to_params(runs[0].params),
-        value=_mean(best),
-        interval=_scaled(mean_interval(best / unit, nearby), unit),
+def _confirmed(
+    learner: Learner, study: StudyRow, trials: list[TrialRow], history: History, found: Recommendation
+) -> Best | None:
+    space, sign, candidates = learner.space, learner.sign, results_by_point(trials, learner.sign)
+    noise = history.noise() if found.noise is None else found.noise
+    confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM]
+    first, last = candidates[confirmed[0]], candidates[confirmed[-1]]
+    winner = fallback(last, list(candidates.values()), noise) if found.rivals is not None else last
+
+    # The runs that won a race flatter the winner, so they count only where there are no others.
+    at_winner = [trial for trial in trials if trial.point == winner.point]
+    own = [trial for trial in at_winner if trial.role == Role.CONFIRM and winner is last] or at_winner
+    own = own if any(trial.value is not None for trial in own) else at_winner
+    at_start = [trial for trial in trials if trial.role == Role.CONFIRM_START]
+    runs, start = (next(iter(results_by_point(some, sign).values()), Candidate(b"")) for some in (own, at_start))
+    if not runs.values:
+        return None
+
+    history.add([trial.value for trial in trials if trial.value is not None])
+    levels = history.two_levels if noise.any() else None
+    interval = share_interval(runs.values, levels) if levels else mean_interval(runs.values, noise)
+    value, start_value = runs.mean, start.mean if start.values else None
+    best = Best(
+        params=space.to_params(own[0].params),
+        value=sign * value,
+        interval=_in_users_terms(interval, sign, history),
         evaluations=study.succeeded + study.failed,
         confirmed=True,
-        start_value=_mean(start) if len(start) else None,
+        start_value=None if start_value is None else sign * start_value,
+        fails_more=_fails_more(winner, start, history),
     )
-    pairs = np.array([(at_start[group], at_best[group]) for group in at_start if group in at_best])
-    if result.start_value is None or not len(pairs):
-        return result
-    # The gain is the difference of the two means shown. The paired runs give its noise, common seeds allowed for.
-    gain, wide = _finite(learner.sign * (result.start_value - result.value)), _unit(best, values, start)
-    interval = gain_interval(gain / wide, pairs / wide, start / wide, best / wide, nearby * (unit / wide))
-    return dataclasses.replace(result, gain=gain, gain_interval=_scaled(interval, wide))
+    is_start = winner.point == pack(space.domain.start[None])[0]
+    if start_value is not None and not is_start:
+        gains = gain_interval(start.values, runs.values, noise)
+        best = dataclasses.replace(best, gain=finite(start_value - value), gain_interval=gains)
+
+    notes = []
+    if best.fails_more:
+        notes.append(f"This answer fails more often than the start: in {winner.failures} of its {winner.tried} runs.")
+    for dropped in (last, first):
+        fails = dropped.fails(found.failure_rate)
+        if dropped is not winner and (fails or loses(dropped, winner, noise)):
+            why = (
+                f"failed {dropped.failures} of {dropped.tried} runs"
+                if fails or not dropped.values
+                else "ran clearly worse"
+            )
+            instead = "the start" if is_start else "the next candidate"
+            notes.append(f"The point that the search recommended {why}, so the answer fell back to {instead}.")
+            break
+    return _counted(dataclasses.replace(best, note=" ".join(notes)), own, at_start)
 
 
-def _mean(values: Array) -> float:
-    """Exact where all the runs agree."""
-    unit = _unit(values)
-    return float(values[0] / unit + (values / unit - values[0] / unit).mean()) * unit
+def _fails_more(answer: Candidate, start: Candidate, history: History) -> bool:
+    """The search's runs nearby add weight to the answer's own failures, but none to their rate."""
+    if not answer.failures or not start.tried or answer.point == start.point:
+        return False
+    near, near_start = map(history.nearest_failures, (answer.point, start.point), NEIGHBOURS)
+    ours = answer.failures + min(near.sum(), round(len(near) * answer.failures / answer.tried))
+    runs, failures = answer.tried + len(near), int(ours + start.failures + near_start.sum())
+    total = runs + start.tried + len(near_start)
+    ways = sum(math.comb(runs, k) * math.comb(total - runs, failures - k) for k in range(ours, min(runs, failures) + 1))
+    return ways / math.comb(total, failures) < CLEARLY

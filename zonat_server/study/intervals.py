@@ -1,24 +1,60 @@
 """95% intervals for a mean from few runs, under noise that may be skewed or have rare events."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
 from zonat_client.records import Interval
-from zonat_server.optimizers.domain import Array
+from zonat_server.arrays import Array
+from zonat_server.study.space import LARGEST
+
+Runs = dict[int, float]  # the values of one point, by the group whose seed they had
 
 TAIL = 3.0  # robust standard deviations, past which a residual is a rare event
 MAD_TO_SD = 1.4826
 RESIDUALS_PER_FREEDOM = 4  # they share seeds, and the fit has used some up
 
 
-def mean_interval(runs: Array, nearby: Array) -> Interval | None:
-    """`nearby` are residuals of the search near the point; they show the events that a few runs may have missed.
+def unit_of(*samples: Array) -> float:
+    """A power of two near the largest value, so that squares neither overflow nor vanish."""
+    return 2.0 ** (math.frexp(max(np.abs(sample).max(initial=0) for sample in samples))[1] - 1)
+
+
+def finite(value: float) -> float:
+    return float(min(max(value, -LARGEST), LARGEST))
+
+
+def exact_mean(values: Array | Sequence[float]) -> float:
+    """Exact where all the values agree."""
+    unit = unit_of(values := np.array(values))
+    return float(values[0] / unit + (values / unit - values[0] / unit).mean()) * unit
+
+
+def share_interval(runs: Runs, levels: Interval) -> Interval:
+    """Clopper and Pearson's, where each run gives one of two `levels`."""
+    highs = sum(value == levels[1] for value in runs.values())
+    lows = len(runs) - highs
+    shares = special.betaincinv([highs, highs + 1], [lows + 1, lows], [0.025, 0.975])
+    low, high = (levels[0] * (1 - share) + levels[1] * share for share in np.where([highs, lows], shares, [0, 1]))
+    return float(low), float(high)
+
+
+def mean_interval(runs: Runs, noise: Array) -> Interval | None:
+    unit = unit_of(values := np.array(list(runs.values())), noise)
+    interval = _around_mean(values / unit, noise / unit)
+    return interval and (finite(interval[0] * unit), finite(interval[1] * unit))
+
+
+def _around_mean(runs: Array, nearby: Array) -> Interval | None:
+    """`nearby` is the noise that the search saw; it shows the events that a few runs may have missed.
 
     The interval is Student's or, if wider, the one that the nearby variance gives. The bulk of that variance also holds
-    model error and the noise of worse points, so it counts only as far as the runs leave it plausible. Its tail
+    model error, so it counts only as far as the runs leave it plausible. Its tail
     counts whole.
     """
-    count, mean = len(runs), float(runs.mean())
+    count, mean = len(runs), exact_mean(runs)
     if count < 2 and not len(nearby):
         return None
     own = float(runs.var(ddof=1)) if count > 1 else 0.0
@@ -41,17 +77,25 @@ def _student(freedom: float) -> float:
     return float(special.stdtrit(freedom, 0.975))
 
 
-def gain_interval(gain: float, pairs: Array, start: Array, best: Array, nearby: Array) -> Interval | None:
-    """For `gain`, a difference of the means of `start` and `best`; `pairs` are the runs of both that share a seed."""
-    around_start, around_best = mean_interval(start, nearby), mean_interval(best, nearby)
+def gain_interval(before: Runs, after: Runs, noise: Array) -> Interval | None:
+    """For the difference of the two means. The runs that share a seed tell how much of the noise cancels."""
+    start, best = np.array(list(before.values())), np.array(list(after.values()))
+    unit = unit_of(start, best, noise)
+    start, best, pairs = (
+        start / unit,
+        best / unit,
+        np.array([(before[g], after[g]) for g in before if g in after]) / unit,
+    )
+    around_start, around_best = _around_mean(start, noise / unit), _around_mean(best, noise / unit)
     if len(start) < 2 or not around_start or not around_best:
         return None
     start_margin, best_margin = ((high - low) / 2 for low, high in (around_start, around_best))
     # Common seeds cancel noise. A correlation from few pairs is unsure, so its lower 95% limit is what counts.
     correlation = 0.0
-    if len(pairs) > 3 and pairs.std(0).all():
-        fisher = np.arctanh(np.clip(np.corrcoef((pairs / pairs.std(0)).T)[0, 1], -0.999, 0.999))
+    if len(pairs) > 3 and np.ptp(pairs, axis=0).all():
+        fisher = np.arctanh(np.clip(np.corrcoef(((pairs - pairs[0]) / np.ptp(pairs, axis=0)).T)[0, 1], -0.999, 0.999))
         correlation = max(0.0, float(np.tanh(fisher - 1.645 / (len(pairs) - 3) ** 0.5)))
     shared = correlation * len(pairs) / (len(start) * len(best)) ** 0.5
     margin = (start_margin**2 + best_margin**2 - 2 * shared * start_margin * best_margin) ** 0.5
-    return gain - margin, gain + margin
+    gain = exact_mean(start) - exact_mean(best)
+    return finite((gain - margin) * unit), finite((gain + margin) * unit)

@@ -1,5 +1,6 @@
 """A study's method, kept in step with its result log."""
 
+import dataclasses
 import logging
 import threading
 import time
@@ -15,7 +16,7 @@ from zonat_client.errors import InvalidInputError
 from zonat_client.records import Role
 from zonat_client.spec import StudySpec
 from zonat_server.optimizers import registry
-from zonat_server.optimizers.base import OUTSIDE, Optimizer, Results, UnsuitableError
+from zonat_server.optimizers.base import OUTSIDE, Optimizer, Recommendation, Results, UnsuitableError
 from zonat_server.optimizers.checkpoint import dump_state, load_state
 from zonat_server.store.database import Database
 from zonat_server.store.rows import LogEntry, StudyRow
@@ -86,19 +87,30 @@ class Learner:
             self._unsaved_seconds += time.perf_counter() - began
             yield self._updated(method, self._unlearnt, self._backlog)[0] if everything else self._state
 
+    def recommendation(self, database: Database, study: StudyRow) -> Recommendation:
+        """From all results so far. The caller holds `turn`."""
+        with self.caught_up(database, study, everything=True) as state:
+            found = self.method(study.budget).recommend(state)
+        return dataclasses.replace(found, point=self.space.domain.snap(found.point))
+
     def _updated(self, method: Optimizer[Any], new: list[LogEntry], backlog: list[LogEntry]) -> tuple[Any, int]:
         """The next state, and how many results it has learnt: all, the new ones, or none."""
         for entries in filter(None, (backlog + new, new) if backlog else (new,)):
-            results, position = self.results(entries), entries[-1].position
-            try:
-                return method.update(self._state, results, self.random(UPDATES, position)), len(entries)
-            except Exception as error:
-                frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
-                if (cause := (type(error), frame.f_code, line)) not in self._reported:
-                    self._reported.add(cause)
-                    news = "study %r: the fit after result %d failed, so the last good one serves"
-                    logger.exception(news, self.spec.name, position)
+            if (state := self.fitted(method, self._state, self.results(entries), entries[-1].position)) is not None:
+                return state, len(entries)
         return self._state, 0
+
+    def fitted(self, method: Optimizer[Any], state: Any, results: Results, position: int) -> Any:
+        """The updated state, or None if the fit raises."""
+        try:
+            return method.update(state, results, self.random(UPDATES, position))
+        except Exception as error:
+            frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+            if (cause := (type(error), frame.f_code, line)) not in self._reported:
+                self._reported.add(cause)
+                news = "study %r: the fit after result %d failed, so the last good one serves"
+                logger.exception(news, self.spec.name, position)
+            return None
 
     def _learn(self, method: Optimizer[Any], new: list[LogEntry]) -> None:
         age = self._backlog_age + 1 if self._backlog else 0

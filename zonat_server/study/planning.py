@@ -1,17 +1,17 @@
-"""New trials: the method's proposals, then the runs that confirm its recommendation."""
+"""New trials: the method's proposals, then the run-off and the confirmation of its answer."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from zonat_client.records import Role
-from zonat_server.optimizers.base import Farm, draw_seeds
-from zonat_server.optimizers.domain import Array
+from zonat_server.arrays import Array
+from zonat_server.optimizers.base import Progress, Recommendation, Rival, draw_seeds
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.budget import search_room
 from zonat_server.study.learner import CONFIRMATION, PROPOSALS, Learner
 from zonat_server.study.ledger import Ledger
+from zonat_server.study.runoff import RunOff
 from zonat_server.study.space import pack, unpack
 
 
@@ -58,9 +58,9 @@ def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: in
 
     with learner.caught_up(database, study) as state:
         while count < min(wanted, room):
-            farm = Farm(study.planned + count, study.unfinished + count, unseen_points)
+            progress = Progress(study.planned + count, study.unfinished + count, unseen_points)
             rng = learner.random(PROPOSALS, study.batches + len(batches))
-            batch = learner.method(study.budget).propose(state, rng, farm)
+            batch = learner.method(study.budget).propose(state, rng, progress)
             if not (len(batch.points) and np.isfinite(batch.points).all()):
                 raise ArithmeticError(f"method {learner.spec.method} proposed no finite point")
             columns = batch.groups.tolist(), batch.roles, batch.seeds.tolist()
@@ -75,28 +75,24 @@ def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: in
     return batches
 
 
-def _recommended(database: Database, learner: Learner, study: StudyRow) -> Array:
-    with learner.caught_up(database, study, everything=True) as state:
-        return learner.space.domain.snap(learner.method(study.budget).recommend(state).point)
-
-
 def _confirmation(database: Database, learner: Learner, study: StudyRow) -> list[TrialRow]:
-    """The rest of the budget. The start shares its seed with every second run of the recommendation."""
-    space = learner.space
+    """The next stage of the run-off. A trial's memo keeps the model's estimate of its point."""
+    space, found = learner.space, learner.recommendation(database, study)
     with database.read() as tables:
         earlier = tables.confirmation_trials(study.id, study.round)
-    point = unpack([earlier[0].point], space.domain.size)[0] if earlier else _recommended(database, learner, study)
     learner.save_checkpoint(database, study, now_if_behind=True)
 
-    points = np.array([point, space.domain.start])
-    (best, start), (best_point, start_point) = pack(space.to_rows(points)), pack(points)
-    count = study.budget - study.planned
-    seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), count).tolist()
-    trials = []
-    for at in range(count):
-        if at % 3 == 1 and count > 2:
-            role, group, params, blob = Role.CONFIRM_START, at - 1, start, start_point
-        else:
-            role, group, params, blob = Role.CONFIRM, at, best, best_point
-        trials.append(TrialRow(0, 0, group, role, seeds[group], study.round, params=params, point=blob))
-    return trials
+    groups = RunOff(earlier, found, pack(space.domain.start[None])[0], learner.sign).next_runs(
+        study.budget - study.planned
+    )
+    points = list({point for group in groups for _, point in group})
+    params = dict(zip(points, pack(space.to_rows(unpack(points, space.domain.size))), strict=True))
+    named: list[Recommendation | Rival] = [found, *(found.rivals or ())]
+    memos = {pack(one.point[None])[0]: pack(np.array([[one.value, one.standard_error]]))[0] for one in named}
+    memos |= {trial.point: trial.memo for trial in earlier if trial.memo}
+    seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), len(groups)).tolist()
+    return [
+        TrialRow(0, 0, at, role, seeds[at], study.round, params=params[point], point=point, memo=memos.get(point, b""))
+        for at, group in enumerate(groups)
+        for role, point in group
+    ]

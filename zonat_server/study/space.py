@@ -9,7 +9,8 @@ import numpy as np
 
 from zonat_client import limits
 from zonat_client.parameters import Bool, Choice, Parameter, Params, element_names
-from zonat_server.optimizers.domain import Array, Domain, Kind
+from zonat_server.arrays import Array
+from zonat_server.optimizers.domain import Domain, Kind
 
 LARGEST = np.finfo(float).max
 

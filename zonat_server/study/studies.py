@@ -28,7 +28,7 @@ from zonat_server.optimizers.registry import chosen_options
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
-from zonat_server.study import insight, outside, planning, resuming, views
+from zonat_server.study import distribution, imports, planning, resuming, views
 from zonat_server.study.answer import answer
 from zonat_server.study.budget import can_confirm, search_room
 from zonat_server.study.learner import Learner
@@ -160,7 +160,7 @@ class Studies:
                 ready = [*waiting, *proposed][:count]
                 searching = len(ready) < count and search_room(row) > 0
                 # While trials of the search are being handed out, the recommendation waits for the next ask.
-                if answered := row.stopped or not (searching or (not ready and can_confirm(row))):
+                if answered := row.stopped or not (searching or (not ready and can_confirm(tables, row))):
                     ledger.issue(waiting, ready[len(waiting) :], lease or PLAIN_LEASE, worker)
                 tables.insert_open_trials(proposed)  # only now, so that those issued at once are written once
                 if answered:
@@ -193,14 +193,14 @@ class Studies:
 
     def add(self, study: StudyRef, earlier: Sequence[EarlierResult], request_id: str) -> int:
         _check_size("the number of results", len(earlier), limits.IMPORT_ROWS)
-        trials = outside.imported_trials(self._read(study)[1], earlier, self._clock())
-        return self._once(study, "add", request_id, lambda ledger: outside.record(ledger, trials))
+        trials = imports.imported_trials(self._read(study)[1], earlier, self._clock())
+        return self._once(study, "add", request_id, lambda ledger: imports.record(ledger, trials))
 
     def enqueue(self, study: StudyRef, points: Sequence[Params], request_id: str) -> int:
         _check_size("the number of points", len(points), limits.BATCH)
         learner = self._read(study)[1]
-        trials = outside.given_trials(learner, points)
-        return self._once(study, "enqueue", request_id, lambda ledger: outside.enqueue(ledger, learner, trials))
+        trials = imports.given_trials(learner, points)
+        return self._once(study, "enqueue", request_id, lambda ledger: imports.enqueue(ledger, learner, trials))
 
     def _once(self, study: StudyRef, call: str, request_id: str, change: Callable[[Ledger], int]) -> int:
         _check_size("the length of request_id", len(request_id), limits.NAME_LENGTH)
@@ -219,7 +219,7 @@ class Studies:
     def distribution(self, study: StudyRef) -> Distribution:
         row, learner = self._read(study)
         with learner.turn, learner.caught_up(self.database, row, everything=True) as state:
-            return insight.distribution(learner.space, learner.method(row.budget).describe(state), learner.sign)
+            return distribution.in_users_terms(learner.space, learner.method(row.budget).describe(state), learner.sign)
 
     def list_trials(self, study: StudyRef, after: int, count: int) -> list[Trial]:
         _check_size("count", count, limits.BATCH, 1)

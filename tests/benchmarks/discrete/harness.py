@@ -10,12 +10,14 @@ from typing import Any
 from zonat_server import open_local
 
 
-def zonat(parameters: dict, objective: Callable[[dict], float], budget: int, seed: int, **options: Any) -> dict:
+def zonat(
+    parameters: dict, objective: Callable[..., float], budget: int, seed: int, seeded: bool = False, **options: Any
+) -> dict:
     """The recommended parameters of a study with default settings. Its confirmation runs come out of `budget`."""
     with open_local() as client:
         study = client.create_study("benchmark", parameters, budget=budget, seed=seed, options=options)
         while trials := study.ask(1):
-            study.tell(trials[0], objective(trials[0].params))
+            study.tell(trials[0], objective(trials[0].params, *[trials[0].seed] * seeded))
         return study.best().params
 
 

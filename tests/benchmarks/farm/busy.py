@@ -19,7 +19,7 @@ import psutil
 from tests.server.cli.running import serving
 from zonat_client import Float, connect
 from zonat_client.farm.leases import Leases
-from zonat_client.farm.worker import work
+from zonat_client.farm.loop import work
 from zonat_client.objectives.base import Result
 
 WORKERS, BUDGET, SIZE = 200, 4000, 10
@@ -36,7 +36,7 @@ def main(median_seconds=3.0):
     def evaluate(trial):
         rng, x, began = random.Random(trial.id), trial.params["x"], time.time()
         time.sleep(rng.lognormvariate(math.log(median_seconds), SIGMA) * (SLOWDOWN if x[0] > 1 else 1))
-        if not trial.role.startswith("confirm"):
+        if not trial.role.startswith(("confirm", "run-off")):
             spans.append((began, time.time()))
         return Result(regret(x) + rng.gauss(0, 1))
 

@@ -14,6 +14,9 @@ NOISES = {
     "additive": lambda value, rng: value + rng.normal(),
     "relative": lambda value, rng: value * (1 + 0.3 * rng.normal()),
     "heavy": lambda value, rng: value + rng.standard_t(2),
+    "spikes": lambda value, rng: value + (rng.random() < 0.1) * rng.standard_t(1.5),
+    "skewed": lambda value, rng: value * rng.gamma(0.7),
+    "log-normal": lambda value, rng: value * rng.lognormal(0, 1.5),
 }
 FUNCTIONS = (1, 6, 8, 10, 13, 14, 15, 17)
 PHISHING_MINIMUM = 0.12046  # by reweighted least squares on all rows
@@ -97,6 +100,7 @@ SUITES = {
     "standard": (_grid(FUNCTIONS, 10, ("additive", "relative", "heavy"), 2000), (*EVOLUTION, "lq_cma")),
     "noiseless": (_grid(FUNCTIONS, 10, ("none",), 2000), (*EVOLUTION, "lq_cma")),
     "faint": (_grid(FUNCTIONS, 6, ("faint",), 1200), (*EVOLUTION, "lq_cma")),
+    "rough": (_grid((1, 6, 8, 10, 14, 17), 6, ("spikes", "skewed"), 1200), (*EVOLUTION, "lq_cma")),
     "tight": (
         _grid(FUNCTIONS, 5, ("additive", "relative"), 200),
         ("cma", "lra_cma", "lq_cma", "spsa", "tpe", "bobyqa", "bads"),

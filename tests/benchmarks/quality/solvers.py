@@ -39,7 +39,7 @@ def zonat(problem, f, seed, workers=1):
         while True:
             for trial in study.ask(workers - len(running)):
                 heapq.heappush(running, (clock + times.lognormal(), trial.id, trial))
-                searching &= not trial.role.startswith("confirm")
+                searching &= not trial.role.startswith(("confirm", "run-off"))
             if not running:
                 f.busy = float(np.average([count for count, _ in busy], weights=[span for _, span in busy]) / workers)
                 return study.best().params["x"]

@@ -21,7 +21,7 @@ def test_results_move_to_another_study_and_nothing_else_does(demo, file):
     with open_local("zonat.db") as client:
         study = client.study("demo")
         for trial in study.ask(8):
-            study.fail(trial, "a typo")
+            study.fail(trial, "NameError: a typo")
         zonat("create", "study.toml")
         good, bad, _ = study.ask(3)
         study.tell(good, 0.1 + 0.2)

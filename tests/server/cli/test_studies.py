@@ -144,7 +144,7 @@ def test_users_text_stays_text(folder):
         spend(client.create_study(name, space, budget=8, method="random"), lambda _: 1.0)
         broken = client.create_study("broken", space, budget=50, method="random")
         for trial in broken.ask(8):
-            broken.fail(trial, f"[/b]{escape}")
+            broken.fail(trial, f"KeyError: [/b]{escape}")
     listed, best, status, ask = zonat("list"), zonat("best", name), zonat("status", "broken"), zonat("ask", "broken")
     assert name in listed.stdout
     assert "[red]" in best.stdout

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from zonat_server.estimators.bayesian_ridge import Patterns, discount_outliers, inverse_root, regress
+from zonat_server.estimators.bayesian_ridge import Patterns, regress
 
 
 def problem(rows, seed=0):
@@ -24,12 +24,14 @@ def test_agrees_with_the_dense_formulas():
     prior = np.r_[5e6, variances[groups]]
     precision = np.linalg.inv(errors + features * prior @ features.T)
 
-    posterior = regress(features, groups, targets, patterns, variances, np.ones(30))
+    posterior = regress(features, groups, targets, patterns, variances, np.zeros(30))
     assert posterior.duals == pytest.approx(precision @ targets, abs=1e-6)
     assert posterior.precisions == pytest.approx(precision.diagonal(), rel=1e-5)
     covariance = np.linalg.inv(features.T @ np.linalg.solve(errors, features) + np.diag(1 / prior))
     assert posterior.coefficients == pytest.approx(covariance @ features.T @ np.linalg.solve(errors, targets), abs=1e-6)
-    assert posterior.variance_of(features[0]) == pytest.approx(features[0] @ covariance @ features[0], rel=1e-6)
+    assert ((posterior.root @ features[0]) ** 2).sum() == pytest.approx(
+        features[0] @ covariance @ features[0], rel=1e-6
+    )
     assert posterior.freedom.sum() == pytest.approx(30 - 1, abs=1e-3)
 
 
@@ -37,27 +39,21 @@ def test_the_evidence_finds_the_variances():
     features, groups, targets, patterns = problem(1500)
     variances = np.ones(4)
     for _ in range(30):
-        variances = variances * regress(features, groups, targets, patterns, variances, np.ones(1500)).gains
+        variances = variances * regress(features, groups, targets, patterns, variances, np.zeros(1500)).gains
     assert variances[:2] == pytest.approx([0.25, 4], rel=0.2)
     assert variances[2] == pytest.approx(9, rel=0.6)
     assert variances[3] < 1e-3
 
 
-def test_an_event_that_hits_one_of_a_pair_is_not_taken_for_a_symmetric_outlier():
+def test_a_row_is_judged_against_the_fit_to_the_others_and_not_against_its_partner():
     features, groups, targets, patterns = problem(1500)
-    hit = np.random.default_rng(1).random(1500) < 0.05
-    posterior = regress(
-        features, groups, targets + 40 * hit[:, None], patterns, np.array([1, 9, 9, 1.0]), np.ones(1500)
+    found = regress(
+        features,
+        groups,
+        targets + 40 * (np.arange(1500) == 0)[:, None],
+        patterns,
+        np.array([0.25, 4, 9, 1e-4]),
+        np.zeros(1500),
     )
-    assert np.median(posterior.inflation[hit]) < 1.1
-
-
-def test_only_symmetric_tails_are_discounted():
-    rng = np.random.default_rng(0)
-    heavy, skewed = rng.standard_t(2, 2000), rng.lognormal(size=2000) - np.exp(0.5)
-    assert np.abs(heavy / np.sqrt(discount_outliers(heavy))).max() < 6 < np.abs(heavy).max() / 4
-    assert discount_outliers(skewed).max() < 1.05
-
-
-def test_the_root_of_a_singular_matrix_is_finite():
-    assert np.isfinite(inverse_root(np.ones((4, 4)), 1e-20)).all()
+    assert found.residuals[:2] == pytest.approx([40, 0], abs=6)
+    assert np.std(found.residuals[2:] / np.sqrt(found.residual_variances[2:])) == pytest.approx(1, abs=0.1)

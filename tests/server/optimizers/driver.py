@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from zonat_server.optimizers.base import Farm, Results
+from zonat_server.optimizers.base import Progress, Results
 from zonat_server.optimizers.checkpoint import dump_state, load_state
 
 
@@ -31,8 +31,8 @@ def drive(optimizer, objective, budget, seed=0, workers=1, reload=False):
     while len(log) < budget:
         while issued < budget and len(running) < workers:
             if not queue:
-                farm = Farm(issued, len(running), unseen_points)
-                batch = optimizer.propose(state, np.random.default_rng([seed, 0, batches]), farm)
+                progress = Progress(issued, len(running), unseen_points)
+                batch = optimizer.propose(state, np.random.default_rng([seed, 0, batches]), progress)
                 columns = batch.points, batch.seeds, batch.groups + groups, batch.roles, batch.memos
                 queue.extend(zip(*columns, strict=True))
                 batches, groups = batches + 1, groups + batch.groups.max() + 1

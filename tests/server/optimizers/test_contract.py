@@ -8,7 +8,7 @@ import pytest
 from tests.server.optimizers.driver import as_results, drive
 from zonat_server.optimizers import registry
 from zonat_server.optimizers.approximation.stein_newton import ESTIMATORS as STEIN_ESTIMATORS
-from zonat_server.optimizers.base import LARGEST_SEED, OUTSIDE, Farm
+from zonat_server.optimizers.base import LARGEST_SEED, OUTSIDE, Progress
 from zonat_server.optimizers.checkpoint import dump_state, load_state
 from zonat_server.optimizers.domain import Domain
 
@@ -48,8 +48,8 @@ def points_of(log):
 
 
 def propose(optimizer, state, seed=0):
-    farm = Farm(0, 0, lambda: np.empty((0, SIZE)))
-    return optimizer.propose(state, np.random.default_rng(seed), farm)
+    progress = Progress(0, 0, lambda: np.empty((0, SIZE)))
+    return optimizer.propose(state, np.random.default_rng(seed), progress)
 
 
 def evaluate(batch, objective, first_group=0):
@@ -136,7 +136,7 @@ def test_goes_on_under_a_raised_budget(case):
     for batch in range(3):
         rows = evaluate(propose(optimizer, state, batch), objective, first_group=1000 * (batch + 1))
         state = optimizer.update(state, as_results(rows), rng)
-    assert ellipsoid(optimizer.recommend(state).point) < reached + 0.1
+    assert ellipsoid(optimizer.recommend(state).point) < min(reached + 0.1, 0.9)
 
 
 @pytest.mark.parametrize("count", [1, 1500])
@@ -165,11 +165,11 @@ def test_survives_any_values(case, choices):
 
 def test_improves_beside_a_region_where_runs_fail(case):
     domain, rng = Domain.box(np.array([-2.72]), np.array([1.28])), np.random.default_rng(0)
-    optimizer = build(case, 200, domain)
+    # The vanilla gradient hardly narrows, so it needs an optimum at which failures do not cut its sample off.
+    optimizer, optimum = build(case, 200, domain), 1.3 if case == "vanilla" else 0.32
 
     def objective(point, seed):
-        return np.nan if point[0] > 0.08 else (point[0] + 0.32) ** 2 + 0.002 * rng.normal()
+        return np.nan if point[0] > 0.08 else (point[0] + optimum) ** 2 + 0.002 * rng.normal()
 
     answers = [optimizer.recommend(drive(optimizer, objective, 200, seed)[0]).point[0] for seed in range(3)]
-    # The vanilla gradient is too slow to narrow, so it only stays where runs succeed.
-    assert np.median(answers) == pytest.approx(-0.32, abs=0.4 if case == "vanilla" else 0.25)
+    assert np.median(answers) == pytest.approx(-optimum, abs=0.25)

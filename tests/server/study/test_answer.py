@@ -2,25 +2,25 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tests.server.study.honesty import NOISES, coverage
+from tests.server.study.honesty import CASES, NOISES, coverage
 from tests.server.study.support import SPACE, bowl, spend
 from zonat_client import Float
 from zonat_client.records import StudyState
-from zonat_server.optimizers.domain import Domain
-from zonat_server.study.intervals import gain_interval, mean_interval
-from zonat_server.study.noise import residuals
+from zonat_server.study.intervals import gain_interval, mean_interval, share_interval
 
 
 def test_with_nothing_nearby_the_interval_is_students():
     runs = np.random.default_rng(0).normal(size=9)
-    assert mean_interval(runs, np.empty(0)) == pytest.approx(stats.ttest_1samp(runs, 0).confidence_interval())
+    assert mean_interval(dict(enumerate(runs)), np.empty(0)) == pytest.approx(
+        stats.ttest_1samp(runs, 0).confidence_interval()
+    )
 
 
 @pytest.mark.parametrize("noise", NOISES)
 def test_nine_runs_and_the_noise_nearby_cover_the_mean(noise):
     rng = np.random.default_rng(1)
     samples = [np.array([NOISES[noise](rng) for _ in range(129)]) for _ in range(500)]
-    intervals = [mean_interval(sample[:9], sample[9:]) for sample in samples]
+    intervals = [mean_interval(dict(enumerate(sample[:9])), sample[9:]) for sample in samples]
     assert np.mean([low <= 0 <= high for low, high in intervals]) >= 0.93
 
 
@@ -31,27 +31,23 @@ def test_the_gain_is_covered_where_the_start_is_noisier(pairs, runs, shared):
     for _ in range(500):
         best = rng.normal(size=runs)
         start = 5 * (shared * best[:pairs] + (1 - shared**2) ** 0.5 * rng.normal(size=pairs))
-        both, nearby = np.c_[start, best[:pairs]], rng.normal(size=150)
-        low, high = gain_interval(start.mean() - best.mean(), both, start, best, nearby)
+        low, high = gain_interval(dict(enumerate(start)), dict(enumerate(best)), rng.normal(size=150))
         held.append(low <= 0 <= high)
     assert np.mean(held) >= 0.92
 
 
-def test_residuals_measure_the_noise_and_not_the_slope():
-    rng = np.random.default_rng(2)
-    points = rng.normal(size=(300, 4)) @ rng.normal(size=(4, 4))
-    values = (points**2) @ [1, 10, 100, 1000] + 50 * points[:, 0] + 0.5 * rng.normal(size=300)
-    domain = Domain.box(np.full(4, -np.inf), np.full(4, np.inf))
-    assert residuals(domain, points, values, np.zeros(4)).std() == pytest.approx(0.5, rel=0.1)
+@pytest.mark.parametrize("wins", [0, 3, 9])
+def test_two_levels_have_the_exact_binomial_interval(wins):
+    expected = np.array(stats.binomtest(wins, 9).proportion_ci())
+    assert share_interval({at: 5 if at < wins else -5 for at in range(9)}, (-5, 5)) == pytest.approx(10 * expected - 5)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("honours_seeds", [True, False])
-@pytest.mark.parametrize("noise", NOISES)
-def test_the_interval_holds_the_true_mean(noise, honours_seeds):
-    held, gains_held, width = coverage(noise, honours_seeds, studies=200)
-    assert min(held, gains_held) >= 0.9
-    assert noise != "gaussian" or width < 2
+@pytest.mark.parametrize("case", CASES)
+def test_the_interval_holds_the_true_mean(case):
+    held, gains_held, width = coverage(case, studies=200)
+    assert min(held, gains_held) >= 0.92
+    assert "Gaussian" not in case or width < 2
 
 
 def test_pure_noise_gives_no_lucky_value_and_no_gain(client):
@@ -70,13 +66,15 @@ def test_confirmation_runs_one_frozen_point_and_the_start_on_fresh_seeds(client)
     estimate = study.best()
     assert not estimate.confirmed
     runs = study.ask(50)
-    assert study.status().state == StudyState.CONFIRMING
+    assert (study.status().state, study.ask(), study.ask().finished) == (StudyState.CONFIRMING, [], False)
     study.tell_many([(trial, bowl(trial)) for trial in runs])
+    runs += spend(study, batch=50)
     best = study.best()
     own, start = ([trial for trial in runs if trial.role == role] for role in ("confirm", "confirm-start"))
-    assert [trial.params for trial in own] == [best.params] * 9 == [estimate.params] * 9
+    count = 9 - sum(trial.role == "run-off" for trial in runs)
+    assert [trial.params for trial in own] == [best.params] * count == [estimate.params] * count
     assert [trial.params for trial in start] == [{"x": 0, "y": 0}] * 4
-    assert len({trial.seed for trial in own} - {trial.seed for trial in search}) == 9
+    assert len({trial.seed for trial in own} - {trial.seed for trial in search}) == count >= 7
     assert {trial.seed for trial in start} < {trial.seed for trial in own}
     assert best.value == pytest.approx(np.mean([bowl(trial) for trial in own]))
     assert best.gain == pytest.approx(5, abs=0.3)

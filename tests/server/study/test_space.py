@@ -6,7 +6,7 @@ import pytest
 from tests.server.study.support import SPACE, spend
 from zonat_client import Bool, Choice, Float, Int, InvalidInputError
 from zonat_server.optimizers.base import Summary
-from zonat_server.study.insight import distribution
+from zonat_server.study.distribution import in_users_terms
 from zonat_server.study.space import Space
 
 EVERY_KIND = {
@@ -67,7 +67,7 @@ def test_derivatives_come_in_the_users_units_and_sign():
     space = Space({"a": Float(1, 1e4, log=True), "b": Float(start=2, step=3)})
     s = math.log(1e4) / 4
     gradient, hessian = np.array([4e4 * s, 3e4]), np.array([[8e4 * s**2, 6e4 * s], [6e4 * s, 0]])
-    found = distribution(space, Summary(np.zeros(2), np.ones(2), -gradient, -hessian), sign=-1)
+    found = in_users_terms(space, Summary(np.zeros(2), np.ones(2), -gradient, -hessian), sign=-1)
     assert found.mean == [100, 2]
     assert found.gradient == pytest.approx([400, 1e4])
     assert np.allclose(found.hessian, [[4, 200], [200, 0]])

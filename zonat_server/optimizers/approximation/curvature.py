@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from zonat_server.arrays import Array
 from zonat_server.estimators.stein import Queries, normal_equations, symmetric
 from zonat_server.optimizers.approximation.settings import NewtonSettings
-from zonat_server.optimizers.domain import Array
 
 LARGEST_CONDITION = 1e10
 

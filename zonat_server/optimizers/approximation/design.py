@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zonat_server.arrays import Array
 from zonat_server.estimators.stein import Derivatives, Queries
 from zonat_server.optimizers.base import UnsuitableError
-from zonat_server.optimizers.domain import Array, Domain
+from zonat_server.optimizers.domain import Domain
 
 Draw = Callable[[np.random.Generator, int, int], Array]  # (rng, groups, d) -> offsets of shape (groups, queries, d)
 SIDES = {"plus": 1.0, "minus": -1.0, "centre": 0.0}

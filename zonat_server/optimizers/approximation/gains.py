@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zonat_server.arrays import Array
 from zonat_server.optimizers.approximation.design import Design
 from zonat_server.optimizers.approximation.groups import Groups
 from zonat_server.optimizers.approximation.settings import FirstOrderSettings
-from zonat_server.optimizers.domain import Array, Domain
+from zonat_server.optimizers.domain import Domain
 
 FIRST_STRIDE = 1.5  # in the user's steps
 RANDOM_WIDTH = 0.4  # a random direction moves every coordinate at once; a stencil's width starts at a whole step

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zonat_server.arrays import Array, Integers
 from zonat_server.estimators.stein import Queries
-from zonat_server.optimizers.base import OUTSIDE, Integers, Results
-from zonat_server.optimizers.domain import Array
+from zonat_server.optimizers.base import OUTSIDE, Results
 
 MOST_WAITING = 4096  # results; past this, the oldest groups are given up
 LARGEST_VALUE = 1e100  # so that squares stay finite

@@ -8,14 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
+from zonat_server.arrays import Array
 from zonat_server.estimators.stein import Queries
 from zonat_server.optimizers.approximation.curvature import Curvature, positive_inverse, regress, smooth
 from zonat_server.optimizers.approximation.design import Design
 from zonat_server.optimizers.approximation.gains import Calibration, Gains, recency
 from zonat_server.optimizers.approximation.groups import Groups, Waiting, collect, write_memos
 from zonat_server.optimizers.approximation.settings import FirstOrderSettings, NewtonSettings
-from zonat_server.optimizers.base import Batch, Farm, Recommendation, Results, Summary, UnsuitableError, draw_seeds
-from zonat_server.optimizers.domain import Array, Domain
+from zonat_server.optimizers.base import Batch, Progress, Recommendation, Results, Summary, UnsuitableError, draw_seeds
+from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.projection import project
 
 QUERIES_AN_ITERATION = 12  # as in Zhu's experiments
@@ -70,7 +71,7 @@ class Approximation:
             curvature = Curvature(np.eye(self.domain.size) * (not self.settings.calibrating))
         return Iterate(start, start, start, Waiting.none(self.domain.size), curvature, Calibration())
 
-    def propose(self, state: Iterate, rng: np.random.Generator, farm: Farm) -> Batch:
+    def propose(self, state: Iterate, rng: np.random.Generator, progress: Progress) -> Batch:
         offsets = self.design.draw(rng, self.estimates, self.domain.size)
         widths = self.gains.widths(state.calibration, state.iteration, state.point, self.units)
         points = self.domain.snap(state.point + widths * offsets.reshape(-1, self.domain.size))

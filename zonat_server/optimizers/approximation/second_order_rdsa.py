@@ -7,11 +7,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from zonat_server.arrays import Array
 from zonat_server.estimators.perturbation import second_order_rdsa
 from zonat_server.optimizers.approximation.design import LARGEST_NEWTON_SIZE, Design, along_a_line, require_size
 from zonat_server.optimizers.approximation.search import Approximation
 from zonat_server.optimizers.approximation.settings import NewtonSettings
-from zonat_server.optimizers.domain import Array, Domain
+from zonat_server.optimizers.domain import Domain
 
 ROLES = ("plus", "minus", "centre")
 

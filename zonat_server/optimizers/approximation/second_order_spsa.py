@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from zonat_server.arrays import Array
 from zonat_server.estimators.perturbation import second_order_spsa
 from zonat_server.optimizers.approximation.design import LARGEST_NEWTON_SIZE, Design, require_size, signs
 from zonat_server.optimizers.approximation.search import Approximation
 from zonat_server.optimizers.approximation.settings import NewtonSettings
-from zonat_server.optimizers.domain import Array, Domain
+from zonat_server.optimizers.domain import Domain
 
 ROLES = ("plus", "minus", "plus-shifted", "minus-shifted")
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zonat_server.arrays import Array
 from zonat_server.estimators.stein import pair_products, symmetric
-from zonat_server.optimizers.domain import Array
 
 SCALES = (1e-12, 1e9)
 THINNEST = 1e-6

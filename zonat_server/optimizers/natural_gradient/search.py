@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zonat_server.arrays import Array
 from zonat_server.estimators.regression import ESTIMATORS, is_flat, ridge
-from zonat_server.optimizers.base import OUTSIDE, Batch, Farm, Recommendation, Results, Summary, draw_seeds
-from zonat_server.optimizers.domain import Array, Domain
+from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
+from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.natural_gradient.family import SCALES, Gaussian
 from zonat_server.optimizers.natural_gradient.settings import NaturalGradientSettings
 from zonat_server.optimizers.natural_gradient.steps import Step, adaptive_step, plain_step, widening
@@ -19,7 +20,7 @@ FAR_FOR_OLD, FAR_FOR_FRESH = 25.0, 1e6
 
 
 @dataclass(frozen=True)
-class Model:
+class Derivatives:
     """The fitted quadratic at the mean. The diagonal family's Hessian is a vector."""
 
     value: float
@@ -35,7 +36,7 @@ class Search:
     anchor: Array  # the last mean around which runs succeeded
     generation: int = 0
     unit: float = 0.0  # the standard deviation of the first batch's values
-    model: Model | None = None
+    model: Derivatives | None = None
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class NaturalGradient:
         gaussian = self._rescaled(self.family.standard(self.domain.start), 1.0)
         return Search(gaussian, np.empty((0, self.domain.size)), np.empty(0), gaussian.mean)
 
-    def propose(self, state: Search, rng: np.random.Generator, farm: Farm) -> Batch:
+    def propose(self, state: Search, rng: np.random.Generator, progress: Progress) -> Batch:
         local = rng.standard_normal((self.batch, self.domain.size))
         if self.settings.plain:
             groups, roles = np.zeros(self.batch, np.int64), ("sample",) * self.batch
@@ -125,7 +126,7 @@ class NaturalGradient:
             coefficients = ridge(statistics, state.values)
         at_mean = gaussian.statistics(gaussian.to_local(moved.mean[None]))[0] - statistics.mean(axis=0)
         value = float(state.values.mean() + at_mean @ coefficients)
-        model = Model(value, *gaussian.model_at(*gaussian.quadratic(coefficients), moved.mean))
+        model = Derivatives(value, *gaussian.model_at(*gaussian.quadratic(coefficients), moved.mean))
         return replace(state, gaussian=moved, model=model)
 
     def _moved(self, gaussian: Gaussian, step: Step, escape: Array) -> Gaussian:

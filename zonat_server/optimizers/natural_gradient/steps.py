@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zonat_server.optimizers.domain import Array
+from zonat_server.arrays import Array
 from zonat_server.optimizers.natural_gradient.family import Gaussian
 
 LEAST_PRECISION = 0.25

@@ -1,0 +1,169 @@
+"""Small problems on which an answer can be plainly wrong, each run on many seeds with default settings.
+
+A study is wrong if it has no answer, if its answer cannot run or is not good enough, or if its interval is absurd.
+"""
+
+import argparse
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from zonat_client import Bool, Choice, Float, Int, ZonatError
+from zonat_server import open_local
+
+
+def gaussian(size):
+    return lambda mean, params, rng: mean + size * rng.normal()
+
+
+def rare(cost, chance, size=0.0):
+    """The mean holds `cost` times `chance(params)`, and a run holds all of the cost or none."""
+    return lambda mean, p, rng: mean + cost * ((rng.random() < chance(p)) - chance(p)) + size * rng.normal()
+
+
+def game(mean, params, rng):
+    return float(rng.random() < mean)
+
+
+@dataclass(frozen=True)
+class Trap:
+    space: dict
+    mean: Callable[[dict], float | None]  # None where a run fails
+    noise: Callable[[float, dict, np.random.Generator], float]
+    budget: int
+    enough: float  # the highest true mean that an answer may have
+    widest: float = np.inf
+    possible: tuple[float, float] = (-np.inf, np.inf)
+    batch: int = 8
+
+    def solve(self, seed):
+        with open_local() as client:
+            study, rng = (
+                client.create_study("s", self.space, budget=self.budget, seed=seed),
+                np.random.default_rng([seed, 5]),
+            )
+            while trials := study.ask(self.batch):
+                for trial in trials:
+                    if (mean := self.mean(trial.params)) is None:
+                        study.fail(trial, "diverged")
+                    else:
+                        study.tell(trial, self.noise(mean, trial.params, rng))
+            return study.best()
+
+    def fault(self, seed):
+        try:
+            best = self.solve(seed)
+        except ZonatError:
+            return "no answer"
+        if (mean := self.mean(best.params)) is None:
+            return "cannot run"
+        if mean > self.enough:
+            return "not good enough"
+        low, high = best.interval
+        return (
+            ""
+            if high - low <= self.widest and self.possible[0] <= low <= high <= self.possible[1]
+            else "absurd interval"
+        )
+
+
+def queues(p):
+    """22.3 at best, 43.4 at the start."""
+    return float(np.sum(p["x"] + LOADS / np.maximum(p["x"] - LOADS, 0.05)))
+
+
+def walled(penalty):
+    return lambda p: penalty if p["x"] > 2 else (p["x"] + 2) ** 2 + (p["y"] - 1) ** 2
+
+
+def bowl(values, centre):
+    return float(np.sum((np.array(values) - centre) ** 2))
+
+
+def loses(p):
+    """The chance of losing a game: 0.30 at best, 0.52 at the start."""
+    weakness = bowl([p["a"], p["b"], p["n"] / 20], [0.7, 0.2, 0.7]) + 0.1 * (p["style"] != "sharp")
+    return float(0.8 - 0.5 * np.exp(-2.2 * weakness))
+
+
+LOADS, UNIT, PLANE = np.arange(1, 5), Float(0, 1), {"x": Float(-5, 5), "y": Float(-5, 5)}
+RATES, CUBE = {"x": Float(1, 20, size=4)}, {"x": Float(0, 1, size=3)}
+TRAPS = {
+    "queues": Trap(RATES, queues, gaussian(0.5), 40, 36),
+    "queues-fail": Trap(RATES, lambda p: queues(p) if all(p["x"] > LOADS) else None, gaussian(0.5), 40, 36),
+    "penalty": Trap(PLANE, walled(1e6), gaussian(0.1), 150, 0.3, widest=2, batch=1),
+    "penalty-at-start": Trap(
+        PLANE | {"x": Float(-5, 5, start=3)}, walled(sys.float_info.max), gaussian(0.1), 150, 0.3, 2
+    ),
+    "noisy-penalty": Trap(PLANE | {"x": Float(-5, 5, start=4.5)}, walled(1e9), gaussian(0.1), 150, 0.3, widest=2),
+    "island": Trap(CUBE, lambda p: bowl(p["x"], 0.3) if max(p["x"]) < 0.45 else None, gaussian(0.01), 200, 0.01),
+    "far-island": Trap(
+        CUBE,
+        lambda p: bowl(p["x"], [0.1, 0.9, 0.3]) if p["x"][0] < 0.3 < p["x"][1] - 0.4 else None,
+        gaussian(0.01),
+        200,
+        0.02,
+    ),
+    "mixed-island": Trap(
+        {"x": UNIT, "y": UNIT, "k": Int(0, 20)},
+        lambda p: bowl([p["x"], p["y"], p["k"] / 20], [0.1, 0.85, 0.2]) if p["x"] < 0.3 < p["y"] - 0.35 else None,
+        gaussian(0.01),
+        200,
+        0.01,
+    ),
+    "edge": Trap(
+        {"x": UNIT, "y": UNIT},
+        lambda p: p["x"] + 2 * p["y"] if p["x"] * p["y"] >= 0.15 else None,
+        gaussian(0.02),
+        300,
+        1.2,
+    ),
+    "rare-cost": Trap(
+        {"x": Float(0, 1, start=0.75)},
+        lambda p: (p["x"] - 0.8) ** 2 + p["x"],
+        rare(20, lambda p: p["x"] / 20),
+        4000,
+        0.71,
+    ),
+    "risky-switch": Trap(
+        {f"b{i}": Bool() for i in range(12)},
+        lambda p: 4 * p["b0"] - sum(p.values()),
+        rare(100, lambda p: 0.04 * p["b0"], 0.3),
+        800,
+        -10,
+    ),
+    "mixed-risk": Trap(
+        {"x": UNIT, "k": Int(0, 10), "b": Bool()},
+        lambda p: bowl([2 * p["x"], p["k"] / 5], 0.6) + 2 * p["b"],
+        rare(50, lambda p: 0.06 * p["b"], 0.1),
+        500,
+        0.3,
+    ),
+    "win-or-lose": Trap(
+        {"a": UNIT, "b": UNIT, "n": Int(0, 20), "style": Choice(["solid", "sharp", "wild"])},
+        loses,
+        game,
+        1500,
+        0.42,
+        possible=(0, 1),
+    ),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("traps", nargs="*", default=list(TRAPS))
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 30), metavar=("FIRST", "END"))
+    arguments = parser.parse_args()
+    for name in arguments.traps:
+        faults = [TRAPS[name].fault(seed) for seed in range(*arguments.seeds)]
+        print(
+            f"| {name} | {sum(map(bool, faults))} of {len(faults)} | {', '.join(sorted(set(faults) - {''}))} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

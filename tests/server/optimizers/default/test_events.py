@@ -1,0 +1,67 @@
+"""Rare events in mixed spaces."""
+
+import numpy as np
+import pytest
+
+from tests.server.optimizers.default.spaces import SWITCH, choice, domain_of, integer, real, search, values_of
+from tests.server.optimizers.driver import drive
+from zonat_server.optimizers.checkpoint import dump_state
+from zonat_server.optimizers.default import build
+from zonat_server.optimizers.default.observations import VALUE_SCALE
+
+DOMAIN = domain_of(real(0, 1), integer(0, 20), choice(3), SWITCH)
+
+
+def ordinary(x):
+    return 4 * (x[0] - 0.3) ** 2 + ((x[1] - 7) / 5) ** 2 + x[2] - (x[3] > 0)
+
+
+def fitted(objective, budget, **driving):
+    state, log = drive(
+        build({}, DOMAIN, budget), lambda point, _: objective(values_of(DOMAIN, point)), budget, **driving
+    )
+    return state, np.array([row[-1] - ordinary(values_of(DOMAIN, row[0])) for row in log])
+
+
+@pytest.mark.quality
+@pytest.mark.parametrize(("seed", "noise", "workers"), [(0, 0, 1), (1, 0.3, 1), (2, 0.3, 12)])
+def test_a_switch_that_invites_events_is_turned_off_and_the_rest_stays_sharp(seed, noise, workers):
+    """The switch lowers the median by 1, and raises the mean by 2."""
+    rng = np.random.default_rng(seed)
+
+    def run(x, _):
+        return ordinary(x) + 30 * (x[3] > 0) * (rng.random() < 0.1) + noise * rng.normal()
+
+    best, _ = search(DOMAIN, run, 300, seed, workers=workers)
+    assert best[3] == -1
+    assert ordinary(best) < 0.3
+
+
+def test_each_event_is_found_and_counted_after_rows_are_merged():
+    rng = np.random.default_rng(3)
+    state, added = fitted(lambda x: ordinary(x) + 30 * (rng.random() < 0.06), 260)
+    assert len(state.fit.posterior.points) < len(state.runs) == 260
+    assert state.runs.event_sizes / VALUE_SCALE == pytest.approx(added, abs=0.5)
+    assert build({}, DOMAIN, 260).recommend(state).value == pytest.approx(-1 + added.mean(), abs=1)
+
+
+def test_gaussian_noise_has_no_events():
+    rng = np.random.default_rng(4)
+    assert not fitted(lambda x: ordinary(x) + rng.normal(), 100)[0].runs.event_sizes.any()
+
+
+@pytest.mark.quality
+def test_symmetric_events_do_not_blur_the_answer():
+    rng = np.random.default_rng(5)
+    best, _ = search(DOMAIN, lambda x, _: ordinary(x) + 30 * rng.choice([0, 1, -1], p=[0.92, 0.04, 0.04]), 200)
+    assert best == pytest.approx([0.3, 7, 0, 1], abs=0.01)
+
+
+def test_a_checkpoint_changes_nothing_with_events():
+    def answer(reload):
+        rng = np.random.default_rng(6)
+        state, _ = fitted(lambda x: ordinary(x) + 30 * (rng.random() < 0.1), 90, reload=reload)
+        assert state.runs.event_sizes.any()
+        return dump_state(state)
+
+    assert answer(reload=False) == answer(reload=True)

@@ -1,0 +1,97 @@
+"""The parts of the one likelihood, and of the one treatment of failures, by themselves."""
+
+import numpy as np
+import pytest
+
+from zonat_server.optimizers.default.failures import Hazard, lost_runs
+from zonat_server.optimizers.default.noise.likelihood import leans
+from zonat_server.optimizers.default.noise.link import Link
+from zonat_server.optimizers.default.noise.sample import Sample
+from zonat_server.optimizers.default.noise.trend import RIDGES, Trend, _ridges
+from zonat_server.optimizers.default.observations import Observations
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def runs_of(points, values):
+    return Observations.of(
+        np.array(points, float).reshape(len(values), -1), np.array(values, float), 1 + np.arange(len(values))
+    )
+
+
+def test_the_link_is_straight_up_to_its_start_and_has_its_inverse_and_slope():
+    link, values = Link(3.0, 2.0, knee=0.5).above(0.5, 1.0), np.linspace(-20, 400, 85)
+    assert link(values)[values <= 6] == pytest.approx((values[values <= 6] - 3) / 2)
+    assert link(values)[-1] < 15
+    assert link.inverse(link(values)) == pytest.approx(values)
+    assert link.slope(link(values)) == pytest.approx(1e-6 / (link(values + 1e-6) - link(values)), rel=1e-4)
+
+
+def test_a_trend_finds_the_coordinate_and_the_threshold():
+    rng = np.random.default_rng(0)
+    points, places = rng.random((3000, 20)), rng.random((2, 20))
+    trend, places[:, 7] = Trend.of(points, 1.0 * (rng.random(3000) < 0.2 * (points[:, 7] > 0.7))), [0.4, 0.9]
+    assert trend.level + trend.variation(places) == pytest.approx([0, 0.2], abs=0.05)
+
+
+def test_a_trend_finds_an_island():
+    points = np.random.default_rng(1).normal(size=(400, 3))
+    trend = Trend.of(points, 1.0 * ((points**2).sum(1) < 1))
+    inside, outside = trend.level + trend.variation(np.array([[0, 0, 0], [1.5, -1, 1]]))
+    assert (inside, outside) == pytest.approx((1, 0), abs=0.25)
+
+
+@pytest.mark.parametrize(("count", "rate"), [(30, 0.2), (300, 0.02), (300, 0.3), (100, 0.8)])
+def test_failures_by_chance_are_seldom_put_down_to_the_place(count, rate):
+    rng, blamed = np.random.default_rng(2), 0
+    for _ in range(100):
+        points, failed = rng.normal(size=(count, 4)), np.r_[True, False, rng.random(count - 2) < rate]
+        points[1] = points[0]
+        runs = runs_of(points, np.where(failed, np.nan, 1))
+        blamed += len(Hazard.of(runs, failed, np.arange(count)).blamed(runs, np.flatnonzero(failed))) > 0
+    assert blamed <= 6
+
+
+def test_the_ridges_predictions_of_left_out_rows_match_refits():
+    rng = np.random.default_rng(3)
+    features, responses = rng.normal(size=(200, 5)), rng.normal(size=200)
+    left_out = _ridges(features, responses + features[:, 0])[1]
+    others = features[1:].T @ features[1:] + RIDGES[1] * 200**0.5 * np.eye(5)
+    refit = np.linalg.solve(others, features[1:].T @ (responses + features[:, 0])[1:])
+    assert left_out[0, 1] == pytest.approx(features[0] @ refit, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "lopsided"),
+    [([50], False), ([50, 40], True), ([50, 40, -60, -45] * 3, False), ([100, 100, -10, -10] * 10, True)],
+    ids=["single", "one-sided", "balanced", "larger on one side"],
+)
+def test_which_tails_lean(amounts, lopsided):
+    assert leans(np.zeros((len(amounts), 1)), np.array(amounts, float)) == lopsided
+
+
+def test_a_tail_that_is_one_sided_in_each_region_leans():
+    assert leans(np.array([[0.0], [1]] * 15), np.array([50.0, -50] * 15))
+
+
+@pytest.mark.parametrize(
+    ("points", "values", "lost"),
+    [
+        (range(7), [1, 3, 2, 5, 4, 1e9, np.nan], [5, 6]),
+        (range(5), [1e9 + 0.1, 1e9, 1e9 - 0.2, 1e9 + 0.3, 7], [0, 1, 2, 3]),
+        ([0, 1, 2, 3, 4, 5, 5], [1, 3, 2, 5, 4, 1e9, 6], []),
+        (range(8), [0, 1, 1, 0, 1, 0, 1, 1], []),
+        (range(7), [1, 3, 2, 5, 4, 400, 60], []),
+    ],
+    ids=["penalty", "noisy penalty everywhere", "event", "game", "steep"],
+)
+def test_a_penalty_is_a_failure_in_disguise(points, values, lost):
+    assert np.flatnonzero(lost_runs(runs_of(points, values))).tolist() == lost
+
+
+def test_merging_keeps_each_points_mean():
+    runs = runs_of([0, 1, 0, 2, 0, 1], [0] * 6)
+    sample = Sample.of(runs.points, np.c_[[1.0, 5, 2, 9, 9, 6]], runs.seeds, runs.sites, np.arange(6))
+    merged = sample.merged(4)
+    assert (merged.targets[:, 0].tolist(), merged.counts.tolist()) == ([5, 9, 4, 6], [1, 1, 3, 1])
+    assert (merged.seeds.tolist(), merged.places.tolist()) == ([2, 4, 0, 6], [2, 0, 2, 1, 2, 3])

@@ -1,0 +1,69 @@
+"""Who races, and who wins, given the model's view and the runs."""
+
+import numpy as np
+import pytest
+
+from zonat_client.records import Role
+from zonat_server.optimizers.base import Recommendation, Rival
+from zonat_server.store.rows import TrialRow
+from zonat_server.study.runoff import RunOff
+from zonat_server.study.space import pack
+
+START, LEADER, RIVAL = pack(np.array([[0.0], [1], [2]]))
+NOISE = np.random.default_rng(0).normal(size=200)
+
+
+def stages(gap, doubt, values, left=30, failure_rate=0.0):
+    """The runs of each point in each stage. `values(point, group)` is None for a failure."""
+    rivals = (Rival(np.array([2.0]), True, gap, doubt, doubt),)
+    found, trials, counts = Recommendation(np.ones(1), 0.0, 0.1, rivals, NOISE, failure_rate), [], []
+    while len(trials) < left:
+        groups = RunOff(trials, found, START, 1.0).next_runs(left - len(trials))
+        for number, group in enumerate(groups, len(trials)):
+            for role, point in group:
+                value = values(point, number)
+                trials.append(
+                    TrialRow(
+                        0, 0, number, role, 1, value=value, failure="error" if value is None else None, point=point
+                    )
+                )
+        points = [point for group in groups for _, point in group]
+        counts.append([points.count(point) for point in (LEADER, RIVAL, START)])
+    assert len(trials) == left
+    return counts, [trial.point for trial in trials if trial.role == Role.CONFIRM][-1]
+
+
+def levels(leader, rival, start=10):
+    return lambda point, group: {LEADER: leader, RIVAL: rival, START: start}[point] + NOISE[group]
+
+
+@pytest.mark.parametrize(("gap", "doubt"), [(5, 1), (0, 0.01)], ids=["hopeless", "too close to tell"])
+def test_with_no_doubt_the_race_costs_nothing(gap, doubt):
+    assert np.sum(stages(gap, doubt, levels(0, gap))[0], 0).tolist() == [20, 0, 10]
+
+
+def test_shared_seeds_let_a_rival_win_by_less_than_the_noise():
+    counts, winner = stages(0.1, 1, levels(0, -0.5))
+    assert (counts[0], winner) == ([4, 4, 4], RIVAL)
+
+
+def test_the_model_decides_where_the_runs_hardly_differ():
+    assert stages(0.5, 0.6, levels(0, -0.1))[1] == LEADER
+
+
+def test_a_rival_that_did_not_race_takes_over_from_a_leader_that_the_model_misjudged():
+    counts, winner = stages(1, 0.3, levels(8, 1))
+    assert (counts[0][1], winner) == (0, RIVAL)
+
+
+@pytest.mark.parametrize(("failure_rate", "winner"), [(0, RIVAL), (0.4, LEADER)])
+def test_failures_rule_the_leader_out_unless_runs_fail_by_chance(failure_rate, winner):
+    def values(point, group):
+        return None if point == LEADER and group % 2 else levels(0, 1)(point, group)
+
+    assert stages(1, 0.3, values, failure_rate=failure_rate)[1] == winner
+
+
+@pytest.mark.parametrize("left", range(1, 14))
+def test_any_budget_is_spent_exactly_and_the_leader_runs(left):
+    assert stages(0, 1, levels(0, 1), left)[0][0][0] >= 1

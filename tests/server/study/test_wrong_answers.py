@@ -1,0 +1,153 @@
+"""Problems on which an answer can be plainly wrong, through a study with default settings."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+
+from tests.benchmarks.traps import TRAPS
+from tests.server.study.support import SPACE, bowl, open_client, spend
+from zonat_client import Bool, Choice, Float, Int
+
+LONG = "rare-cost", "risky-switch", "win-or-lose"
+
+
+@pytest.mark.quality
+@pytest.mark.parametrize("name", TRAPS)
+def test_no_trap_is_sprung(name):
+    assert not any(TRAPS[name].fault(seed) for seed in range(1 if name in LONG else 2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TRAPS)
+def test_a_trap_is_seldom_sprung_over_many_seeds(name):
+    assert sum(bool(TRAPS[name].fault(seed)) for seed in range(20)) <= (2 if name in LONG else 1)
+
+
+@pytest.mark.quality
+def test_it_looks_across_the_space_when_nine_tenths_and_the_start_fail(client):
+    study = client.create_study("demo", SPACE, budget=200, seed=1)
+    while trials := study.ask():
+        x, y = trials[0].params.values()
+        study.fail(trials[0], "diverged") if x < 4 else study.tell(trials[0], (x - 4.5) ** 2 + y**2)
+    best = study.best()
+    assert list(best.params.values()) == pytest.approx([4.5, 0], abs=0.01)
+    assert (best.confirmed, best.start_value, best.failed_runs) == (True, None, 0)
+
+
+def test_an_answer_that_fails_more_than_the_start_says_so_and_is_no_improvement(client):
+    rng, warned = np.random.default_rng(0), 0
+    for seed in range(12):
+        study = client.create_study(f"s{seed}", {"x": Float(0, 1, start=1)}, budget=300, seed=seed)
+        spend(
+            study, lambda t: np.nan if rng.random() < (1 - t.params["x"]) / 2 else t.params["x"] + 0.01 * rng.normal()
+        )
+        best = study.best()
+        if best.failed_runs >= 0.3 * (best.runs + best.failed_runs):
+            assert (best.fails_more, best.improved) == (True, False)
+            assert best.note.startswith("This answer fails more often than the start")
+            warned += 1
+    assert warned
+
+
+@pytest.mark.quality
+def test_failures_at_random_leave_a_gain_an_improvement(client):
+    rng = np.random.default_rng(1)
+    for seed in range(6):
+        study = client.create_study(f"s{seed}", SPACE, budget=200, seed=seed)
+        spend(study, lambda trial: np.nan if rng.random() < 0.15 else bowl(trial))
+        assert (study.best().improved, study.best().note) == (True, "")
+
+
+@pytest.mark.quality
+@pytest.mark.parametrize(
+    "idle",
+    [[Float(0, 1)] * 4, [Float(0, 1), Int(0, 10), Choice(["a", "b", "c"]), Bool()]],
+    ids=["reals", "mixed"],
+)
+def test_parameters_with_no_effect_stay_at_their_start(client, idle):
+    rng, stayed = np.random.default_rng(2), []
+    for seed in range(5):
+        space = {"a": Float(0, 1), "b": Float(0, 1), **{f"idle{at}": each for at, each in enumerate(idle)}}
+        study = client.create_study(f"s{seed}", space, budget=300, seed=seed)
+        start = spend(
+            study, lambda t: 3 * (t.params["a"] - 0.8) ** 2 + 3 * (t.params["b"] - 0.2) ** 2 + 0.1 * rng.normal()
+        )[0].params
+        best = study.best().params
+        assert (best["a"], best["b"]) == pytest.approx((0.8, 0.2), abs=0.08)
+        assert best["idle0"] not in (0, 1)
+        stayed += [best[name] == start[name] for name in space if name.startswith("idle")]
+    assert np.mean(stayed) >= 0.8
+
+
+@pytest.mark.parametrize("goal", ["maximize", "minimize"])
+def test_the_interval_of_a_rare_win_stays_within_0_and_1(client, goal):
+    rng = np.random.default_rng(3)
+    study = client.create_study("demo", SPACE, budget=400, seed=1, goal=goal)
+    for most in 300, None:
+        spend(study, lambda _: float((rng.random() < 0.02) == (goal == "maximize")), most)
+        low, high = study.best().interval
+        assert 0 <= low <= high <= 1
+    assert low <= (0.02 if goal == "maximize" else 0.98) <= high
+
+
+@pytest.mark.parametrize(("bad", "why"), [(100.0, "ran clearly worse"), (np.nan, r"failed (\d) of \1 runs")])
+def test_a_recommendation_that_turns_out_bad_falls_back_to_the_next_candidate(client, bad, why):
+    study = client.create_study("demo", SPACE, budget=200, seed=1)
+    spend(study, most=187)
+    frozen = study.best().params
+    spend(study, lambda trial: bad if trial.params == frozen else bowl(trial))
+    best = study.best()
+    assert best.params != frozen
+    assert list(best.params.values()) == pytest.approx([1, -2], abs=0.5)
+    assert re.fullmatch(
+        f"The point that the search recommended {why}, so the answer fell back to the next candidate.", best.note
+    )
+    assert (best.confirmed, best.improved, best.failed_runs) == (True, True, 0)
+
+
+@pytest.mark.parametrize("bad", [100.0, np.nan])
+def test_if_every_candidate_is_bad_the_answer_is_the_start(client, bad):
+    study = client.create_study("demo", SPACE, budget=200, seed=1)
+    spend(study, lambda trial: bad if trial.id > 187 and any(trial.params.values()) else bowl(trial))
+    best = study.best()
+    assert (best.params, best.improved, best.confirmed) == ({"x": 0, "y": 0}, False, True)
+    assert best.value == pytest.approx(5, abs=0.3)
+    assert best.note.endswith("so the answer fell back to the start.")
+
+
+def test_results_imported_after_the_freeze_do_not_lend_the_answer_their_value(client):
+    study = client.create_study("demo", SPACE, budget=200, seed=1)
+    spend(study, most=187)
+    before = study.best()
+    study.ask()
+    for x, y in np.random.default_rng(0).normal([-4, 4], 0.2, (60, 2)).tolist():
+        study.add({"x": x, "y": y}, (x + 4) ** 2 + (y - 4) ** 2 - 50)
+    after = study.best()
+    assert (after.params, after.value, after.interval) == (before.params, before.value, before.interval)
+
+
+@pytest.mark.parametrize("method", ["auto", "random"])
+def test_an_event_in_one_run_of_twenty_counts_in_full_in_the_interval(client, method):
+    """It has a standard deviation of 4.4, even if no confirmation run met it."""
+    count = itertools.count()
+    study = client.create_study("demo", SPACE, budget=400, seed=1, method=method)
+    spend(study, lambda trial: bowl(trial) + 20 * (next(count) % 20 == 7 and trial.id < 380))
+    best = study.best()
+    assert (best.interval[1] - best.value) * best.runs**0.5 > 0.9 * 1.96 * 4.4
+
+
+def test_a_restart_between_the_stages_changes_nothing(tmp_path):
+    def objective(trial):
+        return abs(trial.params["x"] - 1) ** 0.5 + bowl(trial) / 10
+
+    with open_client() as client:
+        whole = spend(study := client.create_study("demo", SPACE, budget=60, seed=3), objective)
+        best, pieces = study.best(), []
+    for most in 54, *[1] * 6:
+        with open_client(tmp_path / "a.db") as client:
+            pieces += spend(study := client.create_study("demo", SPACE, budget=60, seed=3), objective, most)
+            again = study.best()
+    assert [(t.params, t.seed, t.role) for t in pieces] == [(t.params, t.seed, t.role) for t in whole]
+    assert again == best

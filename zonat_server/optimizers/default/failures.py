@@ -1,0 +1,88 @@
+"""Failure is not a number: which runs are lost, where that happens, and which losses their place accounts for.
+
+Most failures are the setting's doing. So they are taken to be, until one point has both failed and run. From then on
+the place is blamed only as far as the evidence goes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers, Mask
+from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
+from zonat_server.optimizers.default.observations import Observations
+
+EVIDENCE = 3.5  # log odds, below which failures count as random
+TOLERATED = 0.1  # hazard
+CLIFF = 1000  # a gap in the values, over the range of those on one side of it
+OUTAGE = 8  # failures in a row
+
+
+def lost_runs(runs: Observations) -> Mask:
+    """Failures, and penalties: values above a cliff that no point has run on both sides of."""
+    ordered = np.sort(runs.values[~runs.failed])
+    if len(ordered) < 4:
+        return runs.failed
+    gaps, below, above = np.diff(ordered) / CLIFF, ordered[:-1] - ordered[0], ordered[-1] - ordered[1:]
+    count = np.arange(1, len(ordered))
+    lofty = (gaps > np.maximum(below, above / CLIFF / 10)) & (below > 0) & (count >= max(len(ordered) / 2, 5))
+    # Where the values below are all one too, it is a game that is won or lost.
+    level = (gaps > np.maximum(above, below / CLIFF)) & (count <= len(ordered) - 3) & ((below > 0) | (count < 3))
+    if not (lofty | level).any():
+        return runs.failed
+    high = runs.values > ordered[at := np.argmax(lofty | level)]
+    # Values that are close because their points are, as when the search has converged, make no cliff.
+    spread = runs.points[runs.values <= ordered[at]].std(0).sum() > runs.points.std(0).sum() / 3
+    return runs.failed | high & (spread or level[at]) & (not _by_chance(runs.sites[~runs.failed], high[~runs.failed]))
+
+
+def _by_chance(sites: Integers, lost: Mask) -> bool:
+    return bool(np.isin(sites[lost], sites[~lost]).any())
+
+
+def worth_repeating(runs: Observations, lost: Mask) -> bool:
+    """Whether to run a lost point again, to see if it was chance: ever more seldom, and not once it has been."""
+    if lost.sum() < 2 or _by_chance(runs.sites, lost):
+        return False
+    return bool(4.0 ** (lost.sum() - len(np.unique(runs.sites[lost]))) < lost.sum())
+
+
+def outage_begins(runs: Observations) -> int:
+    """The first of a spell of failures that takes in a point which ran before, as when a licence server is down.
+
+    If there is none, the number of runs.
+    """
+    first = int(np.flatnonzero(~runs.failed).max(initial=-1)) + 1
+    proven = len(runs) - first >= OUTAGE and np.isin(runs.sites[first:], runs.sites[~runs.failed]).any()
+    return first if proven else len(runs)
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """The chance that a run is lost, over and above that at the safest points."""
+
+    rarer: Trend = CONSTANT  # of the rarer outcome
+    sign: float = 1.0
+    least: float = 0.0  # variation
+    chance: float = 0.0  # of a loss at the safest points
+
+    @classmethod
+    def of(cls, runs: Observations, lost: Mask, near: Integers) -> "Hazard":
+        repeatable, points, lost = not _by_chance(runs.sites, lost), runs.points[near], lost[near]
+        sign = 1.0 if lost.mean() <= 0.5 else -1.0
+        trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float))
+        if trend.evidence < EVIDENCE and not repeatable:
+            return cls(chance=float(lost.mean()))
+        least = float(np.quantile(sign * trend.variation(points[~lost]), 0.25))
+        return cls(trend, sign, least, 0.0 if repeatable else float(np.clip(lost.mean() + least, 1e-3, 1)))
+
+    def at(self, points: np.ndarray) -> Array:
+        return np.clip(self.sign * self.rarer.variation(points) - self.least, 0, 1)
+
+    def safety(self, points: np.ndarray) -> Array:
+        """1 where runs fail hardly more often than at the safest points, falling towards 0 where failures cluster."""
+        return np.exp(-(np.clip(self.at(points) / TOLERATED - 1, 0, 5) ** 2))
+
+    def blamed(self, runs: Observations, lost: Integers) -> Integers:
+        """Of lost runs, those that are likelier due to their place than to chance. A penalty always is."""
+        return lost[(self.at(runs.points[lost]) >= self.chance) | ~runs.failed[lost]]

@@ -1,0 +1,76 @@
+"""One fit of the likelihood, the mean and the hazard, and what it makes of each run."""
+
+from dataclasses import dataclass, replace
+from typing import Generic
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers
+from zonat_server.optimizers.default.failures import Hazard
+from zonat_server.optimizers.default.models.posterior import Model
+from zonat_server.optimizers.default.noise.events import SURPRISE
+from zonat_server.optimizers.default.noise.likelihood import Likelihood
+from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, noise_variance
+from zonat_server.optimizers.default.observations import Observations
+
+LATEST_EVENTS = 64  # are predicted again at each fit
+MOST_SCOUTING, ENOUGH_EVENTS, DECISIVE = 0.9, 20, 5.0  # a share of the runs; a count; log odds
+
+
+@dataclass(frozen=True)
+class Fit(Generic[Model]):
+    likelihood: Likelihood
+    posterior: Model
+    hazard: Hazard
+    centre: float = 0.0  # the target at the leader
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of the core there."""
+        return float(np.sqrt(self.posterior.variances[AT_CENTRE].sum()))
+
+    @property
+    def scouting(self) -> float:
+        """The share of runs that should go on finding out where events strike, which their sharp rows do not tell."""
+        events, noise = self.likelihood.events, self.likelihood.link.unit * self.noise
+        if not events.deviation or max(events.up.evidence, events.down.evidence) > DECISIVE:
+            return 0.0
+        stake = float(events.deviation / np.hypot(events.deviation, 2 * noise)) ** 2
+        return MOST_SCOUTING * stake / (1 + (events.count / ENOUGH_EVENTS) ** 2)
+
+    def foresee(self, runs: Observations, rows: Integers, leader: np.ndarray) -> tuple[Observations, "Fit[Model]"]:
+        """Predict the leader, and those of `rows` that the fit did not use."""
+        rows = np.r_[rows[np.isnan(runs.expected[rows])], rows[runs.event_sizes[rows] != 0][-LATEST_EVENTS:]]
+        means, variances = self.posterior.predict(np.r_[leader[None], runs.points[rows]])
+        centre, means = float(means[0, 0]), means[1:, 0]
+        variances = variances[1:] + noise_variance(self.posterior.variances, means - centre)
+        return self._noted(runs, rows, means, variances), replace(self, centre=centre)
+
+    def review(self, runs: Observations, checks: Checks) -> Observations:
+        """Note what the fit expects of each run that it used. One in a merged row is predicted by its repeats too."""
+        table, merged = checks.sample, checks.sample.counts > 1
+        noises, places = noise_variance(self.posterior.variances, table.rises), table.places
+        shares = np.where(merged, np.minimum(noises / table.counts / checks.variances, 1), 1)
+        means = table.targets[:, 0] - shares * checks.residuals
+        variances = np.where(merged, noises * (1 + 1 / table.counts), checks.variances)
+        return self._noted(runs, table.members, means[places], variances[places])
+
+    @np.errstate(over="ignore")
+    def _noted(self, runs: Observations, rows: Integers, means: Array, variances: Array) -> Observations:
+        expected, deviations = runs.expected.copy(), runs.deviations.copy()
+        expected[rows], slopes = self.likelihood.ordinary(means, runs.points[rows])
+        deviations[rows] = np.nan_to_num(slopes * np.sqrt(variances))
+        return replace(runs, expected=expected, deviations=deviations)
+
+    def deviates(self, runs: Observations, rows: Integers, point: np.ndarray, target: float, walls: bool) -> Array:
+        """A sample of the noise at a point with this `target`, from that of `rows`. Events count in full.
+
+        With `walls`, outliers have been run again, so those that are no events are the model's fault.
+        """
+        scores, limit = self.likelihood.scores(runs, rows)[0], SURPRISE if walls else np.inf
+        core = self.likelihood.link.slope(np.array(target)) * self.noise * np.clip(scores, -limit, limit)
+        if not runs.repeated.any():  # then nothing tells noise from misfit
+            core = runs.values[rows] - runs.expected[rows]
+        rate = self.likelihood.events.up
+        share = 1 + rate.variation(point[None]) / rate.level if rate.level else 1.0
+        return np.where(runs.event_sizes[rows] != 0, runs.event_sizes[rows] * np.sqrt(share), core)

@@ -1,0 +1,1 @@
+"""The models of the mean, behind one interface: `posterior.py`."""

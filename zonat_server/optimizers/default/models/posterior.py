@@ -1,0 +1,27 @@
+"""What the search asks of a model of the mean."""
+
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from zonat_server.arrays import Array
+
+
+class Posterior(Protocol):
+    """A frozen dataclass, made by its module's `fit` from a `Sample`, together with `Checks`.
+
+    It models every column of the sample's targets. The outputs share the variances, and so one factorization.
+    """
+
+    @property
+    def variances(self) -> Array:
+        """Those of `Noise`, then the model's own."""
+
+    def predict(self, points: np.ndarray) -> tuple[Array, Array]:
+        """The means, with a column for each output; and the variance of each row's."""
+
+    def joint(self, points: np.ndarray) -> tuple[Array, Array]:
+        """The means, and their covariance."""
+
+
+Model = TypeVar("Model", bound=Posterior)

@@ -1,0 +1,203 @@
+"""The local model of real parameters, equation (7): one regression that tells signal, noise and misfit apart."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers
+from zonat_server.estimators.bayesian_ridge import Patterns, Regression, regress
+from zonat_server.families.gaussian import Gaussian
+from zonat_server.optimizers.default.models.basis import Basis, Group, Surface, squared_radii
+from zonat_server.optimizers.default.noise.sample import AT_CENTRE, GROWING, Checks, Noise, Sample
+
+FULL_UP_TO = 40  # parameters; past it, only products along the mean's last moves are terms of their own
+MOVES = 6
+MOST_ANCHORS = 130
+USELESS = 30.0  # times a typical row's variance
+MOST_PASSES = 4
+PROBES = 16
+
+# The distribution was fitted to these very rows, so the evidence would call its mean and shape exact. These are the
+# least prior variances of their errors, as shares of the squared curvature.
+LEAST_OFFSET = 0.4
+LEAST_SHAPE_ERROR = 0.3
+
+
+class Misfit(IntEnum):
+    """Why the mean itself departs from the fitted surface. Repeats of a point share it: that tells it from noise."""
+
+    RIPPLES = len(Noise)  # too fine for the kernel
+    GROWING_RIPPLES = len(Noise) + 1
+    EVEN = len(Noise) + 2  # products that are not among the terms
+    ODD = len(Noise) + 3
+    KERNEL = len(Noise) + 4  # what the anchors miss; the variance is the kernel's own
+
+
+# One vector holds the variances of the noise and the misfit, and after them those of the groups of coefficients.
+SLOTS = np.array([Misfit.KERNEL if group is Group.KERNEL else max(Misfit) + 1 + group for group in Group])
+
+
+def count_terms(size: int) -> int:
+    span = size if size <= FULL_UP_TO else MOVES
+    return 2 + 2 * size + span * (span + 1) // 2
+
+
+def error_variance(variances: Array, radii: Array | float, rises: Array | float) -> Array:
+    """Roughly, of runs at these squared radii and this far above the centre, leaving out what a seed shares."""
+    constant, growing = variances[[Noise.OWN, Noise.GROWING]] + variances[[Misfit.RIPPLES, Misfit.GROWING_RIPPLES]]
+    even, odd = variances[Misfit.EVEN], variances[[Misfit.ODD, Misfit.KERNEL]].sum()
+    return constant + growing * rises**2 + even * radii**2 + odd * radii**3
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    frame: Gaussian  # all else is whitened by it
+    basis: Basis
+    variances: Array
+    coefficients: Array
+    root: Array  # root.T @ root is their covariance
+    gradient_error: float  # the standard error of one component
+    curvature_error: float  # and of one eigenvalue
+
+    @property
+    def surface(self) -> Surface:
+        return self.basis.surface(self.coefficients[:, 0])
+
+    def predict(self, points: Array) -> tuple[Array, Array]:
+        means, factors, misfits = self._parts(points)
+        return means, (factors**2).sum(1) + misfits
+
+    def joint(self, points: Array) -> tuple[Array, Array]:
+        means, factors, misfits = self._parts(points)
+        return means, factors @ factors.T + np.diag(misfits)
+
+    def _parts(self, points: Array) -> tuple[Array, Array, Array]:
+        whitened, no_pairs = np.clip(self.frame.whiten(points), -1e20, 1e20), np.empty(0, np.int64)
+        (features, missed, _), radii = self.basis.features(whitened, no_pairs, no_pairs), squared_radii(whitened)
+        misfits = self.variances[[Misfit.KERNEL, Misfit.EVEN, Misfit.ODD]] @ [missed, radii**2, radii**3]
+        misfits += self.variances[Misfit.RIPPLES]
+        # Misfit that is small beside the noise may be an error in telling the two apart.
+        misfits *= (misfits / (misfits + self.variances[AT_CENTRE].sum())) ** 3
+        return features @ self.coefficients, features @ self.root.T, misfits
+
+
+def fit(
+    sample: Sample, earlier: Quadratic | None, frame: Gaussian, moves: Array, rng: np.random.Generator
+) -> tuple[Quadratic, Checks]:
+    """Carry on from the last fit's variances. One pass is enough unless the new rows surprise."""
+    size = len(frame.mean)
+    if earlier:
+        # Noise keeps its size when the unit changes. The other variances narrow and widen with the distribution.
+        variances = earlier.variances.copy()
+        variances[AT_CENTRE] *= sample.ratio**2
+    else:
+        variances = _first_variances(size)
+    sample, whitened = _useful(sample, frame.whiten(sample.points), variances)
+    first, second = pairs(sample.seeds, sample.sites)
+    basis = _basis(frame, moves, whitened, sample.sites)
+    features, *missed = basis.features(whitened, first, second)
+    errors, radii = _patterns(sample, whitened, first, second, *missed), squared_radii(whitened)
+
+    for _ in range(MOST_PASSES):
+        found = regress(features, SLOTS[basis.groups], sample.targets, errors, variances, sample.allowances)
+        advised = _within_reason(variances * found.gains, found, sample)
+        telling = found.freedom > 3
+        change, variances = np.abs(np.log(advised[telling] / variances[telling])).max(initial=0), advised
+        if change < 1.2:
+            break
+
+    gradient_error = float(np.linalg.norm(found.root[:, basis.columns[Group.LINEAR]]) / size**0.5)
+    errors_of_slopes = gradient_error, _curvature_variance(basis, found, rng) ** 0.5
+    posterior = Quadratic(frame, basis, variances, found.coefficients, found.root, *errors_of_slopes)
+    squares, relevance = found.duals**2 / found.precisions[:, None], 1 / (1 + (radii / 3) ** 2)
+    return posterior, Checks(sample, squares, found.residuals, found.residual_variances, relevance)
+
+
+def pairs(seeds: Integers, sites: Integers) -> tuple[Integers, Integers]:
+    """Rows that share a seed, then rows of the others that share a point. No row is in two pairs."""
+    found, free = [], np.ones(len(seeds), bool)
+    for keys, known in (seeds, seeds > 0), (sites, True):
+        rows = np.flatnonzero(free & known)
+        rows = rows[np.argsort(keys[rows], kind="stable")]
+        linked = keys[rows[1:]] == keys[rows[:-1]]
+        linked[1:] &= ~linked[:-1]
+        found.append([rows[:-1][linked], rows[1:][linked]])
+        free[np.concatenate(found[-1])] = False
+    first, second = np.hstack(found)
+    return first, second
+
+
+def pair_radii(whitened: Array, seeds: Integers) -> Array:
+    """Squared. A pair has the mean of its two, so that it is used or left whole."""
+    _, groups = np.unique(np.where(seeds > 0, seeds, -1 - np.arange(len(seeds))), return_inverse=True)
+    return (np.bincount(groups, squared_radii(whitened)) / np.bincount(groups))[groups]
+
+
+def _first_variances(size: int) -> Array:
+    variances = np.full(SLOTS.max() + 1, 0.003)
+    variances[[Noise.OWN, Noise.GROWING]] = 0.03, 0.01
+    variances[SLOTS] = 1 / size, 1 / size, 0.1 / size, 0.1 / size**2, 0.003 / size, 0.01 * (size <= FULL_UP_TO)
+    return variances
+
+
+def _useful(sample: Sample, whitened: Array, variances: Array) -> tuple[Sample, Array]:
+    radii, typical = pair_radii(whitened, sample.seeds), error_variance(variances, 1, sample.typical_rise)
+    useful = error_variance(variances, radii, sample.rises) < USELESS * typical
+    rows = np.sort(np.argsort(radii, kind="stable")[: max(useful.sum(), 3 * count_terms(whitened.shape[1]) + 30)])
+    return sample[rows], whitened[rows]
+
+
+def _basis(frame: Gaussian, moves: Array, whitened: Array, sites: Integers) -> Basis:
+    """Kernels sit on the latest points. With many parameters, products are taken along the latest moves."""
+    size = whitened.shape[1]
+    if size > FULL_UP_TO:
+        return Basis(frame.normals, np.linalg.qr(frame.inverse @ moves.T)[0].T, whitened[:0])
+    distinct = np.sort(np.unique(sites, return_index=True)[1])
+    return Basis(frame.normals, np.eye(size), whitened[distinct[-min(MOST_ANCHORS, 2 * count_terms(size) + 12) :]])
+
+
+def _patterns(
+    sample: Sample, whitened: Array, first: Integers, second: Integers, missed: Array, missed_in_pairs: Array
+) -> Patterns:
+    """Each variance's share in each row, and in the covariance of each pair."""
+    same_point = 1.0 * (sample.sites[first] == sample.sites[second])
+    same_seed = 1.0 * (sample.seeds[first] == sample.seeds[second]) * (sample.seeds[first] > 0)
+    ones, rises, radii = np.ones(len(sample)), sample.rises, squared_radii(whitened)
+    both, inner = rises[first] * rises[second], (whitened[first] * whitened[second]).mean(1)
+    table = {
+        Noise.OWN: (ones, 0 * both),
+        Noise.GROWING: (rises**2, 0 * both),
+        Noise.SEED: (ones, same_seed),
+        Noise.GROWING_SEED: (rises**2, both * same_seed),
+        Misfit.RIPPLES: (ones, same_point),
+        Misfit.GROWING_RIPPLES: (rises**2, both * same_point),
+        Misfit.EVEN: (radii**2, inner**2),
+        Misfit.ODD: (radii**3, inner**3),
+        Misfit.KERNEL: (missed, missed_in_pairs),
+    }
+    diagonal, cross = zip(*table.values(), strict=True)
+    return Patterns(np.array(diagonal), np.array(cross), first, second)
+
+
+def _within_reason(variances: Array, found: Regression, sample: Sample) -> Array:
+    size, growing = sample.points.shape[1], [*GROWING, Misfit.GROWING_RIPPLES]
+    variances = sample.limited(variances)
+    variances[growing] = np.minimum(variances[growing], 1)
+    total = error_variance(variances, 1.0, sample.typical_rise)
+    curvature_squared = found.coefficients[size + 1, 0] ** 2 * 2 / size
+    least = np.full(len(variances), 1e-10 * total)
+    least[Noise.OWN] = 1e-6 * total
+    least[SLOTS[Group.ISOTROPIC]] = 0.1 * total
+    least[SLOTS[Group.LINEAR]] = 0.01 * total / size + LEAST_OFFSET * curvature_squared
+    least[SLOTS[Group.PRODUCTS]] += LEAST_SHAPE_ERROR * curvature_squared / size
+    return np.clip(variances, np.maximum(least, 1e-16), 1e14)
+
+
+def _curvature_variance(basis: Basis, found: Regression, rng: np.random.Generator) -> float:
+    """Of the Hessian's isotropic part, and of the rest as seen along random directions."""
+    probes = rng.normal(size=(PROBES, basis.size))
+    statistics = basis.statistics(probes / np.sqrt(squared_radii(probes))[:, None])
+    columns = slice(basis.columns[Group.SEPARABLE].start, basis.columns[Group.PRODUCTS].stop)
+    shape = ((statistics[:, columns] @ found.root[:, columns].T) ** 2).sum() / PROBES
+    return float(2 / basis.size * (shape + (found.root[:, basis.columns[Group.ISOTROPIC]] ** 2).sum()))

@@ -1,0 +1,79 @@
+"""Which runs a rare event struck: equation (4).
+
+A surprising value is a wall or an event. A wall repeats at its point and an event does not, so the search runs such a
+point again, and believes in events only once a repeat has shown one.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from zonat_server.arrays import Array, Integers, Mask
+from zonat_server.optimizers.default.noise.likelihood import Likelihood, leans
+from zonat_server.optimizers.default.observations import Observations
+
+SURPRISE = 6.0  # in robust standard deviations
+LEAST_RATE, MOST_RATE = 0.05, 0.3  # what is commoner is ordinary noise
+LATEST = 16  # events shown by repeats, which give the size
+FREEDOM = 6.0  # of Student's t for an ordinary run: the model's misfit has longer tails than a Gaussian
+BURST, UNLIKELY = 12, 0.01  # runs, and the chance of as many events among them
+
+
+class Verdict(NamedTuple):
+    runs: Observations  # with their event_sizes
+    surprises: Array  # of the rows that no repeat bears out
+    shown: int = 0  # events that repeats have shown
+    lopsided: bool = False  # whether those add to the mean
+
+
+@np.errstate(divide="ignore", over="ignore", invalid="ignore")
+def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict:
+    """Decide anew which of `rows` were struck."""
+    # Events that have not been found yet swell the deviations, and raise the predictions.
+    link, (scores, deviations) = likelihood.link, likelihood.scores(runs, rows)
+    scores -= np.median(scores)
+    spread = max(1.4826 * float(np.median(np.abs(scores))), 1e-6)
+    shown, expected = _shown_by_repeats(runs, spread, link.level + link.unit)
+    sites, counts = np.unique(runs.sites[runs.repeated & ~shown], return_counts=True)
+    lone = ~shown[rows] & ~np.isin(runs.sites[rows], sites[counts > 1 + shown.any()])  # events may strike twice
+    surprises, expected[rows[lone]] = scores / spread * lone, runs.expected[rows[lone]]
+    if not shown.any() or runs.mostly_equal:
+        return Verdict(replace(runs, event_sizes=np.zeros(len(runs))), surprises)
+
+    errors, event_sizes = runs.values - expected, runs.event_sizes.copy()
+    sizes, size = np.abs(errors[rows]), np.median(np.abs(errors[shown][-LATEST:]))
+    rate = np.clip(np.mean(event_sizes[rows] != 0), LEAST_RATE, MOST_RATE)
+    as_event = np.log(rate / np.pi) + np.log(size) - np.logaddexp(2 * np.log(size), 2 * np.log(sizes))
+    as_ordinary = np.log(0.38 / (spread * deviations)) - np.log(link.slope(link(runs.values[rows])))
+    as_ordinary -= (FREEDOM + 1) / 2 * np.log1p(surprises**2 / FREEDOM)
+    event_sizes[rows] = errors[rows] * (shown[rows] | (as_event > as_ordinary) & (np.abs(surprises) > SURPRISE / 2))
+
+    # A burst of high values is a wall that the search has just reached.
+    latest = rows[-BURST:][lone[-BURST:]]
+    if special.bdtrc((event_sizes[latest] > 0).sum() - 1, BURST, max(np.mean(event_sizes > 0), LEAST_RATE)) < UNLIKELY:
+        event_sizes[latest] = np.minimum(event_sizes[latest], 0)
+    # One long tail that runs on from the core, as a log-normal's does, is skew.
+    lopsided = leans(runs.points[shown], errors[shown])
+    skewed = lopsided and np.sum(sizes > size / 2) < np.sum((size / 8 < sizes) & (sizes <= size / 2))
+    if skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE:
+        event_sizes[rows], lopsided = 0, False
+    runs = replace(runs, event_sizes=event_sizes, expected=np.where(event_sizes != 0, expected, runs.expected))
+    return Verdict(runs, surprises, int(shown.sum()), lopsided)
+
+
+def _shown_by_repeats(runs: Observations, spread: float, good: float) -> tuple[Mask, Array]:
+    """Of a point's runs, the one nearest to its prediction stands for the ordinary value. Also those values."""
+    rows, expected = np.flatnonzero(runs.repeated), runs.expected.copy()
+    rows = rows[np.lexsort((np.abs(runs.values - expected)[rows], runs.sites[rows]))]
+    _, firsts, counts = np.unique(runs.sites[rows], return_index=True, return_counts=True)
+    expected[rows] = np.repeat(runs.values[rows[firsts]], counts)
+
+    # Repeats are free of the model's misfit, so they may show the noise to be smaller still.
+    gaps = runs.gaps / runs.deviations[runs.repeats[1]]
+    if len(gaps := gaps[np.isfinite(gaps)]) > 2:
+        spread = float(np.clip(np.median(gaps) * 100 ** (1 / len(gaps)), 1e-6, spread))
+    # What is less than a point's height above the good ones is the noise of a wall.
+    least = np.maximum(SURPRISE * spread * runs.deviations, expected - good)
+    return runs.repeated & (np.abs(runs.values - expected) > least), expected

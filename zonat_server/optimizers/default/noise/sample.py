@@ -1,0 +1,124 @@
+"""What the likelihood hands to a model, and what it asks back."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers
+
+
+class Noise(IntEnum):
+    """The variances of equation (3). Every model fits them beside its own, and holds them first."""
+
+    OWN = 0
+    GROWING = 1  # in proportion to the value's rise over the centre's
+    SEED = 2  # shared by the runs of a seed, where the simulator honours seeds
+    GROWING_SEED = 3
+
+
+AT_CENTRE = [Noise.OWN, Noise.SEED]
+GROWING = [Noise.GROWING, Noise.GROWING_SEED]
+BY_ROW = "points", "targets", "seeds", "sites", "rises", "allowances", "weights", "counts", "fresh"
+
+
+def noise_variance(variances: Array, rises: Array | float) -> Array:
+    return variances[AT_CENTRE].sum() + variances[GROWING].sum() * rises**2
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with Gaussian errors, oldest first, on the link's scale."""
+
+    points: np.ndarray
+    targets: Array  # a column for each output; variances are fitted to the first
+    seeds: Integers  # 0 where unknown
+    sites: Integers
+    rises: Array  # by the other rows: a row's own value must not excuse its residual
+    allowances: Array  # more variance, for an outlier
+    weights: Array  # below 1 for an outlier, among the runs of its point
+    counts: Array
+    fresh: np.ndarray  # new since then
+    members: Integers  # the runs, by their place in the archive
+    places: Integers  # the row of each
+    ratio: float = 1.0  # the last fit's unit over this one's
+    typical_rise: float = 0.0
+    noise_limit: float = np.inf  # the most variance at the centre that repeats leave plausible
+    unremoved: float = 0.0  # the variance of lopsided events that were left in the values
+    tail_factor: float = 1.0  # by which outliers that belong to the mean multiply the noise's variance
+
+    @classmethod
+    def of(cls, points: np.ndarray, targets: Array, seeds: Integers, sites: Integers, members: Integers) -> "Sample":
+        """Of new runs that are all alike."""
+        zeros, ones, places = np.zeros(len(seeds)), np.ones(len(seeds)), np.arange(len(seeds))
+        return cls(points, targets, seeds, sites, zeros, zeros, ones, ones, ones > 0, members, places)
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, rows: Integers) -> "Sample":
+        renumbered = np.full(len(self), -1)
+        renumbered[rows] = np.arange(len(rows))
+        places, by_row = renumbered[self.places], {name: getattr(self, name)[rows] for name in BY_ROW}
+        return replace(self, **by_row, members=self.members[places >= 0], places=places[places >= 0])
+
+    @property
+    def own(self) -> Array:
+        """The diagonals of OWN and GROWING."""
+        return np.array([np.ones(len(self)), self.rises**2]) / self.counts
+
+    @property
+    def loadings(self) -> Array:
+        """Each row's share in the two draws of its seed, SEED and GROWING_SEED."""
+        return np.array([np.ones(len(self)), self.rises]) / np.sqrt(self.counts)
+
+    def same_seed(self, rows: slice = slice(None)) -> np.ndarray:
+        seeds = self.seeds[rows]
+        return (seeds[:, None] == seeds) & (seeds > 0) | np.eye(len(seeds), dtype=bool)
+
+    def rescaled(self, variances: Array) -> Array:
+        """The last fit's, in this one's unit."""
+        return variances * np.where(np.isin(np.arange(len(variances)), GROWING), 1, self.ratio**2)
+
+    def limited(self, variances: Array) -> Array:
+        """With the noise no larger than repeats allow, and no less than half of what they have shown events to add."""
+        variances, noise = variances.copy(), variances[AT_CENTRE].sum()
+        variances[AT_CENTRE] *= max(min(noise, self.noise_limit), self.unremoved / 2) / noise
+        return variances
+
+    def merged(self, most: int) -> "Sample":
+        """Fold the oldest repeats into one row a point, until `most` rows are left."""
+        if len(self) <= most:
+            return self
+        rows, (_, firsts, inverse) = np.arange(len(self)), np.unique(self.sites, return_index=True, return_inverse=True)
+        firsts, latest = firsts[inverse], rows.copy()
+        folded = np.flatnonzero(firsts != rows)[: len(self) - most]
+        np.maximum.at(latest, firsts[folded], folded)
+        latest[folded] = latest[firsts[folded]]
+        kept, places = np.unique(latest, return_inverse=True)
+        counts, weights = np.bincount(places, self.counts).astype(float), np.bincount(places, self.weights)
+        targets = np.array([np.bincount(places, column * self.weights) / weights for column in self.targets.T]).T
+        table, seeds = self[kept], np.where(counts > 1, 0, self.seeds[kept])
+        table = replace(table, targets=targets, seeds=seeds, allowances=table.allowances * (counts == 1), counts=counts)
+        return replace(table, members=self.members, places=places[self.places])
+
+
+@dataclass(frozen=True)
+class Checks:
+    """How well a fit predicts each of its rows from the others."""
+
+    sample: Sample  # the rows that it used
+    squares: Array  # for each output, the squared error over its variance
+    residuals: Array  # of the first output, from the mean alone: what a seed shares would mirror any outlier
+    variances: Array  # of those, as if the row were no outlier
+    relevance: Array  # from 0 to 1
+
+    @classmethod
+    def in_dual_form(cls, sample: Sample, noise: Array, duals: Array, precisions: Array, shared: Array) -> "Checks":
+        """With C the rows' covariance: `duals` is C^-1 targets, and `precisions` the diagonal of C^-1."""
+        _, places, counts = np.unique(sample.seeds, return_inverse=True, return_counts=True)
+        grouped = (counts[places] > 1) & (sample.seeds > 0)
+        variances = np.maximum(1 / precisions - sample.allowances, 1e-9 / precisions)
+        variances += noise[Noise.SEED : len(Noise)] @ sample.loadings**2 * grouped
+        residuals = duals[:, 0] / precisions + shared * grouped
+        return cls(sample, duals**2 / precisions[:, None], residuals, variances, np.ones(len(sample)))

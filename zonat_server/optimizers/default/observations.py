@@ -1,0 +1,98 @@
+"""The one archive: the runs that the search still learns from, and what the last fit made of each."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from hashlib import blake2b
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers, Mask, row_bytes
+
+VALUE_SCALE = 2.0**-4  # so that sums and differences of the largest floats are finite
+KEPT_BEST = 8  # runs that outlast any pruning
+
+
+@dataclass(frozen=True)
+class Observations:
+    """In order of arrival. Values, and all that is measured like them, are the user's times VALUE_SCALE."""
+
+    points: np.ndarray  # in the family's coordinates
+    values: Array  # NaN where the run failed
+    seeds: Integers  # 0 where unknown
+    sites: Integers  # runs of one point share one
+    arrivals: Integers  # how many results came before
+    expected: Array  # the ordinary value that the other runs predict; NaN until a model has said
+    deviations: Array  # the standard deviation of that prediction's error
+    event_sizes: Array  # what a rare event added; 0 for most
+
+    @classmethod
+    def of(cls, points: np.ndarray, values: Array, seeds: Integers, first: int = 0) -> "Observations":
+        keys = b"".join(blake2b(row, digest_size=8).digest() for row in row_bytes(points))
+        values = np.where(np.isfinite(values), values * VALUE_SCALE, np.nan)
+        unknown, zeros, arrivals = np.full(len(values), np.nan), np.zeros(len(values)), first + np.arange(len(values))
+        sites = np.frombuffer(keys, "<i8")
+        return cls(points, values, seeds.astype(np.int64), sites, arrivals, unknown, unknown, zeros)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Integers | Mask | slice) -> "Observations":
+        return Observations(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def __add__(self, other: "Observations") -> "Observations":
+        return Observations(*(np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)))
+
+    @property
+    def failed(self) -> Mask:
+        return np.isnan(self.values)
+
+    @property
+    def ordinary(self) -> Array:
+        """The values, without what events added."""
+        return np.where(self.event_sizes != 0, self.expected, self.values)
+
+    @cached_property
+    def repeats(self) -> Integers:
+        """A column for each run that repeats its point on another seed, in order: the run before, and itself."""
+        ran = np.flatnonzero(~self.failed)
+        order = ran[np.argsort(self.sites[ran], kind="stable")]
+        pairs = np.array([order[:-1], order[1:]])
+        (site, same), (seed, other) = self.sites[pairs], self.seeds[pairs]
+        pairs = pairs[:, (site == same) & ((seed != other) | (seed == 0))]
+        return pairs[:, np.argsort(pairs[1])]
+
+    @property
+    def gaps(self) -> Array:
+        return np.ptp(self.values[self.repeats], axis=0)
+
+    @cached_property
+    def _ties(self) -> Integers:
+        return np.unique(self.values[~self.failed], return_counts=True)[1]
+
+    @property
+    def mostly_equal(self) -> bool:
+        """As in a game that is won or lost. The few other values are then all that there is to learn from."""
+        return bool(self._ties.max() > self._ties.sum() / 2)
+
+    @property
+    def only_noise(self) -> bool:
+        """Whether the values differ no more than repeats of one point do, as on a plateau."""
+        return bool(len(self.gaps) > 2 and np.ptp(self.values[~self.failed]) / 10 < np.median(self.gaps))
+
+    @property
+    def chance_of_a_tie(self) -> float:
+        return float(self._ties @ (self._ties - 1) / self._ties.sum() ** 2)
+
+    @cached_property
+    def repeated(self) -> Mask:
+        mask = np.zeros(len(self), bool)
+        mask[self.repeats] = True
+        return mask
+
+    def survivors(self, capacity: int, priorities: Array) -> Mask:
+        """The best few runs, then those of the highest priority, and of equal ones the latest."""
+        order = np.argsort(self.ordinary, kind="stable")
+        best = np.r_[order[:KEPT_BEST], order[self.repeated[order]][:KEPT_BEST]]
+        kept, priorities = np.zeros(len(self), bool), np.where(np.isin(np.arange(len(self)), best), np.inf, priorities)
+        kept[np.argsort(priorities, kind="stable")[-capacity:]] = True
+        return kept

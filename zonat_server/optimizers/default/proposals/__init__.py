@@ -1,0 +1,1 @@
+"""The search distributions, behind one interface: `family.py`."""

@@ -1,0 +1,93 @@
+"""Mixed and small spaces: Gaussian-process search. Of many candidates, it runs those that the kernel model needs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from zonat_server.arrays import Array, among
+from zonat_server.optimizers.base import Progress, Summary
+from zonat_server.optimizers.default.effects import kernel_effects
+from zonat_server.optimizers.default.embedding import Embedding
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.models import kernel
+from zonat_server.optimizers.default.models.kernel import Kernel, Process
+from zonat_server.optimizers.default.noise.sample import Checks, Sample
+from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.proposals import neighbourhood
+from zonat_server.optimizers.default.proposals.design import Design, leaders_of
+from zonat_server.optimizers.default.proposals.family import GROUP_SIZE, Draws, Family, Turn
+from zonat_server.optimizers.default.proposals.neighbourhood import Neighbourhood
+from zonat_server.optimizers.domain import Domain
+
+CANDIDATES = 160
+LEAST_OPTIMISM, MOST_OPTIMISM = 0.7, 5.6
+
+
+@dataclass(frozen=True)
+class Position:
+    leaders: Array
+    near: Neighbourhood | None = None
+
+
+class CandidateFamily(Family[Position, Process]):
+    capacity, intake = 8192, 128
+
+    def __init__(self, domain: Domain, budget: int) -> None:
+        self.domain, self.budget = domain, budget
+        self.embedding = embedding = Embedding(domain)
+        self.encode, self.decode, listing = embedding.embed, embedding.points, embedding.listing
+        self.window = min(140 + 10 * embedding.size, 512) if listing is None else len(listing) + 96  # rows in a fit
+
+    def start(self) -> Position:
+        return Position(self.encode(self.domain.start[None]))
+
+    def due(self, at: Position, spent: int) -> int:
+        if not at.near:
+            return max(4, min(self.embedding.size + 6, self.budget // 5, self.intake))
+        least = min(2 + self.domain.size // 5 + self.embedding.hot // 25, 32)
+        return int(np.clip(spent // 40, least, least + 30))
+
+    def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
+        count = self.due(at, progress.proposed - progress.running)
+        if not fit:
+            return Draws.first(neighbourhood.first_points(self.embedding, count, rng), self.domain.start, progress)
+        candidates = np.r_[at.leaders, self._pool(at, rng), rng.permutation(fit.posterior.points)[:48]]
+        design = Design.of(candidates, self.encode(progress.unseen_points()), fit)
+
+        # A repeat takes no room in the table of runs, so a full table favours repeats.
+        bonus = float(np.clip(progress.proposed / self.window, 1, 4))
+        preference, picks = np.where(among(design.pool, fit.posterior.points), bonus, 1), []
+        reach = (MOST_OPTIMISM / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
+        for _ in range(max(count, GROUP_SIZE, min(progress.running // 4, 32))):
+            picks.append(design.pick(LEAST_OPTIMISM * reach ** rng.random(), preference))
+            preference[picks[-1]] = bonus
+        return Draws.of(self.decode(design.pool[picks]))
+
+    def fit(self, at: Position, earlier: Process | None, sample: Sample, turn: Turn) -> tuple[Process, Checks]:
+        prior = Kernel.around(at.leaders[0], self.embedding.hot, self.domain.size)
+        return kernel.fit(sample, earlier, prior, self.window)
+
+    def moved(self, at: Position, fit: Fit[Process], checks: Checks, turn: Turn) -> Position:
+        """Search the model for its best point, and for the points that may be better still."""
+        rows, heights = fit.posterior.points, checks.sample.targets[:, 0] - checks.residuals / 2
+        pool = np.r_[rows[np.argsort(heights, kind="stable")[:8]], rows[-8:]]
+        for remaining in reversed(range(3 if self.embedding.listing is None else 2)):
+            leaders = leaders_of(np.r_[at.leaders, pool], fit)
+            at = replace(at, leaders=leaders, near=neighbourhood.survey(self.embedding, fit.posterior, leaders[0]))
+            pool = self._pool(at, turn.rng) if remaining else pool
+        return at
+
+    def describe(self, at: Position, fit: Fit[Process] | None, runs: Observations) -> Summary:
+        best = self.decode(at.leaders[:1])[0]
+        if not fit:
+            return Summary(best, np.ones(self.domain.size))
+        effects = kernel_effects(fit.posterior, fit.likelihood.link, self.embedding, best)
+        return Summary(best, self.decode(runs.points[-32:]).std(0), effects=effects)
+
+    def _pool(self, at: Position, rng: np.random.Generator) -> Array:
+        embedding, near = self.embedding, at.near
+        if embedding.listing is not None:
+            return self.encode(embedding.listing)
+        assert near
+        nearby = neighbourhood.around(embedding, near, at.leaders, CANDIDATES * 3 // 4, rng)
+        return self.encode(np.r_[nearby, neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)])

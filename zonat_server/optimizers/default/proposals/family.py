@@ -1,0 +1,93 @@
+"""What the search asks of a family of search distributions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers, Mask, first_of_each
+from zonat_server.optimizers.base import Progress, Summary
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.models.posterior import Model
+from zonat_server.optimizers.default.noise.sample import Checks, Sample
+from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.domain import Domain
+
+GROUP_SIZE = 4  # runs that share a seed: more would cost information where the seed also tilts the objective
+
+Position = TypeVar("Position")
+
+
+class Draws(NamedTuple):
+    points: Array  # in the domain's coordinates
+    groups: Integers  # trials that share a seed
+    roles: tuple[str, ...]
+
+    @classmethod
+    def first(cls, points: Array, start: Array, progress: Progress) -> "Draws":
+        """A study's first batch runs the start twice, for a first look at the noise."""
+        return cls.of(points if progress.proposed else np.r_[start[None], points[1:-1], start[None]])
+
+    @classmethod
+    def of(cls, points: Array) -> "Draws":
+        """Neighbours share a seed, so that they can be compared. Repeats of a point never do."""
+        firsts = first_of_each(points)
+        repeats = np.tril(firsts == firsts[:, None], -1).sum(1)  # how often each point has come before
+        places = np.tril(repeats == repeats[:, None], -1).sum(1) // GROUP_SIZE
+        groups = np.unique(repeats * len(points) + places, return_inverse=True)[1]
+        order = np.argsort(groups, kind="stable")
+        return cls(points[order], groups[order], ("sample",) * len(points))
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What one update has to go on."""
+
+    runs: Observations
+    lost: Mask  # the runs with no usable value
+    count: int  # new results
+    imported: int  # of those, the ones that the search did not propose
+    spent: int  # results of its own so far
+    rng: np.random.Generator
+
+
+class Family(ABC, Generic[Position, Model]):
+    """A position is a frozen dataclass of a distribution's parameters. Its `leaders` are the model's optimum, and then
+    the points that may be better still.
+    """
+
+    domain: Domain
+    encode: Callable[[Array], np.ndarray]  # to the coordinates of the family's model, archive and positions
+    decode: Callable[[np.ndarray], Array]
+    capacity: int  # runs in the archive
+    intake: int  # results a fit; an import is taken in pieces
+    local = False  # whether the model holds only near the distribution
+
+    @abstractmethod
+    def start(self) -> Position: ...
+
+    @abstractmethod
+    def due(self, at: Position, spent: int) -> int: ...
+
+    @abstractmethod
+    def propose(self, at: Position, fit: Fit[Model] | None, rng: np.random.Generator, progress: Progress) -> Draws: ...
+
+    def relocated(self, at: Position, turn: Turn) -> Position | None:
+        """Where to start the model afresh, if this position has nothing to offer."""
+        return None
+
+    def near(self, at: Position, turn: Turn) -> tuple[Integers, Integers]:
+        """The runs that bear on the next fit, and of them the usable ones that set the unit."""
+        usable = np.flatnonzero(~turn.lost)
+        return np.arange(len(turn.runs)), usable[: max(20, len(usable) // 8)]  # from before the search narrowed
+
+    @abstractmethod
+    def fit(self, at: Position, earlier: Model | None, sample: Sample, turn: Turn) -> tuple[Model, Checks]: ...
+
+    @abstractmethod
+    def moved(self, at: Position, fit: Fit[Model], checks: Checks, turn: Turn) -> Position: ...
+
+    @abstractmethod
+    def describe(self, at: Position, fit: Fit[Model] | None, runs: Observations) -> Summary: ...

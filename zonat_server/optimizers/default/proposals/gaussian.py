@@ -1,0 +1,185 @@
+"""Real parameters: a Gaussian, steered by the natural gradient that the quadratic model's coefficients are."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers
+from zonat_server.families.gaussian import Gaussian, orthogonal_draws
+from zonat_server.optimizers.base import Progress, Summary
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.models import quadratic
+from zonat_server.optimizers.default.models.basis import squared_radii
+from zonat_server.optimizers.default.models.quadratic import Quadratic, error_variance
+from zonat_server.optimizers.default.noise.sample import Checks, Sample
+from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
+from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
+from zonat_server.optimizers.default.proposals.newton import Move, descend
+from zonat_server.optimizers.default.proposals.width import impatience, lasting_noise, noise_balance, reshape
+from zonat_server.optimizers.domain import Domain
+from zonat_server.optimizers.projection import FARTHEST
+
+FIRST_WIDTH = 0.5  # in steps
+LEAST_REPEATS = 0.12  # the share of centres that run twice, however little noise has been seen
+ROWS = 2000
+# Squared radii. Rows beyond the first agree on some other quadratic, and would outvote the near ones.
+NEAR, OUTSKIRTS, LEFT_BEHIND, OUT_OF_SIGHT = 12.0, 6.0, 30.0, 1e6
+REACH = 0.6  # typical radii by which the mean may pass the nearest run
+MOSTLY_LOST = 0.75
+STALE = 4.0  # an average that is this many times worse than chance explains has fallen behind
+RESOLUTION = 1e-14  # of floating point, for values and for coordinates
+
+
+@dataclass(frozen=True)
+class Position:
+    leaders: Array  # one: the mean, or a running average of the means
+    gaussian: Gaussian
+    moves: Array  # the mean's last few, newest first
+    rows: int = 0  # in the last fit
+    noise_share: float = 1.0  # of a typical run's departure from the model
+    retired: float = 0.0  # useful results that have left the archive, and live on in the average
+    since: int = 0  # the first arrival after the last restart
+    restarts: int = 0
+
+
+class GaussianFamily(Family[Position, Quadratic]):
+    local = True
+
+    def __init__(self, domain: Domain, budget: int) -> None:
+        self.domain, self.budget, self.size = domain, budget, domain.size
+        self.lower, self.upper = np.maximum(domain.lower, -FARTHEST), np.minimum(domain.upper, FARTHEST)
+        self.terms = quadratic.count_terms(self.size)
+        self.pairs = max(1, min(round(0.4 * self.size + 0.4), round(budget / 200)))  # in a batch
+        self.window = 2 * self.size + 10  # the latest results, which stand for the distribution
+        # Rows are cheap when there are few parameters, and needed when there are many.
+        self.capacity = max(ROWS, 4 * ROWS // self.size, min(40 * self.size, 2 * ROWS), 4 * self.terms + 30)
+        self.intake, self.encode, self.decode = self.capacity, np.asarray, domain.snap
+
+    def start(self) -> Position:
+        return self._around(self.domain.start, FIRST_WIDTH)
+
+    def due(self, at: Position, spent: int) -> int:
+        """A batch; more when a fit has many terms or many rows, as it then costs more and moves less."""
+        for_rows = min((at.rows - 3 * self.terms + at.retired) / 18, at.rows / 8)
+        return max(2 * self.pairs + 1, min(self.terms // 10, self.budget // 40), int(for_rows))
+
+    def propose(self, at: Position, fit: Fit[Quadratic] | None, rng: np.random.Generator, progress: Progress) -> Draws:
+        """Up to two runs of the centre on seeds of their own, then antithetic pairs that each share a seed."""
+        centres = 1 + (rng.random() < max(LEAST_REPEATS, 3 * at.noise_share))
+        if progress.proposed and rng.random() > self.pairs / 3.75:
+            centres = 0
+        draws = orthogonal_draws(rng, self.pairs, self.size)
+        whitened = np.vstack([np.zeros((centres, self.size)), np.hstack([draws, -draws]).reshape(-1, self.size)])
+        groups = np.concatenate([np.arange(centres), centres + np.repeat(np.arange(self.pairs), 2)])
+        points = self.decode(at.gaussian.reflected(whitened, self.lower, self.upper))
+        return Draws(points, groups, ("centre",) * centres + ("plus", "minus") * self.pairs)
+
+    def relocated(self, at: Position, turn: Turn) -> Position | None:
+        gaussian, current = at.gaussian, turn.runs.arrivals >= at.since
+        runs, lost = turn.runs[current & ~turn.lost], turn.lost[current]
+        if not len(runs):
+            return None
+        ranked, latest = np.argsort(runs.ordinary, kind="stable"), runs.values[-self.window - 1 :]
+        best = runs[ranked[:1]]
+
+        # Nearly all runs are lost, but not by chance: go to the best, and narrow until they are on the outskirts.
+        wasted = turn.runs[current & turn.lost]
+        draws = lost[turn.runs.sites[current] != best.sites[0]][-self.window :]
+        if len(draws) >= 6 and draws.mean() >= MOSTLY_LOST and best.sites[0] not in wasted.sites:
+            moved = Gaussian(best.points[0], gaussian.factor)
+            radius = np.median(squared_radii(moved.whiten(wasted.points[-self.window :])))
+            factor = gaussian.factor * np.sqrt(np.clip(radius / OUTSKIRTS, 0.1, 1))
+            return replace(at, gaussian=Gaussian(moved.mean, factor), leaders=best.points)
+
+        # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
+        flat = len(latest) > self.window and np.ptp(latest) <= RESOLUTION * np.abs(latest).max()
+        too_narrow = np.abs(gaussian.inverse * (np.abs(gaussian.mean) + 1e-3)).max() > 1 / RESOLUTION
+        if too_narrow or (flat and np.ptp(turn.runs.values[~turn.lost])):
+            fresh = self._around(best.points[0], FIRST_WIDTH * 2.0 ** min(at.restarts + 1, 40))
+            return replace(fresh, since=int(turn.runs.arrivals[-1]) + 1, restarts=at.restarts + 1)
+
+        # Imports that hold the best results: settle among those.
+        top, quarter = ranked[: min(self.size + 1, len(runs) // 4)], ranked[: len(runs) // 4]
+        if turn.imported > self.size + 1 and len(top) and (top >= len(runs) - turn.count).mean() > 0.75:
+            mean = np.clip(runs.points[top].mean(0), self.lower, self.upper)
+            widths = np.sqrt(((runs.points[quarter] - mean) ** 2).mean(0))
+            return replace(self._around(mean, np.where(widths > 1e-6, widths, FIRST_WIDTH)), since=at.since)
+        return None
+
+    def near(self, at: Position, turn: Turn) -> tuple[Integers, Integers]:
+        runs = turn.runs
+        radii = quadratic.pair_radii(at.gaussian.whiten(runs.points), runs.seeds)
+        radii[runs.arrivals < at.since] = np.inf
+        usable = np.sort(radii[~turn.lost & (radii < OUT_OF_SIGHT)])
+        if len(usable) < min(self.size + 2, 20):
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        near = np.flatnonzero(radii <= max(NEAR, usable[: self.terms][-1]))
+        return near, near[~turn.lost[near]][-max(turn.count - turn.imported, self.window) :]
+
+    def fit(self, at: Position, earlier: Quadratic | None, sample: Sample, turn: Turn) -> tuple[Quadratic, Checks]:
+        return quadratic.fit(sample, earlier, at.gaussian, at.moves, turn.rng)
+
+    def moved(self, at: Position, fit: Fit[Quadratic], checks: Checks, turn: Turn) -> Position:
+        """One step, as long as the new results warrant: equations (8) to (10)."""
+        gaussian, sample, posterior, variances = at.gaussian, checks.sample, fit.posterior, fit.posterior.variances
+        move, whitened = descend(posterior, self.lower, self.upper), gaussian.whiten(sample.points)
+        # Results that were proposed long ago must not push the mean on and on.
+        beyond = np.sqrt(squared_radii(move.shift - whitened).min())
+        mean = np.clip(gaussian.locate(move.shift * min(1, REACH / max(beyond, 1e-9))), self.lower, self.upper)
+        moves = np.vstack([mean - gaussian.mean, at.moves])[: quadratic.MOVES]
+
+        seen = float((1 / (1 + (quadratic.pair_radii(whitened, sample.seeds) / 2) ** 3)).sum())
+        balance = noise_balance(posterior, sample, seen)
+        haste = impatience(seen + at.retired, self.terms, turn.spent, self.budget)
+        path = 0.6 * move.shift + 0.4 * gaussian.inverse @ moves[:2][-1]
+        # A distribution that went on narrowing on one round's results would lose sight of them.
+        behind = np.median(squared_radii(gaussian.whiten(turn.runs.points[-turn.count :]))) > LEFT_BEHIND
+        rate = min(turn.count / (self.size + 1), 2) * (not behind)
+        factor = reshape(gaussian, posterior, move, path, balance, haste, rate).factor
+
+        error = error_variance(variances, 1.0, sample.typical_rise)
+        widest = self._widest(mean) if lasting_noise(variances) > 0.3 * error else self._clear_of_bounds(mean)
+        leader, retired = self._averaged(at, posterior, move, mean, turn.count)
+        retired += int((sample.members < len(turn.runs) - self.capacity).sum())
+        at = replace(at, gaussian=Gaussian(mean, factor).limited(widest), leaders=leader[None], moves=moves)
+        return replace(at, rows=len(sample), noise_share=fit.noise**2 / float(error), retired=retired)
+
+    def describe(self, at: Position, fit: Fit[Quadratic] | None, runs: Observations) -> Summary:
+        """After a restart the distribution is the new search's, so it need not be centred on the recommendation."""
+        gaussian = at.gaussian
+        if not fit:
+            return Summary(gaussian.mean, gaussian.spread)
+        frame = fit.posterior.frame
+        value, gradient, hessian = fit.posterior.surface.at(frame.whiten(gaussian.mean))
+        slope = fit.likelihood.link.slope(np.array(value)) / VALUE_SCALE
+        with np.errstate(over="ignore", invalid="ignore"):
+            derivatives = gradient @ frame.inverse * slope, frame.inverse.T @ hessian @ frame.inverse * slope
+        return Summary(gaussian.mean, gaussian.spread, np.nan_to_num(derivatives[0]), np.nan_to_num(derivatives[1]))
+
+    def _averaged(self, at: Position, posterior: Quadratic, move: Move, mean: Array, count: int) -> tuple[Array, float]:
+        """A running average of the means keeps what useful results told once they leave the archive. Also how many."""
+        earlier, retired = at.leaders[0], at.retired
+        if not retired:
+            return mean, 0.0
+        lag = at.gaussian.inverse @ (earlier - mean)
+        if lag @ move.hessian @ lag * move.hessian.trace() > STALE * (self.size * posterior.gradient_error) ** 2:
+            retired *= np.exp(-4 * count / at.rows)
+        return earlier + min(1, 2 * count / (retired + 1)) * (mean - earlier), float(retired)
+
+    def _around(self, mean: Array, width: Array | float) -> Position:
+        gaussian = Gaussian(mean, np.diag(np.minimum(width, self._widest(mean))))
+        return Position(mean[None], gaussian, np.empty((0, self.size)))
+
+    def _widest(self, mean: Array) -> Array:
+        return np.minimum(0.3 * (self.upper - self.lower), 10 + 0.3 * np.abs(mean - self.domain.start))
+
+    def _clear_of_bounds(self, mean: Array) -> Array:
+        """The widest that seldom nears the one bound of a half-open axis, unless the start is there.
+
+        Such a parameter is often a rate or a capacity, whose cost soars at the bound. A few runs there would swamp
+        the fit, so it pays to keep away unless noise calls for the width.
+        """
+        domain = self.domain
+        now, at_start = (np.minimum(point - domain.lower, domain.upper - point) for point in (mean, domain.start))
+        wary = np.isinf(domain.upper - domain.lower) & (at_start >= 1)
+        return np.minimum(self._widest(mean), np.where(wary, 0.3 * now + 0.03, np.inf))

@@ -1,0 +1,60 @@
+"""Where the mean goes, equation (8): a damped Newton step inside the bounds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from zonat_server.arrays import Array
+from zonat_server.optimizers.default.models.quadratic import Quadratic
+from zonat_server.optimizers.projection import nearest_within
+
+TRUST_RADIUS, LONG_RADIUS = 0.6, 1.8  # in typical radii
+CAUTION = 5.0  # standard errors, which understate how far a quadratic can be off beyond its rows
+
+
+class Move(NamedTuple):
+    """All whitened."""
+
+    gradient: Array  # before it
+    shift: Array
+    hessian: Array  # after it
+    reactions: Array  # the force with which each of the user's coordinates presses on its bound
+
+
+def descend(model: Quadratic, lower: Array, upper: Array) -> Move:
+    """A step that the trust radius cuts short may go further, if that gains more than it adds to the model's error."""
+    radius, long_radius = np.array([TRUST_RADIUS, LONG_RADIUS]) * np.sqrt(len(lower))
+    short = _step(model, lower, upper, radius)
+    if np.linalg.norm(short.shift) < 0.9 * radius:
+        return short
+    long = _step(model, lower, upper, long_radius)
+    means, covariance = model.joint(model.frame.locate(np.array([0 * short.shift, short.shift, long.shift])))
+    errors = CAUTION * np.sqrt((covariance.diagonal() + covariance[0, 0] - 2 * covariance[0]).clip(0))
+    return long if means[2, 0] + errors[2] < means[1, 0] + errors[1] else short
+
+
+def _step(model: Quadratic, lower: Array, upper: Array, radius: float) -> Move:
+    """No move at all if the model itself expects no gain from it."""
+    gaussian, surface, zeros = model.frame, model.surface, np.zeros(len(lower))
+    value, gradient, hessian = surface.at(zeros)
+    curvatures, axes = np.linalg.eigh(hessian)
+    # A curvature counts as no less than its own error.
+    floored = np.hypot(np.maximum(curvatures, 0), 0.6 * model.curvature_error) + 1e-9 * np.linalg.norm(gradient) + 1e-30
+    compliance = (axes / (floored + damping(floored, gradient @ axes, radius))) @ axes.T
+    room = (lower - gaussian.mean) / gaussian.spread, (upper - gaussian.mean) / gaussian.spread
+    target, reactions = nearest_within(-compliance @ gradient, compliance, gaussian.normals, *room)
+    shift = target * radius / max(np.linalg.norm(target), radius)
+    reached, _, there = surface.at(shift)
+    return Move(gradient, shift, there, reactions) if reached <= value else Move(gradient, zeros, hessian, zeros)
+
+
+def damping(curvatures: Array, slopes: Array, radius: float) -> float:
+    """What to add to the curvatures so that the Newton step is no longer than `radius` (More and Sorensen)."""
+    extra = 0.0
+    for _ in range(20):
+        step = slopes / (curvatures + extra)
+        length = np.sqrt(step @ step)
+        if length <= 1.01 * radius:
+            break
+        extra += (length / radius - 1) * length**2 / (step @ (step / (curvatures + extra)))
+    return extra

@@ -1,0 +1,144 @@
+"""The one loop: observe, weigh, fit, move; propose; nominate. docs/default-method.md has the symbols and equations."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from zonat_server.arrays import among
+from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
+from zonat_server.optimizers.default.failures import Hazard, lost_runs, outage_begins, worth_repeating
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.noise.events import LATEST, SURPRISE, Verdict, judge
+from zonat_server.optimizers.default.nomination import nominate
+from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
+from zonat_server.optimizers.default.weighing import Selection, weigh
+from zonat_server.optimizers.projection import FARTHEST
+from zonat_server.optimizers.random_search import scatter
+
+WEARINESS = 0.2  # each repeat that shows nothing new raises the logarithm of the surprise that the next one takes
+BY_CHANCE = 0.002  # that all repeats agree although there is noise
+FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
+WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
+PASSES_FOR_IMPORTS = 3
+
+
+@dataclass(frozen=True)
+class State:
+    runs: Observations
+    position: Any  # the family's
+    suspects: np.ndarray  # at most one point, to be run again
+    fit: Fit | None = None
+    carried: bool = False  # the next fit goes on from that one
+    outage: bool = False  # failures tell nothing until a run succeeds
+    seen: int = 0  # results
+    spent: int = 0  # of those, the search's own
+    checks: int = 0  # surprises that were run again
+    walls: bool = False  # the outliers among the model's rows are its own fault, as repeats have shown
+
+
+class Search:
+    def __init__(self, family: Family) -> None:
+        self.family, self.domain = family, family.domain
+
+    def start(self) -> State:
+        nothing = self.family.encode(self.domain.start[None])[:0]
+        return State(Observations.of(nothing, np.empty(0), np.empty(0, np.int64)), self.family.start(), nothing)
+
+    def due(self, state: State) -> int:
+        return self.family.due(state.position, state.spent)
+
+    def update(self, state: State, results: Results, rng: np.random.Generator) -> State:
+        family, own = self.family, int((results.groups != OUTSIDE).sum())
+        within = np.abs(results.points).max(1) <= FARTHEST  # an imported point beyond reach may overflow
+        points = family.encode(results.points[within])
+        new = Observations.of(points, results.values[within], results.seeds[within], state.seen)
+        if len(new) > family.capacity:
+            new = new[new.survivors(family.capacity, rng.random(len(new)))]
+        state = replace(state, seen=state.seen + len(results), spent=state.spent + own, suspects=points[:0])
+        for first in range(0, len(new), family.intake):
+            state = self._observe(state, new[first : first + family.intake], len(results) - own, rng)
+        return state
+
+    def _observe(self, state: State, new: Observations, imported: int, rng: np.random.Generator) -> State:
+        family, runs = self.family, state.runs + new
+        if new.failed.all():  # only a point that ran before can tell whether the place or the time is to blame
+            first = len(state.runs) if state.outage else outage_begins(runs)
+            state = replace(state, suspects=runs.points[~runs.failed][-1:])
+            if first < len(runs):
+                return replace(state, runs=runs[:first], outage=True)
+        turn = Turn(runs, lost_runs(runs), len(new), min(imported, len(new)), state.spent, rng)
+        state = replace(state, runs=runs, outage=False)
+        if turn.lost[-len(new) :].any() and not len(state.suspects) and worth_repeating(runs, turn.lost):
+            state = replace(state, suspects=runs.points[turn.lost][-1:])
+        if position := family.relocated(state.position, turn):
+            state = replace(state, position=position, carried=False)
+        for _ in range(PASSES_FOR_IMPORTS if turn.imported > self.domain.size + 1 and not state.carried else 1):
+            state = self._learn(state, replace(turn, runs=state.runs))
+        if len(runs) > family.capacity:
+            near = np.isin(np.arange(len(runs)), family.near(state.position, turn)[0])
+            state = replace(state, runs=state.runs[state.runs.survivors(family.capacity, near.astype(float))])
+        return state
+
+    def _learn(self, state: State, turn: Turn) -> State:
+        family, position, earlier = self.family, state.position, state.fit if state.carried else None
+        near, recent = family.near(position, turn)
+        usable, lost, fresh = near[~turn.lost[near]], near[turn.lost[near]], len(turn.runs) - turn.count
+        if not len(usable) or not (np.ptp(turn.runs.values[usable]) or len(lost)):
+            return state
+
+        hazard, verdict = Hazard.of(turn.runs, turn.lost, near), Verdict(turn.runs, np.zeros(len(usable)))
+        if earlier:
+            runs, earlier = earlier.foresee(turn.runs, near, position.leaders[0])
+            verdict = judge(runs, usable, earlier.likelihood)
+        # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
+        whole = verdict.lopsided and family.local
+        runs = replace(verdict.runs, event_sizes=0 * verdict.runs.event_sizes) if whole else verdict.runs
+        chosen = Selection(usable, recent, hazard.blamed(runs, lost), fresh)
+        likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, whole)
+        if whole:
+            sizes = likelihood.link.units(likelihood.link.level + verdict.runs.event_sizes[usable])
+            sample = replace(sample, unremoved=float(np.mean(sizes**2)))
+        posterior, checks = family.fit(position, earlier.posterior if earlier else None, sample, turn)
+        link = likelihood.link.refitted(checks.sample.targets, checks.squares, checks.relevance)
+        fit = Fit(replace(likelihood, link=link), posterior, hazard)
+        runs, position = fit.review(runs, checks), family.moved(position, fit, checks, turn)
+        walls = bool(state.checks and not whole)
+        state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
+
+        surprises = np.abs(verdict.surprises) * (usable >= fresh)
+        if np.log(surprises.max() / SURPRISE + 1e-9) > WEARINESS * max(state.checks - min(verdict.shown, LATEST), 0):
+            return replace(state, suspects=runs.points[usable[[surprises.argmax()]]], checks=state.checks + 1)
+        if not runs.gaps.any() and runs.chance_of_a_tie ** max(len(runs.gaps), 1) > BY_CHANCE:
+            return replace(state, suspects=runs.points[usable[-1:]])
+        return state
+
+    def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
+        finished = progress.proposed - progress.running
+        if self._has_found_nothing(state, finished):
+            # The reach grows, for parameters that have no bounds to say where the space ends.
+            draws = Draws.of(scatter(self.domain, 4, rng, 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))))
+        elif state.fit and rng.random() < max(
+            state.fit.scouting, state.runs.only_noise * WANDERING / (1 + finished / 100)
+        ):
+            draws = Draws.of(scatter(self.domain, self.due(state), rng))
+        else:
+            draws = self.family.propose(state.position, state.fit, rng, progress)
+        suspects = self.family.decode(state.suspects)
+        if len(suspects) and not among(suspects, progress.unseen_points()).any():
+            draws = Draws(np.r_[suspects, draws.points], np.r_[0, draws.groups + 1], ("repeat", *draws.roles))
+        seeds = draw_seeds(rng, draws.groups.max() + 1)[draws.groups]
+        return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
+
+    def _has_found_nothing(self, state: State, finished: int) -> bool:
+        """Whether all runs have failed, which a study does not pass on, or all points have given one value."""
+        if (ran := ~state.runs.failed).any():
+            return not state.fit and len(np.unique(state.runs.sites[ran])) >= 4 and not np.ptp(state.runs.values[ran])
+        return finished >= max(FIRST_LOOK, 0 if state.seen else self.due(state))
+
+    def recommend(self, state: State) -> Recommendation:
+        return nominate(self.family, state.runs, state.position.leaders, state.fit, state.walls)
+
+    def describe(self, state: State) -> Summary:
+        return self.family.describe(state.position, state.fit, state.runs)

@@ -1,0 +1,84 @@
+"""The expectation step: from runs, and what the last fit made of them, to rows with Gaussian errors."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.noise.likelihood import SYMMETRIC, Likelihood, Tail, leans
+from zonat_server.optimizers.default.noise.link import TRIED, Link
+from zonat_server.optimizers.default.noise.sample import Sample
+from zonat_server.optimizers.default.observations import Observations
+
+OUTLYING = 2.5, 5.0  # standard deviations past which a run weighs less: if the tails are long, and if they are short
+REACH = 1.5  # times the widest gap between repeats; what lies beyond is a feature of the objective
+GREAT_SURPRISE, LONGEST_TAIL = 30.0, 10.0  # in standard deviations, and in variances
+PRICE, PRICE_VARIANCE = 1.0, 0.25  # of a failure: how far above the upper quartile it counts, and how loosely
+GOOD, FEWEST_REPEATS = 1.5, 3  # units: the repeats below it, or the lowest few, tell the noise at the centre
+
+
+class Selection(NamedTuple):
+    """The runs that bear on the next fit, by their place in the archive, oldest first."""
+
+    usable: Integers
+    recent: Integers  # of those, the ones that set the unit
+    blamed: Integers  # lost runs that their place accounts for: they count as bad values
+    fresh: int  # the first that is new
+
+
+def weigh(
+    runs: Observations, chosen: Selection, fit: Fit | None, lopsided: bool, whole: bool
+) -> tuple[Likelihood, Sample]:
+    """`lopsided` events belong to the mean. If `whole`, they are still in the values, and keep their weight."""
+    usable, recent, blamed, fresh = chosen
+    events = Tail.of(runs.points[usable], runs.event_sizes[usable], np.inf) if lopsided and not whole else SYMMETRIC
+    values = runs.ordinary[recent] + events.variation(runs.points[recent])
+    rate = min(0.7, (len(runs) - fresh) / (2 * runs.points.shape[1] + 2))
+    link, ratio, noise, centre = Link.of(values, fit.likelihood.link if fit else None, rate), 1.0, 0.0, 0.0
+    if fit:
+        ratio = min(max(fit.likelihood.link.unit / link.unit, 1e-6), 1e6)
+        noise, centre = ratio * fit.noise, float(link.units(fit.likelihood.link.inverse(np.array(fit.centre))))
+    repeats = runs.repeats[:, ~runs.event_sizes[runs.repeats].any(0)]
+    units = link.units(runs.values[repeats])
+    gaps = np.ptp(units[:, units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)], axis=0)
+    likelihood = Likelihood(link := link.above(centre, gaps.max(initial=0)), events)
+
+    rows = np.union1d(usable[runs.event_sizes[usable] == 0], blamed)
+    points, priced, (scores, deviations) = runs.points[rows], np.isin(rows, blamed), likelihood.scores(runs, rows)
+    scores *= ~priced & (not runs.mostly_equal and not whole)
+    weights = _weights(runs, repeats, scores)
+    discounted = noise * np.clip(scores, -100, 100) * (1 - weights)
+    if leans(points, discounted):
+        likelihood = replace(likelihood, skew=Tail.of(points, discounted))
+    # A great surprise waits one fit for its repeat, since a model that has bent to an event is slow to recover.
+    waiting = (rows >= fresh) & (np.abs(scores) > GREAT_SURPRISE) & ~runs.repeated[rows]
+    weights[waiting] = scores[waiting] ** -2
+
+    targets, expected = likelihood.targets(runs.values[rows], points), likelihood.targets(runs.expected[rows], points)
+    if priced.any():
+        price = link.inverse(np.quantile(link(values), [[0.75]]) + PRICE)
+        targets[priced] = np.fmax(link(price, TRIED), expected[priced])
+    rises = np.nan_to_num(np.abs(expected[:, 0] - centre)) * (not runs.mostly_equal)
+    # The margin shrinks as repeats add up. Where values are counts, a repeat may agree by chance.
+    limit = (gaps**2).mean() / 2 * 100 ** (1 / len(gaps)) + runs.chance_of_a_tie ** len(gaps) if len(gaps) else np.inf
+    return likelihood, replace(
+        Sample.of(points, targets, runs.seeds[rows], runs.sites[rows], rows),
+        rises=rises,
+        allowances=(1 / weights - 1) * deviations**2 + PRICE_VARIANCE * priced,
+        weights=weights,
+        fresh=rows >= fresh,
+        ratio=ratio,
+        typical_rise=float(np.median(rises[np.minimum(np.searchsorted(rows, recent), len(rows) - 1)])),
+        noise_limit=float(limit),
+        tail_factor=min(1 + (likelihood.skew.deviation / (noise or 1)) ** 2, LONGEST_TAIL),
+    )
+
+
+@np.errstate(all="ignore")
+def _weights(runs: Observations, repeats: Integers, scores: Array) -> Array:
+    """Equation (5), as far out as repeats have shown the noise to reach."""
+    widest = np.fmax.reduce(np.ptp(runs.values[repeats], axis=0) / runs.deviations[repeats].min(0), initial=0)
+    limit = np.clip(OUTLYING[1] / np.sqrt(np.minimum(scores**2, GREAT_SURPRISE**2).mean()), *OUTLYING)
+    return np.maximum(np.minimum(np.abs(scores), REACH * widest) / limit, 1) ** -2.0

@@ -1,0 +1,83 @@
+"""What the search's own results say about the answer: the values that are possible, and the runs near a point."""
+
+import dataclasses
+
+import numpy as np
+
+from zonat_client.records import Interval
+from zonat_server.arrays import Array, Integers, Mask
+from zonat_server.optimizers import registry
+from zonat_server.optimizers.base import OUTSIDE
+from zonat_server.optimizers.domain import Kind
+from zonat_server.optimizers.projection import FARTHEST
+from zonat_server.store.database import Database
+from zonat_server.store.rows import StudyRow
+from zonat_server.study.blas import single_threaded
+from zonat_server.study.learner import Learner
+from zonat_server.study.space import unpack
+
+EARLIEST, LATEST = 200, 2000  # results: those around the start, and those around the answer
+FOR_NOISE = 600
+WIDEST_FOR_NOISE = 200  # numbers, and values of switches and choices
+FEWEST = 10  # values, before their range says anything
+
+
+class History:
+    """Values are signed so that less is better, but for `possible`."""
+
+    def __init__(self, database: Database, learner: Learner, study: StudyRow) -> None:
+        self.learner, self.domain = learner, learner.space.domain
+        self.entries = []
+        with database.read() as tables:
+            for last in range(study.logged, EARLIEST, -LATEST):
+                self.entries = tables.log(study.id, max(EARLIEST, last - LATEST), last)
+                if any(entry.value is not None for entry in self.entries):
+                    break
+            self.entries[:0] = tables.log(study.id, 0, min(EARLIEST, study.logged))
+        self.results = learner.sign * np.array([entry.value for entry in self.entries], float)
+        self.values = self.results[~np.isnan(self.results)]
+
+    def add(self, values: list[float]) -> None:
+        self.values = np.r_[self.values, self.learner.sign * np.array(values)]
+
+    @property
+    def possible(self) -> Interval:
+        """An output that has kept to one sign, or to the range from 0 to 1, is taken to do so always."""
+        values = self.learner.sign * self.values
+        if len(values) < FEWEST:
+            return -np.inf, np.inf
+        low, high = values.min(), values.max()
+        return 0.0 if low >= 0 else -np.inf, 0.0 if high <= 0 else 1.0 if low >= 0 and high <= 1 else np.inf
+
+    @property
+    def two_levels(self) -> Interval | None:
+        """If every run has given one of two values, as in a game that is won or lost."""
+        levels = np.unique(self.values)
+        return (levels[0], levels[1]) if len(levels) == 2 and len(self.values) >= FEWEST else None
+
+    def nearest_values(self, point: Array, count: int) -> Array:
+        values = self.results[self._by_distance(point)]
+        return values[~np.isnan(values)][:count]
+
+    def nearest_failures(self, point: bytes, count: int) -> Mask:
+        return np.isnan(self.results[self._by_distance(unpack([point], self.domain.size)[0])[:count]])
+
+    def _by_distance(self, point: Array) -> Integers:
+        """In steps. A choice counts only as the point's or another."""
+        points = np.clip(unpack([entry.point for entry in self.entries], len(point)), -FARTHEST, FARTHEST)
+        offsets = np.where(self.domain.kinds == Kind.CATEGORICAL, points != point, points - point)
+        return np.argsort((offsets**2).sum(1), kind="stable")
+
+    def noise(self) -> Array:
+        """For a method with no model of the noise: the default method's, fitted to the latest results."""
+        if not self.entries or np.where(self.domain.unordered, self.domain.levels, 1).sum() > WIDEST_FOR_NOISE:
+            return np.empty(0)
+        method, results = (
+            registry.build("auto", {}, self.domain, FOR_NOISE),
+            self.learner.results(self.entries[-FOR_NOISE:]),
+        )
+        results = dataclasses.replace(results, groups=np.full(len(results), OUTSIDE))
+        with single_threaded():
+            state = self.learner.fitted(method, method.start(), results, self.entries[-1].position)
+            noise = method.recommend(state).noise if state else None
+        return np.empty(0) if noise is None else noise

@@ -1,0 +1,153 @@
+"""From candidates to one answer: who runs next, who leads, and when the leader falls back.
+
+All of it is read off a round's stored trials, so it survives a restart. Values are signed so that less is better.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from zonat_client.records import Role
+from zonat_server.arrays import Array
+from zonat_server.optimizers.base import Recommendation
+from zonat_server.store.rows import TrialRow
+from zonat_server.study.intervals import Runs, exact_mean, gain_interval, mean_interval, unit_of
+from zonat_server.study.space import LARGEST, pack
+
+RACE_SHARE = 0.45  # of the runs that are left, at most
+HOPE = 1.0  # standard errors by which a rival may trail and still race
+SURPRISE = 3.0  # standard errors by which runs must contradict the model to overrule it
+LEAST_FAILURE_RATE, UNLUCKY = 0.01, 0.02  # failures with less chance than this rule a candidate out
+
+
+@dataclass
+class Candidate:
+    point: bytes
+    values: Runs = field(default_factory=dict)
+    failures: int = 0
+    gap: float = 0.0  # to the method's recommendation, by the model
+    doubt: float = np.inf
+    promise: float = np.inf  # a value that it beats even if the model misjudged the recommendation
+
+    @property
+    def tried(self) -> int:
+        return len(self.values) + self.failures
+
+    @property
+    def mean(self) -> float:
+        return exact_mean(list(self.values.values()))
+
+    def fails(self, by_chance: float) -> bool:
+        rate = min(max(by_chance, LEAST_FAILURE_RATE), 1)
+        return bool(self.failures and special.bdtrc(self.failures - 1, self.tried, rate) < UNLUCKY)
+
+
+def results_by_point(trials: Sequence[TrialRow], sign: float) -> dict[bytes, Candidate]:
+    found: dict[bytes, Candidate] = {}
+    for trial in trials:
+        candidate = found.setdefault(trial.point, Candidate(trial.point))
+        candidate.failures += trial.failure is not None
+        if trial.value is not None:
+            candidate.values[trial.grp] = sign * trial.value
+    return found
+
+
+def loses(leader: Candidate, other: Candidate, noise: Array) -> bool:
+    """Whether the runs alone show `other` to be the better."""
+    if not leader.values or not other.values:
+        return bool(other.values and leader.failures)
+    if interval := gain_interval(other.values, leader.values, noise):
+        return interval[1] < 0
+    ours, theirs = mean_interval(leader.values, noise), mean_interval(other.values, noise)
+    return bool(ours and theirs and ours[0] > theirs[1])
+
+
+def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array) -> Candidate:
+    """The best of those that have clearly beaten the leader, or the leader."""
+    as_safe = [other for other in others if other.failures * leader.tried <= leader.failures * other.tried]
+    better = [other for other in as_safe if loses(leader, other, noise)]
+    return min(better, key=lambda other: other.mean, default=leader)
+
+
+class RunOff:
+    def __init__(self, trials: Sequence[TrialRow], found: Recommendation, start: bytes, sign: float) -> None:
+        self.found, self.start, self.noise = found, start, np.empty(0) if found.noise is None else found.noise
+        self.candidates = candidates = results_by_point(trials, sign)
+        (recommended,) = pack(found.point[None])
+        self.rivals = []
+        for rival in found.rivals or ():
+            (point,) = pack(rival.point[None])
+            candidate = candidates.setdefault(point, Candidate(point))
+            if np.isfinite(rival.value):
+                candidate.gap, candidate.doubt = rival.value - found.value, rival.doubt
+            if rival.independent:
+                candidate.promise = np.fmin(rival.value + SURPRISE * rival.standard_error, LARGEST)
+            self.rivals.append(candidate)
+        confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM] or [recommended]
+        self.leader = candidates.setdefault(confirmed[-1], Candidate(confirmed[-1]))
+        self.first = confirmed[0] == confirmed[-1]  # the leader is still the one that the model named
+        self.raced = bool(trials)
+
+    def next_runs(self, left: int) -> list[list[tuple[Role, bytes]]]:
+        """The next stage, as groups that share a seed: a race if the leader is untried, or else all that is left."""
+        leader = self._winner() if self.found.rivals is not None and self.leader.tried else self.leader
+        start = [(Role.CONFIRM_START, self.start)] * (leader.point != self.start)
+        at_start = self.candidates.get(self.start, Candidate(self.start))
+        start *= bool(at_start.values or at_start.failures < 2)
+        own = [(Role.CONFIRM, leader.point)]
+        if self.found.rivals is not None and not leader.tried and left > 2:
+            hopeful = self._hopeful(leader, left)[: max(0, left - 2) // 3] if not self.raced else []
+            group = own + [(Role.RUNOFF, rival.point) for rival in hopeful] + start * (not self.raced)
+            return [group] * max(1, int(RACE_SHARE * left / max(len(group), 2)))
+
+        # The start gets a third of the runs of the two.
+        wanted = (left + leader.tried + at_start.tried + 1) // 3 - at_start.tried
+        paired = min(max(wanted, 0), left // 2) if start and left + leader.tried > 2 else 0
+        return [own + start] * paired + [own] * (left - 2 * paired)
+
+    def _hopeful(self, leader: Candidate, left: int) -> list[Candidate]:
+        """The rivals that may win, if the race is long enough to tell, and any that the model takes for a tie."""
+        resolution = self._deviation() / np.sqrt(RACE_SHARE * left / 3)
+        rivals = [rival for rival in self.rivals if rival is not leader and rival.point != self.start]
+        return [each for each in rivals if each.gap <= HOPE * each.doubt and not 0 < each.doubt < resolution / 2]
+
+    def _deviation(self) -> float:
+        unit = unit_of(self.noise)
+        return unit * float(np.std(self.noise / unit)) if len(self.noise) else 0.0
+
+    def _winner(self) -> Candidate:
+        leader, rate = self.leader, self.found.failure_rate
+        others = [other for other in self.candidates.values() if other is not leader and not other.fails(rate)]
+        untried = [other for other in others if not other.tried and other.promise < np.inf]
+        spare = min(untried, key=lambda other: other.promise, default=None)
+        if leader.fails(rate):
+            ran = [other for other in others if other.values]
+            return spare or min(ran, key=lambda other: other.mean, default=leader)
+        if not leader.values:
+            return leader
+
+        winner = fallback(leader, others, self.noise)
+        if winner is leader and self.first:
+            gaps = [(self._gap(other), at) for at, other in enumerate(others) if other.point != self.start]
+            gap, at = min(gaps, default=(0.0, 0))
+            winner = others[at] if gap < 0 else leader
+        # A point that ran well in the search need not have raced to beat a leader that the model misjudged.
+        interval = mean_interval(winner.values, self.noise)
+        lost_to_the_start = winner is not leader and winner.point == self.start
+        return spare if spare and (lost_to_the_start or (interval and interval[0] > spare.promise)) else winner
+
+    def _gap(self, other: Candidate) -> float:
+        """Equation (16): its gap to the leader, from the model's and from the runs on shared seeds."""
+        ours, theirs = self.leader.values, other.values
+        pairs = np.array([(theirs[group], ours[group]) for group in theirs if group in ours])
+        if not len(pairs):
+            return np.inf
+        unit = unit_of(pairs, self.noise)
+        gaps, count = (pairs / unit) @ [1, -1], len(pairs)
+        # The search's noise stands in for what few pairs cannot show, and counts for two of them.
+        variance = (count * gaps.var() + 4 * (self._deviation() / unit) ** 2) / (count + 1) / count
+        prior, doubt = np.clip([other.gap, other.doubt], -1e100 * unit, 1e100 * unit) / unit
+        doubt = max(doubt**2, (gaps.mean() - prior) ** 2 - SURPRISE**2 * variance)
+        return float(prior + (gaps.mean() - prior) * doubt / (doubt + variance + 1e-300))
