@@ -1,0 +1,64 @@
+"""The parts of the default method, each with the probe that shows it, and the edits that switch it off."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+SOURCE = Path(__file__).parents[3] / "zonat_server/optimizers/default"
+
+
+class Part(NamedTuple):
+    name: str
+    probe: str
+    edits: tuple[tuple[str, str, str], ...]  # a file, a text in it, and what replaces it
+
+
+def part(name, probe, *edits):
+    return Part(name, probe, edits)
+
+
+CLIP, DRAW = "    return np.clip(variances, np.maximum(least", "background.prior_draw(rng)"
+NO_CUBES = "models/quadratic.py", CLIP, "    variances[SLOTS[Group.SKEW]] = 0\n" + CLIP
+PARTS = [
+    part("events", "spikes", ("noise/events.py", "if not shown.any() or", "if True or")),
+    part("running surprises again", "spikes", ("search.py", "surprises.max() / SURPRISE", "0")),
+    part("exact runs lead", "spikes", ("nomination.py", "len(runs.gaps) > 2 and", "False and")),
+    part("lopsided events", "rare cost", ("noise/events.py", "lopsided = leans(", "lopsided = False and leans(")),
+    part("widening for them", "rare cost", ("proposals/width.py", "EVENT_ERROR = 0.1", "EVENT_ERROR = 1e30")),
+    part("scouting", "risks", ("fit.py", "return MOST_SCOUTING *", "return 0 *")),
+    part("weights of long tails", "tails", ("weighing.py", "OUTLYING = 2.5, 5.0", "OUTLYING = 1e9, 1e9")),
+    part("the link's bend", "queues", ("noise/link.py", "start=max(centre, 0) + gap", "start=1e7")),
+    part("penalties as failures", "walls", ("failures.py", "if len(ordered) < 4:", "if True:")),
+    part("looking across the space", "walls",
+         ("search.py", "if self._has_found_nothing(", "if 0 and self._has_found_nothing(")),
+    part("a price on failures", "queues", ("search.py", "hazard.blamed(runs, lost)", "lost[:0]")),
+    part("a point that has run may lead", "queues", ("nomination.py", "proven[0] if beaten else 0", "0")),
+    part("the run-off", "queues", ("nomination.py", "value, error, rivals, noise", "value, error, None, noise")),
+    part("idle parameters go back", "idle", ("nomination.py", "SEASONED = 50", "SEASONED = 1e9")),
+    part("kernels' own quadratic", "reals",
+         ("models/basis.py", "self.root @ self._smoothed_quadratics()", "0 * self._smoothed_quadratics()")),
+    part("useless rows left out", "reals", ("models/quadratic.py", "USELESS = 30.0", "USELESS = 1e30")),
+    part("cubes", "rates", NO_CUBES),
+    part("clear of a half-open bound", "rates", ("proposals/gaussian.py", "(at_start >= 1)", "False")),
+    part("running average", "long", ("proposals/gaussian.py", "if not retired:", "if True:")),
+    part("waves and ripples", "mixed",
+         ("models/kernel.py", "np.sin(phases) /", "0 * np.sin(phases) /"),
+         ("models/kernel.py", "(1 - np.cos(phases))", "0 * phases")),
+    part("bowl and axes", "exact mixed",
+         ("models/kernel.py", "        for each in FREQUENCIES:",
+          "        parts = [0 * part for part in parts]\n        for each in FREQUENCIES:")),
+    part("rounding one coordinate at a time", "mixed",
+         ("../../families/lattice.py", "(points[column] - conditional) / spread", "shocks[:, column]")),
+    part("pushes to the next integer", "mixed",
+         ("proposals/neighbourhood.py", "rng.integers(3 * len(columns) + 1, size=count)", "np.full(count, -1)")),
+    part("candidates along the axes", "mixed", ("proposals/neighbourhood.py", "chosen * moves", "0 * moves")),
+    part("background in the fields", "switches",
+         ("models/sparse.py", "        return self.background.quadratic(",
+          "        count = self.background.variables.literals\n"
+          "        return np.zeros(count), np.zeros((count, count))\n"
+          "        return self.background.quadratic("),
+         ("models/sparse.py", DRAW, f"(0 * each for each in {DRAW})")),
+    part("the samplers' long moves", "switches",
+         ("../../estimators/spike_slab.py", "range(size // 2)", "range(0)"),
+         ("../../families/markov_field.py", "min(len(literals), size // 3 + 1)", "0"),
+         ("models/sparse.py", DRAW, f"(0 * each for each in {DRAW})")),
+]  # fmt: skip

@@ -1,0 +1,78 @@
+"""A probe returns the regret of each of its studies, or whether each was wrong. No suite has its seeds."""
+
+from functools import partial
+
+import numpy as np
+
+from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
+from tests.benchmarks.quality import solvers
+from tests.benchmarks.quality.problems import FUNCTIONS, bbob
+from tests.benchmarks.traps import TRAPS
+from zonat_client import Float
+
+FIRST_SEED = 50
+
+
+def seeds(count):
+    return range(FIRST_SEED, FIRST_SEED + count)
+
+
+def reals(functions, size, noises, budget, count):
+    problems = [(bbob(f, size, noise, s, budget), s) for f in functions for noise in noises for s in seeds(count)]
+    return [max(p.regret(solvers.zonat(p, solvers.Run(p, s, marks=1), s)), 1e-8) for p, s in problems]
+
+
+def mixed_spaces(names, budget, count, noise="additive"):
+    problems = [(mixed_problems.load(name, s, noise), s) for name in names for s in seeds(count)]
+    return [max(mixed.solve("zonat", p, budget, s)["best"], mixed.FLOOR) for p, s in problems]
+
+
+def switches(names, suite, count):
+    """A regret counts as at least 2%, which is about one wrong switch."""
+    problems = [(binary_problems.load(name, s), s) for name in names for s in seeds(count)]
+    return [0.02 + max(binary.solve("zonat", p, binary.SUITES[suite], s)["best"], 0) for p, s in problems]
+
+
+def traps(**counts):
+    return [bool(TRAPS[name.replace("_", "-")].fault(s)) for name, count in counts.items() for s in seeds(count)]
+
+
+def seeded(space, mean, noise, budget, count):
+    """`noise(params, rng)` is drawn from the trial's seed."""
+
+    def objective(params, seed):
+        return mean(params) + noise(params, np.random.default_rng(seed))
+
+    return [max(mean(harness.zonat(space, objective, budget, s, seeded=True)), 1e-6) for s in seeds(count)]
+
+
+def rates(params):
+    return float(np.sum(np.array(params["x"]) + 1 / np.array(params["x"]) - 2))
+
+
+def idle():
+    """Whether each of four parameters with no effect has left its start."""
+    rng, space = np.random.default_rng(0), {"x": Float(0, 1, size=6)}
+    answers = [
+        harness.zonat(space, lambda p: 4 * (p["x"][0] - p["x"][1]) ** 2 + p["x"][0] ** 2 + 0.1 * rng.normal(), 300, s)
+        for s in seeds(15)
+    ]
+    return [x != 0.5 for answer in answers for x in answer["x"][2:]]
+
+
+PROBES = {
+    "reals": partial(reals, FUNCTIONS, 5, ("additive", "relative", "none"), 400, 4),
+    "long": partial(reals, (1, 10), 4, ("additive",), 15_000, 3),
+    "spikes": partial(reals, (6, 8, 14, 17), 4, ("spikes",), 600, 8),
+    "tails": partial(reals, (1, 10, 14), 4, ("heavy", "log-normal"), 600, 8),
+    "rates": partial(seeded, {"x": Float(low=0.01, start=8, step=4, size=6)}, rates,
+                     lambda p, rng: np.array(p["x"]) @ (rng.exponential(size=6) - 1), 1000, 24),
+    "mixed": partial(mixed_spaces, ("f1", "f2", "f3", "f6", "f8", "f10", "f13", "f15", "modes", "categories"), 300, 6),
+    "exact mixed": partial(mixed_spaces, ("f1", "f2", "f8", "f10", "modes"), 100, 8, "none"),
+    "switches": partial(switches, ("glass6", "qubo", "sat", "trap", "dense"), "noisy-10n", 9),
+    "idle": idle,
+    "queues": partial(traps, queues=100, queues_fail=100),
+    "walls": partial(traps, noisy_penalty=20, far_island=20, mixed_island=10, edge=10),
+    "rare cost": partial(traps, rare_cost=12),
+    "risks": partial(traps, risky_switch=12, mixed_risk=12),
+}  # fmt: skip
