@@ -23,7 +23,7 @@ class Move(NamedTuple):
 
 def descend(model: Quadratic, lower: Array, upper: Array) -> Move:
     """A step that the trust radius cuts short may go further, if that gains more than it adds to the model's error."""
-    radius, long_radius = np.array([TRUST_RADIUS, LONG_RADIUS]) * np.sqrt(len(lower))
+    radius, long_radius = (each * len(lower) ** 0.5 for each in (TRUST_RADIUS, LONG_RADIUS))
     short = _step(model, lower, upper, radius)
     if np.linalg.norm(short.shift) < 0.9 * radius:
         return short
@@ -43,7 +43,7 @@ def _step(model: Quadratic, lower: Array, upper: Array, radius: float) -> Move:
     compliance = (axes / (floored + damping(floored, gradient @ axes, radius))) @ axes.T
     room = (lower - gaussian.mean) / gaussian.spread, (upper - gaussian.mean) / gaussian.spread
     target, reactions = nearest_within(-compliance @ gradient, compliance, gaussian.normals, *room)
-    shift = target * radius / max(np.linalg.norm(target), radius)
+    shift = target * radius / max(float(np.linalg.norm(target)), radius)
     reached, _, there = surface.at(shift)
     return Move(gradient, shift, there, reactions) if reached <= value else Move(gradient, zeros, hessian, zeros)
 
