@@ -104,7 +104,7 @@ class Search:
         link = likelihood.link.refitted(checks.sample.targets, checks.squares, checks.relevance)
         fit = Fit(replace(likelihood, link=link), posterior, hazard)
         runs, position = fit.review(runs, checks), family.moved(position, fit, checks, turn)
-        walls = bool(state.checks and not whole)
+        walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
         state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
 
         surprises = np.abs(verdict.surprises) * (usable >= fresh)
