@@ -31,7 +31,7 @@ PARTS = [
     part("looking across the space", "walls",
          ("search.py", "if self._has_found_nothing(", "if 0 and self._has_found_nothing(")),
     part("a price on failures", "queues", ("search.py", "hazard.blamed(runs, lost)", "lost[:0]")),
-    part("a point that has run may lead", "queues", ("nomination.py", "proven[0] if beaten else 0", "0")),
+    part("a point that has run may lead", "queues", ("nomination.py", "proven[0] if beaten or settled else 0", "0")),
     part("the run-off", "queues", ("nomination.py", "value, error, rivals, noise", "value, error, None, noise")),
     part("idle parameters go back", "idle", ("nomination.py", "SEASONED = 50", "SEASONED = 1e9")),
     part("kernels' own quadratic", "reals",
