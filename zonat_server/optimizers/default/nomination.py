@@ -42,7 +42,8 @@ def nominate(family: Family, runs: Observations, leaders: np.ndarray, fit: Fit |
     proven = len(modelled) + np.lexsort(((targets + errors)[known], unsafe[known].round()))[:2]
     beaten = len(ran) and (unsafe[0] or targets[proven[0]] + luck[proven[0] - len(modelled)] < targets[0] + errors[0])
     # Amid spikes no race could catch the model's mistake, while a run that none struck is exact.
-    settled = bool(len(ran) and runs.event_sizes.any() and _exact(runs[usable], fit))
+    spikes = runs.event_sizes.any() and not fit.likelihood.events.deviation  # events that add nothing to the mean
+    settled = bool(len(ran) and spikes and _exact(runs[usable], fit))
     leader = proven[0] if beaten or settled else 0
 
     doubts = np.sqrt((errors**2 + errors[leader] ** 2 - 2 * trust * trust[leader] * covariance[leader]).clip(1e-30))
@@ -112,5 +113,6 @@ def _idle(family: Family, fit: Fit, best: np.ndarray) -> Mask:
     ordered = np.r_[0, np.sort(scores), np.inf]
     gaps = (ordered[:-1] < ACTIVE) & (ordered[1:] >= np.maximum(GAP * ordered[:-1], ACTIVE))
     idle = np.isin(np.arange(domain.size), moved[scores <= ordered[:-1][gaps].max(initial=-1)])
+    idle &= bool((scores >= ACTIVE).any())  # a model that sees no effect at all may just be blind
     (loss,), (variance,) = changes(np.where(idle, domain.start, point))
     return idle & (loss < np.clip(np.abs(losses).max() / 2, variance**0.5, 3 * variance**0.5))

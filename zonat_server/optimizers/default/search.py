@@ -116,7 +116,7 @@ class Search:
 
     def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
         finished = progress.proposed - progress.running
-        wandering = state.runs.only_noise * WANDERING / (1 + finished / 100)
+        wandering = (self.family.local and state.runs.only_noise) * WANDERING / (1 + finished / 100)
         if self._has_found_nothing(state, finished):
             # The reach grows, for parameters that have no bounds to say where the space ends.
             draws = Draws.of(scatter(self.domain, 4, rng, 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))))

@@ -9,7 +9,7 @@ from zonat_server.optimizers.default.models.quadratic import Quadratic
 from zonat_server.optimizers.projection import nearest_within
 
 TRUST_RADIUS, LONG_RADIUS = 0.6, 1.8  # in typical radii
-CAUTION = 5.0  # standard errors, which understate how far a quadratic can be off beyond its rows
+CAUTION = 20.0  # standard errors, which understate how far a quadratic can be off beyond its rows
 
 
 class Move(NamedTuple):
