@@ -1,6 +1,6 @@
 """The Python client: the same for a remote server and one in this process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self
 
@@ -35,13 +35,21 @@ class Client:
         *,
         budget: int,
         goal: str = "minimize",
+        constraints: Sequence[str] | None = None,
         method: str = "auto",
         options: Mapping[str, Any] | None = None,
         seed: int | None = None,
     ) -> Study:
         """Create the study, or open it if it exists as the same problem. A larger budget replaces the stored one."""
         spec = StudySpec(
-            name=name, parameters=parameters, budget=budget, goal=goal, method=method, options=options or {}, seed=seed
+            name=name,
+            parameters=parameters,
+            budget=budget,
+            goal=goal,
+            constraints=constraints,
+            method=method,
+            options=options or {},
+            seed=seed,
         )
         return self.register(spec)
 

@@ -88,6 +88,7 @@ class _Elements(Definition):
     """A single value or, with `size`, a vector of them."""
 
     size: Size = None
+    when: None = None
 
     def each(self, field: str) -> tuple[Any, ...]:
         """A field's entry for each element."""
@@ -239,6 +240,7 @@ class Choice(Definition):
     type: Literal["choice"] = "choice"
     choices: Annotated[tuple[Any, ...], BeforeValidator(_choices)]
     start: Annotated[Any, BeforeValidator(plain)] = None
+    when: None = None
     size: ClassVar[None] = None
 
     def __init__(self, choices: Any = (), **fields: Any) -> None:

@@ -1,7 +1,7 @@
 """What a study reports. Times are seconds since 1970, and values are in the user's units and sign."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from zonat_client.parameters import Params, Scalar
 from zonat_client.spec import StudySpec
 
 Interval = tuple[float, float]
+Outputs = dict[str, float]  # of one run; a single number is the output "value"
 
 
 class TrialState(StrEnum):
@@ -59,13 +60,14 @@ class Trial:
     role: str
     state: TrialState = TrialState.RUNNING
     attempt: int = 1  # how many times it has been issued
-    value: float | None = None
+    value: float | None = None  # of the goal's term in this run
     failure: Failure | None = None
     message: str = ""
     lost: int = 0  # attempts that ended without a word
     worker: str = ""
     issued_at: float | None = None  # of the latest attempt
     finished_at: float | None = None
+    outputs: Outputs = field(default_factory=dict)  # all that the run gave, also if one of them made it a failure
 
 
 class Trials(list[Trial]):
@@ -82,19 +84,19 @@ class Attempt(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """How an attempt ended: with a value, or with a failure."""
+    """How an attempt ended: with one number or named ones, or with a failure."""
 
     attempt: Attempt
-    value: float | None
+    value: float | Outputs | None
     failure: Failure | None = None
     message: str = ""
 
 
 class EarlierResult(NamedTuple):
-    """A run made outside the study: a value, or None and a failure."""
+    """A run made outside the study: one number or named ones, or None and a failure."""
 
     params: Params
-    value: float | None
+    value: float | Outputs | None
     seed: int = 0
     failure: Failure | None = None
     message: str = ""
@@ -112,6 +114,7 @@ class Status:
     imported: int
     created_at: float
     reason: str = ""  # why it stopped
+    note: str = ""  # plain text on how the problem was read, as when a rule moved the start
 
     @property
     def name(self) -> str:
@@ -132,6 +135,24 @@ class Status:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """Of a mean at the answer."""
+
+    value: float
+    interval: Interval | None  # 95%
+
+
+@dataclass(frozen=True)
+class LimitEstimate:
+    """Of the term that a limit compares with its bound."""
+
+    constraint: str
+    value: float
+    interval: Interval | None
+    probability: float  # that the limit holds
+
+
+@dataclass(frozen=True)
 class Best:
     """The method's recommendation. Until `confirmed`, the value and its interval are the model's estimate."""
 
@@ -149,11 +170,25 @@ class Best:
     gain_interval: Interval | None = None
     fails_more: bool = False  # it fails clearly more often than the start
     note: str = ""  # plain text, to be read before the answer
+    outputs: dict[str, Estimate] = field(default_factory=dict)
+    limits: tuple[LimitEstimate, ...] = ()
+    feasibility: float = 1.0  # the probability that every limit holds
+    start_feasibility: float | None = None  # None with no limits, or no runs of the start
+
+    @property
+    def feasible(self) -> bool:
+        """Likelier than not. Otherwise the answer is the least violation found, and `note` starts by saying so."""
+        return self.feasibility >= 0.5
 
     @property
     def improved(self) -> bool:
-        """The confirmation runs show a gain over the start beyond their noise, and not at the price of failures."""
-        return not self.fails_more and self.gain_interval is not None and self.gain_interval[0] > 0
+        """The confirmation runs show a gain over the start beyond their noise, or that the start breaks a limit.
+
+        Never at the price of failures or of a limit.
+        """
+        gained = self.gain_interval is not None and self.gain_interval[0] > 0
+        mended = self.start_feasibility is not None and self.start_feasibility < 0.05
+        return self.feasible and not self.fails_more and (gained or mended)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,16 @@
 """The definition of a study."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.parameters import Definition, Scalar, Whole, element_names, parse_parameter, plain
+from zonat_client.parsing import parse_problem
+from zonat_client.terms import Problem
 
 # The columns of an export, and the placeholders of a template.
 TRIAL_FIELDS = (
@@ -31,6 +34,12 @@ def _option(value: Any) -> Scalar:
     return value
 
 
+def _constraints(texts: Any) -> Any:
+    if isinstance(texts, list | tuple) and len(texts) > limits.CONSTRAINTS:
+        raise ValueError(f"{len(texts)} are past the limit of {limits.CONSTRAINTS}")
+    return () if texts is None else (texts,) if isinstance(texts, str) else texts
+
+
 def _count_coordinates(parameters: Any) -> Any:
     """Before each parameter is checked, so that an oversized study is refused at once."""
     if isinstance(parameters, dict):
@@ -47,7 +56,8 @@ class StudySpec(Definition):
         dict[str, Annotated[Any, PlainValidator(parse_parameter)]], BeforeValidator(_count_coordinates)
     ]
     budget: Annotated[Whole, Field(ge=1, le=limits.BUDGET)]
-    goal: Literal["minimize", "maximize"] = "minimize"
+    goal: str = "minimize"
+    constraints: Annotated[tuple[str, ...], BeforeValidator(_constraints)] = ()
     method: str = "auto"
     options: dict[str, Annotated[Any, PlainValidator(_option)]] = Field(default_factory=dict)
     seed: Annotated[Whole, Field(ge=0, le=limits.WHOLE_NUMBER)] | None = None
@@ -66,4 +76,9 @@ class StudySpec(Definition):
             raise ValueError(f"parameters.{most[0]}: this is also the name of a vector's element")
         if (size := len(repr(self).encode(errors="replace"))) > limits.SPEC_BYTES:
             raise ValueError(f"the study's definition takes {size} bytes, past the limit of {limits.SPEC_BYTES}")
+        _ = self.problem
         return self
+
+    @cached_property
+    def problem(self) -> Problem:
+        return parse_problem(self.goal, self.constraints, self.parameters)

@@ -1,0 +1,150 @@
+"""Goals and constraints as trees of arithmetic, and their value in one run.
+
+Every term is the mean of a number that each run gives, so `prob(wait > 2)` is 1 or 0 in a run. The trees take NumPy's
+arrays for parameters as well as numbers.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+VALUE = "value"  # the output of an objective that gives one number
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+
+    def of(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Any:
+        return outputs[self.name]
+
+
+@dataclass(frozen=True)
+class Element:
+    """A parameter, or one element of a vector. A switch counts as 0 or 1."""
+
+    name: str
+    index: int | None = None
+
+    def of(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Any:
+        return params[self.name] if self.index is None else params[self.name][self.index]
+
+
+@dataclass(frozen=True)
+class Product:
+    factors: tuple[tuple["Sum", float], ...]  # each with its exponent
+
+    def of(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Any:
+        product = 1.0
+        for factor, exponent in self.factors:
+            value = factor.of(params, outputs)
+            product = product / value if exponent == -1 else product * value**exponent
+        return product
+
+
+@dataclass(frozen=True)
+class Share:
+    """`prob(...)`: whether all of these hold."""
+
+    conditions: tuple["Constraint", ...]
+
+    def of(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> float:
+        return float(all(condition.holds(params, outputs) for condition in self.conditions))
+
+
+Part = Output | Element | Product | Share
+
+
+@dataclass(frozen=True)
+class Sum:
+    parts: tuple[tuple[Part, float], ...] = ()  # each with its weight
+    constant: float = 0.0
+
+    def of(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Any:
+        return sum(weight * part.of(params, outputs) for part, weight in self.parts) + self.constant
+
+    def leaves(self) -> Iterator[Output | Element]:
+        for part, _ in self.parts:
+            if isinstance(part, Product):
+                yield from (leaf for factor, _ in part.factors for leaf in factor.leaves())
+            elif isinstance(part, Share):
+                yield from (leaf for condition in part.conditions for leaf in condition.excess.leaves())
+            else:
+                yield part
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(leaf.name for leaf in self.leaves() if isinstance(leaf, Output)))
+
+    @cached_property
+    def elements(self) -> tuple[Element, ...]:
+        return tuple(dict.fromkeys(leaf for leaf in self.leaves() if isinstance(leaf, Element)))
+
+    @property
+    def linear(self) -> bool:
+        """In the parameters, with no output."""
+        return all(isinstance(part, Element) for part, _ in self.parts)
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """`excess` is at most 0, below 0, or 0: as `relation` is "<=", "<" or "=="."""
+
+    text: str
+    excess: Sum
+    relation: str
+    sign: float = 1.0  # the term that the user wrote is sign * (excess - excess.constant)
+
+    @property
+    def bound(self) -> float:
+        """What that term is compared with."""
+        return -self.sign * self.excess.constant + 0.0
+
+    def holds(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> bool:
+        excess = self.excess.of(params, outputs)
+        return excess == 0 if self.relation == "==" else excess < 0 if self.relation == "<" else excess <= 0
+
+
+class Measures(NamedTuple):
+    """One run, as the search sees it."""
+
+    value: float  # of the goal's term, in the user's sign
+    excesses: list[float]  # one for each limit
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a study asks for, apart from its parameters."""
+
+    maximize: bool
+    goal: Sum
+    rules: tuple[Constraint, ...] = ()  # on parameters alone
+    limits: tuple[Constraint, ...] = ()  # on means over runs
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        """Those that a run must give."""
+        return tuple(dict.fromkeys(name for term in self._terms for name in term.outputs))
+
+    @cached_property
+    def reads_parameters(self) -> bool:
+        """Whether `measure` needs them."""
+        return any(term.elements for term in self._terms)
+
+    @property
+    def _terms(self) -> list[Sum]:
+        return [self.goal, *(limit.excess for limit in self.limits)]
+
+    def measure(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Measures:
+        """Of a run that gave all of `self.outputs`. A term that has no real value there is NaN."""
+        value, *excesses = (_real(term, params, outputs) for term in self._terms)
+        return Measures(value, excesses)
+
+
+def _real(term: Sum, params: Mapping[str, Any], outputs: Mapping[str, float]) -> float:
+    try:
+        return float(term.of(params, outputs))
+    except (ArithmeticError, TypeError):  # the root of a negative number is complex
+        return math.nan
