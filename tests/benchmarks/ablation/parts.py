@@ -33,7 +33,7 @@ PARTS = [
     part("a price on failures", "queues", ("search.py", "hazard.blamed(runs, lost)", "lost[:0]")),
     part("a point that has run may lead", "queues", ("nomination.py", "proven[0] if beaten or settled else 0", "0")),
     part("the run-off", "queues", ("nomination.py", "value, error, rivals, noise", "value, error, None, noise")),
-    part("idle parameters go back", "idle", ("nomination.py", "SEASONED = 50", "SEASONED = 1e9")),
+    part("idle parameters go back", "idle", ("idle.py", "SEASONED = 50", "SEASONED = 1e9")),
     part("kernels' own quadratic", "reals",
          ("models/basis.py", "self.root @ self._smoothed_quadratics()", "0 * self._smoothed_quadratics()")),
     part("useless rows left out", "reals", ("models/quadratic.py", "USELESS = 30.0", "USELESS = 1e30")),

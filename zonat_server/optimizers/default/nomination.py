@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers, Mask, among, distinct, first_of_each
+from zonat_server.arrays import Array, Integers, among, distinct, first_of_each
 from zonat_server.optimizers.base import Recommendation, Rival
 from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.idle import NOISELESS, idle_parameters
 from zonat_server.optimizers.default.noise.sample import noise_variance
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.family import Family
@@ -13,10 +14,6 @@ from zonat_server.optimizers.default.proposals.family import Family
 RIVALS = 3
 LUCK = 3.0  # standard deviations of noise by which a run must beat the model to lead
 SHORTLIST, NOISE_SAMPLE = 64, 1000  # points that have run; runs
-ACTIVE, GAP = 2.5, 1.5  # an effect that is real, in standard errors; and over the largest that is not
-NOISELESS = 0.05  # in units
-SEASONED = 50  # runs, below which a fit cannot tell a parameter without effect from one that it has not understood
-PROBE, CHUNK = 1.5, 64  # steps by which a parameter is moved; parameters that are probed at once
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -57,7 +54,7 @@ def nominate(family: Family, runs: Observations, leaders: np.ndarray, fit: Fit |
     slope, independent = fit.likelihood.link.slope(targets[leader]), among(points, ran) | bool(leader)
     figures = np.nan_to_num(np.c_[fit.likelihood.mean(targets), slope * errors, slope * doubts] / VALUE_SCALE).tolist()
     decoded, (value, error, _) = family.decode(points), figures[leader]
-    idle = _idle(family, fit, points[leader]) & (len(usable) >= SEASONED and not settled)
+    idle = idle_parameters(family, runs[usable[: 0 if settled else None]], fit, points[leader])
     plain = np.where(idle, family.domain.start, decoded)
     rivals = tuple(Rival(plain[at], independent[at], *figures[at]) for at in order)
     if idle.any():  # in case they do matter: with no doubt in it, this tie yields only to clear evidence
@@ -91,28 +88,3 @@ def _exact(runs: Observations, fit: Fit) -> bool:
     """Whether repeats agree, events apart, and not by chance."""
     runs = runs[runs.event_sizes == 0]
     return len(runs.gaps) > 2 and not np.median(runs.gaps) and fit.noise < 4 * NOISELESS and not runs.mostly_equal
-
-
-def _idle(family: Family, fit: Fit, best: np.ndarray) -> Mask:
-    """The parameters that have left their start at `best`, and have no effect: equation (15)."""
-    domain, point = family.domain, family.decode(best[None])[0]
-    if not len(moved := np.flatnonzero(point != domain.start)):
-        return np.zeros(domain.size, bool)
-
-    def changes(points: Array) -> tuple[Array, Array]:
-        means, covariance = fit.posterior.joint(np.r_[best[None], family.encode(points.reshape(-1, domain.size))])
-        variances = covariance.diagonal()[1:] + covariance[0, 0] - 2 * covariance[0, 1:]
-        return means[1:, 0] - means[0, 0], np.maximum(variances, 1e-12)
-
-    probes = domain.snap(np.array([domain.start, point - PROBE, point + PROBE]))
-    masks = np.array_split(np.arange(domain.size) == moved[:, None, None], 1 + len(moved) // CHUNK)
-    losses, variances = np.hstack([changes(np.where(mask, probes, point)) for mask in masks]).reshape(2, -1, 3)
-    known = variances.max(1) < (min(fit.noise, 1) ** 2 / 3 if fit.noise > NOISELESS else 1)
-    scores = np.where(known, np.sqrt((losses**2 / variances).max(1)), np.inf)
-    # Weak effects shade into strong ones, while those of idle parameters lie below a gap.
-    ordered = np.r_[0, np.sort(scores), np.inf]
-    gaps = (ordered[:-1] < ACTIVE) & (ordered[1:] >= np.maximum(GAP * ordered[:-1], ACTIVE))
-    idle = np.isin(np.arange(domain.size), moved[scores <= ordered[:-1][gaps].max(initial=-1)])
-    idle &= bool((scores >= ACTIVE).any())  # a model that sees no effect at all may just be blind
-    (loss,), (variance,) = changes(np.where(idle, domain.start, point))
-    return idle & (loss < np.clip(np.abs(losses).max() / 2, variance**0.5, 3 * variance**0.5))

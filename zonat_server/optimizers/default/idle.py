@@ -1,0 +1,65 @@
+"""Which parameters have no effect, and so go back to their start: equation (15)."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from zonat_server.arrays import Array, Mask
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.proposals.family import Family
+
+ACTIVE, GAP = 2.5, 1.5  # an effect that is real, in standard errors; and over the largest that is not
+NOISELESS = 0.05  # in units
+SEASONED = 50  # runs, below which a fit cannot tell a parameter without effect from one that it has not understood
+PROBE, CHUNK = 1.5, 64  # steps by which a parameter is moved; parameters that are probed at once
+AS_WELL = 1.1  # a ratio of mean squared errors
+
+Joint = Callable[[np.ndarray], tuple[Array, Array]]
+
+
+def idle_parameters(family: Family, runs: Observations, fit: Fit, best: np.ndarray) -> Mask:
+    """Of those that have left their start at `best`. `runs` are the usable ones."""
+    domain, point = family.domain, family.decode(best[None])[0]
+    if len(runs) < SEASONED or not len(moved := np.flatnonzero(point != domain.start)):
+        return np.zeros(domain.size, bool)
+    plain = _least_squares(runs, fit)
+    joint, vaguest = (plain, 2.0) if plain else (fit.posterior.joint, 1 / 3)
+
+    def changes(points: Array) -> tuple[Array, Array]:
+        means, covariance = joint(np.r_[best[None], family.encode(points.reshape(-1, domain.size))])
+        variances = covariance.diagonal()[1:] + covariance[0, 0] - 2 * covariance[0, 1:]
+        return means[1:, 0] - means[0, 0], np.maximum(variances, 1e-12)
+
+    probes = domain.snap(np.array([domain.start, point - PROBE, point + PROBE]))
+    masks = np.array_split(np.arange(domain.size) == moved[:, None, None], 1 + len(moved) // CHUNK)
+    losses, variances = np.hstack([changes(np.where(mask, probes, point)) for mask in masks]).reshape(2, -1, 3)
+    known = variances.max(1) < (vaguest * min(fit.noise, 1) ** 2 if fit.noise > NOISELESS else 1)
+    scores = np.where(known, np.sqrt((losses**2 / variances).max(1)), np.inf)
+    # Weak effects shade into strong ones, while those of idle parameters lie below a gap.
+    ordered = np.r_[0, np.sort(scores), np.inf]
+    gaps = (ordered[:-1] < ACTIVE) & (ordered[1:] >= np.maximum(GAP * ordered[:-1], ACTIVE))
+    idle = np.isin(np.arange(domain.size), moved[scores <= ordered[:-1][gaps].max(initial=-1)])
+    idle &= bool((scores >= ACTIVE).any())  # a model that sees no effect at all may just be blind
+    (loss,), (variance,) = changes(np.where(idle, domain.start, point))
+    return idle & (loss < np.clip(np.abs(losses).max() / 2, variance**0.5, 3 * variance**0.5))
+
+
+def _least_squares(runs: Observations, fit: Fit) -> Joint | None:
+    """A parabola in each coordinate, if that predicts as well as the model, whose prior lends one parameter's
+    curvature to the others.
+    """
+
+    def features(points: np.ndarray) -> Array:
+        return np.c_[np.ones(len(points)), points, points**2.0]
+
+    runs = runs[np.isfinite(runs.expected) & (runs.event_sizes == 0)]
+    if len(runs) < 10 * runs.points.shape[1]:
+        return None
+    targets, expected = (fit.likelihood.targets(each, runs.points)[:, :1] for each in (runs.values, runs.expected))
+    solver = np.linalg.pinv(design := features(runs.points))
+    variance = np.sum((targets - design @ (solver @ targets)) ** 2) / (len(runs) - len(solver))
+    if variance > AS_WELL * np.mean((targets - expected) ** 2):
+        return None
+    coefficients, covariance = solver @ targets, variance * solver @ solver.T
+    return lambda points: (features(points) @ coefficients, features(points) @ covariance @ features(points).T)
