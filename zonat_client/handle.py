@@ -7,7 +7,7 @@ from typing import Any
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.numbers import as_number
+from zonat_client.numbers import as_number, as_result
 from zonat_client.parameters import Parameter, Params, typed_params
 from zonat_client.records import (
     Attempt,
@@ -25,6 +25,7 @@ from zonat_client.records import (
 from zonat_client.transport import StudyRef, Transport
 
 PAGE = 1000
+Given = float | Mapping[str, float | None]  # by a run: one number, or named ones
 
 
 def _whole(field: str, value: Any, least: int, most: int) -> int:
@@ -63,16 +64,17 @@ class StudyHandle:
         self._transport = transport
         self._ref = StudyRef(status.name, status.uid)
         self.name = status.name
-        self.goal = status.spec.goal
+        self.goal, self.constraints = status.spec.goal, status.spec.constraints
         self.parameters: dict[str, Parameter] = status.spec.parameters
         # The wire carries every number as a double.
         self._retyped = {name: p for name, p in self.parameters.items() if p.type in ("int", "choice")}
 
     def _restore(self, params: Params) -> Params:
         """In the order of the study's parameters, with ints and choices as they were written."""
-        params = {name: params[name] for name in self.parameters}
+        params = {name: params[name] for name in self.parameters if name in params}
         for name, parameter in self._retyped.items():
-            params[name] = parameter.typed(params[name])
+            if name in params:
+                params[name] = parameter.typed(params[name])
         return params
 
     def ask(self, count: int = 1, *, lease: float | None = None, worker: str = "", request_id: str = "") -> Trials:
@@ -87,13 +89,13 @@ class StudyHandle:
             trial.params = self._restore(trial.params)
         return trials
 
-    def tell(self, trial: Trial | Attempt | int, value: float) -> Receipt:
-        """Store a result durably. NaN and infinities are recorded as failures."""
+    def tell(self, trial: Trial | Attempt | int, value: Given) -> Receipt:
+        """Store a result durably. It is a failure if an output that a term needs is missing, NaN or infinite."""
         return self.tell_many([(trial, value)])[0]
 
-    def tell_many(self, pairs: Iterable[tuple[Trial | Attempt | int, float]]) -> list[Receipt]:
+    def tell_many(self, pairs: Iterable[tuple[Trial | Attempt | int, Given]]) -> list[Receipt]:
         """All or nothing."""
-        outcomes = [Outcome(_attempt(trial), as_number("value", value)) for trial, value in pairs]
+        outcomes = [Outcome(_attempt(trial), as_result("value", value)) for trial, value in pairs]
         return self._transport.tell(self._ref, outcomes)
 
     def fail(self, trial: Trial | Attempt | int, message: str = "", kind: Failure | str = Failure.ERROR) -> Receipt:
@@ -112,11 +114,11 @@ class StudyHandle:
         """
         self._transport.release(self._ref, [_attempt(trial) for trial in trials], _text("worker", worker), lost)
 
-    def add(self, params: Mapping[str, Any], value: float, seed: int = 0) -> int:
+    def add(self, params: Mapping[str, Any], value: Given, seed: int = 0) -> int:
         """Record a run made earlier. It informs the model and uses no budget. Returns its trial id."""
-        return self.add_many([EarlierResult(typed_params(self.parameters, params), value, seed)])[0]
+        return self.add_many([EarlierResult(typed_params(self.parameters, params), as_result("value", value), seed)])[0]
 
-    def add_many(self, results: Iterable[EarlierResult | tuple[Mapping[str, Any], float]]) -> list[int]:
+    def add_many(self, results: Iterable[EarlierResult | tuple[Mapping[str, Any], Given]]) -> list[int]:
         """All or nothing."""
         checked = []
         for number, entry in enumerate(results, 1):
@@ -128,9 +130,10 @@ class StudyHandle:
         return list(range(first, first + len(checked)))
 
     def _checked(self, result: EarlierResult) -> EarlierResult:
+        outputs = isinstance(result.value, Mapping)  # a failure keeps those
         return EarlierResult(
             typed_params(self.parameters, result.params),
-            None if result.failure else as_number("value", result.value),
+            None if result.failure and not (outputs and result.value) else as_result("value", result.value),
             _whole("seed", result.seed, 0, limits.SEED),
             _failure(result.failure) if result.failure else None,
             limits.shorten(result.message),

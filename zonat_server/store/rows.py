@@ -1,7 +1,10 @@
 """The rows of the store. Each field is a column; whole rows have them in the schema's order."""
 
+import json
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from zonat_client.terms import VALUE
 
 QUEUED = "queued"  # proposed and not yet issued; no client sees this state
 
@@ -60,6 +63,18 @@ class TrialRow:
     params: bytes = b""  # little-endian doubles in the user's units; a choice is its index
     point: bytes = b""  # the same in the method's coordinates
     memo: bytes = b""
+    outputs: str | None = None  # JSON; None if the run gave nothing but its value
+    excesses: bytes = b""  # little-endian doubles, one for each limit; empty if the run failed
+
+
+class Result(NamedTuple):
+    """The columns of a trial that say how it ended."""
+
+    value: float | None
+    failure: str | None = None
+    message: str = ""
+    outputs: str | None = None
+    excesses: bytes = b""
 
 
 @dataclass(slots=True)
@@ -72,8 +87,10 @@ class Standing:
     due: float | None
     told_attempt: int
     value: float | None
-    failure: str = ""  # this and the message are written, not read
+    outputs: str | None
+    failure: str | None = None  # from here on they are written, not read
     message: str = ""
+    excesses: bytes = b""
 
 
 class LogEntry(NamedTuple):
@@ -88,3 +105,16 @@ class LogEntry(NamedTuple):
     value: float | None
     point: bytes
     memo: bytes
+    outputs: str | None = None
+    excesses: bytes = b""
+
+
+def outputs_text(outputs: dict[str, float]) -> str:
+    """In order of name, as the protocol keeps no other order."""
+    return json.dumps(outputs, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+
+
+def outputs_of(row: TrialRow | LogEntry | Standing | Result) -> dict[str, float]:
+    if row.outputs:
+        return json.loads(row.outputs)
+    return {} if row.value is None else {VALUE: row.value}

@@ -1,4 +1,4 @@
-"""The stored format. docs/storage.md explains it."""
+"""The stored format. docs/architecture.md explains it."""
 
 APPLICATION_ID = 0x7A6F6E61  # "zona"
 
@@ -77,6 +77,10 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             position INTEGER NOT NULL,
             state BLOB NOT NULL
         )""",
+    ),
+    (
+        "ALTER TABLE trials ADD COLUMN outputs TEXT",
+        "ALTER TABLE trials ADD COLUMN excesses BLOB NOT NULL DEFAULT x''",
     ),
 )
 FORMAT = len(MIGRATIONS)

@@ -14,7 +14,8 @@ _TRIAL = [field.name for field in dataclasses.fields(TrialRow)]
 _COUNTERS = _STUDY[_STUDY.index("uid") :]
 _PROGRESS = _TRIAL[_TRIAL.index("state") : _TRIAL.index("params")]
 # sqlite3 takes five times as long to bind None as a number.
-_KNOWN_WHILE_OPEN = [column for column in _TRIAL if column not in ("finished_at", "value", "failure")]
+_KNOWN_AT_THE_END = ("finished_at", "value", "failure", "outputs", "excesses")
+_KNOWN_WHILE_OPEN = [column for column in _TRIAL if column not in _KNOWN_AT_THE_END]
 _study_values, _counter_values = attrgetter(*_STUDY[1:]), attrgetter(*_COUNTERS, "id")
 _trial_values, _progress_values = attrgetter(*_TRIAL), attrgetter(*_PROGRESS, "study", "id")
 _open_values = attrgetter(*_KNOWN_WHILE_OPEN)
@@ -80,14 +81,28 @@ class Tables:
         )
 
     def standings(self, study: int, ids: Sequence[int]) -> dict[int, Standing]:
-        query = f"SELECT id, round, attempt, due, told_attempt, value FROM trials {_AMONG}"
+        query = f"SELECT id, round, attempt, due, told_attempt, value, outputs FROM trials {_AMONG}"
         return {row[0]: Standing(*row) for row in self._run(query, (study, json.dumps(ids)))}
 
     def close_trials(self, study: int, closed: Iterable[Standing], now: float) -> None:
         self._run_many(
             """UPDATE trials SET due = NULL, finished_at = ?1, told_attempt = ?2, value = ?3, failure = nullif(?4, ''),
-            message = ?5, state = CASE ?4 WHEN '' THEN 'succeeded' ELSE 'failed' END WHERE study = ?6 AND id = ?7""",
-            ((now, t.told_attempt, t.value, t.failure, t.message, study, t.id) for t in closed),
+            message = ?5, state = CASE ?4 WHEN '' THEN 'succeeded' ELSE 'failed' END, outputs = nullif(?6, ''),
+            excesses = CAST(?7 AS BLOB) WHERE study = ?8 AND id = ?9""",
+            (
+                (
+                    now,
+                    t.told_attempt,
+                    t.value,
+                    t.failure or "",
+                    t.message,
+                    t.outputs or "",
+                    t.excesses or "",
+                    study,
+                    t.id,
+                )
+                for t in closed
+            ),
         )
 
     def delete_trials(self, trials: Iterable[TrialRow]) -> None:
@@ -145,7 +160,7 @@ class Tables:
 
     def log(self, study: int, after: int, last: int) -> list[LogEntry]:
         rows = self._run(
-            """SELECT position, budget, forces_update, grp, role, seed, value, point, memo
+            """SELECT position, budget, forces_update, grp, role, seed, value, point, memo, outputs, excesses
             FROM log CROSS JOIN trials ON trials.study = log.study AND trials.id = log.trial
             WHERE log.study = ? AND position > ? AND position <= ? ORDER BY position""",
             (study, after, last),

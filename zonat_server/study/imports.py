@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from zonat_client.errors import InvalidInputError
 from zonat_client.parameters import Params, typed_params
-from zonat_client.records import Attempt, EarlierResult, Outcome, Role, TrialState
+from zonat_client.records import EarlierResult, Role, TrialState
 from zonat_server.optimizers.base import LARGEST_SEED, draw_seeds
 from zonat_server.store.rows import DUE_ENQUEUED, TrialRow
 from zonat_server.study.budget import search_room
 from zonat_server.study.learner import ENQUEUED, Learner
-from zonat_server.study.ledger import Ledger, settled
+from zonat_server.study.ledger import Ledger
+from zonat_server.study.measuring import Gauge
 from zonat_server.study.space import pack
 
 
@@ -28,11 +29,11 @@ def given_trials(learner: Learner, points: Sequence[Params]) -> list[TrialRow]:
 
 
 def imported_trials(learner: Learner, earlier: Sequence[EarlierResult], now: float) -> list[TrialRow]:
-    trials = given_trials(learner, [result.params for result in earlier])
+    trials, gauge = given_trials(learner, [result.params for result in earlier]), Gauge(learner)
     for trial, result in zip(trials, earlier, strict=True):
         if not 0 <= result.seed <= LARGEST_SEED:
             raise InvalidInputError(f"point {trial.grp + 1}: seed must be from 0 to {LARGEST_SEED}, not {result.seed}")
-        _, trial.value, trial.failure, trial.message = settled(Outcome(Attempt(0), result.value, *result[3:]))
+        trial.value, trial.failure, trial.message, trial.outputs, trial.excesses = gauge.result(result, trial.params)
         trial.state = TrialState.FAILED if trial.failure else TrialState.SUCCEEDED
         trial.role, trial.seed, trial.due, trial.finished_at = Role.IMPORTED, result.seed, None, now
     return trials

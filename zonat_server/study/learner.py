@@ -155,7 +155,7 @@ class Learner:
             yield from page
 
     def results(self, entries: Sequence[LogEntry]) -> Results:
-        _, _, _, groups, roles, seeds, values, points, memos = zip(*entries, strict=True)
+        _, _, _, groups, roles, seeds, values, points, memos, *_ = zip(*entries, strict=True)
         outside = [role in OUTSIDE_ROLES for role in roles]
         return Results(
             points=unpack(points, self.space.domain.size),

@@ -1,15 +1,15 @@
 """The rules by which a study's trials change state, inside one transaction."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from zonat_client import limits
-from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError
-from zonat_client.records import Attempt, Failure, Outcome, Receipt, Role, TrialState
-from zonat_server.store.rows import DUE_REISSUE, QUEUED, Standing, StudyRow, TrialRow
+from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError, brief
+from zonat_client.records import Attempt, Failure, Outcome, Outputs, Receipt, Role, TrialState
+from zonat_client.terms import VALUE
+from zonat_server.store.rows import DUE_REISSUE, QUEUED, Result, Standing, StudyRow, TrialRow, outputs_of
 from zonat_server.store.tables import Tables
 from zonat_server.study.budget import search_room
+from zonat_server.study.measuring import Gauge
 from zonat_server.study.probation import reason_to_stop
 
 ATTEMPTS = 3
@@ -18,15 +18,19 @@ NOBODY = -1
 Row = TypeVar("Row", TrialRow, Standing)
 
 
-def settled(outcome: Outcome) -> Outcome:
-    """A value that is not finite is a failure."""
-    if outcome.failure:
-        return Outcome(outcome.attempt, None, outcome.failure, limits.shorten(outcome.message))
-    if outcome.value is None:
-        raise InvalidInputError("a result needs a value or a failure")
-    if not math.isfinite(outcome.value):
-        return Outcome(outcome.attempt, None, Failure.NON_FINITE, f"the value was {outcome.value}")
-    return outcome
+def _difference(stored: Standing, offered: Result) -> tuple[str, str] | None:
+    """Each side of the first way in which two results differ."""
+    old, new = outputs_of(stored), outputs_of(offered)
+    for name in sorted({*old, *new}):
+        if old.get(name) != new.get(name) and repr(old.get(name)) != repr(new.get(name)):  # NaN repeats NaN
+            return _shown(old, name), _shown(new, name)
+    return None
+
+
+def _shown(outputs: Outputs, name: str) -> str:
+    if name not in outputs:
+        return f"a result without {brief(name)}" if outputs else "a failure"
+    return repr(outputs[name]) if name == VALUE else f"{name} = {outputs[name]!r}"
 
 
 class Ledger:
@@ -68,35 +72,37 @@ class Ledger:
                 raise InvalidInputError(f"trial {number} has had no attempt {attempt}")
         return [found[attempt.trial] for attempt in attempts]
 
-    def tell(self, outcomes: Sequence[Outcome]) -> list[Receipt]:
+    def tell(self, outcomes: Sequence[Outcome], gauge: Gauge) -> list[Receipt]:
         receipts, accepted = [], []
         trials = self._find([outcome.attempt for outcome in outcomes], self.tables.standings)
-        for trial, outcome in zip(trials, map(settled, outcomes), strict=True):
+        rows = self.tables.trials_by_id(self.study.id, [t.id for t in trials]) if gauge.reads_parameters else None
+        for trial, outcome in zip(trials, outcomes, strict=True):
+            result = gauge.result(outcome, rows[trial.id].params if rows else b"")
             attempt = outcome.attempt.number or int(trial.attempt == 1)
             if trial.due is None:
-                receipts.append(self._answer_repeat(trial, attempt, outcome))
+                receipts.append(self._answer_repeat(trial, attempt, result))
             else:
-                self._close(trial, attempt, outcome)
+                self._close(trial, attempt, result)
                 accepted.append(trial)
                 receipts.append(Receipt.ACCEPTED)
         self._count(accepted)
         return receipts
 
     @staticmethod
-    def _answer_repeat(trial: Standing, attempt: int, outcome: Outcome) -> Receipt:
+    def _answer_repeat(trial: Standing, attempt: int, result: Result) -> Receipt:
         told = trial.told_attempt
         if told == NOBODY or (attempt and told and attempt != told):
             return Receipt.SUPERSEDED
-        if outcome.value == trial.value:
+        if not (difference := _difference(trial, result)):
             return Receipt.DUPLICATE
         if not (attempt and told):
             return Receipt.SUPERSEDED
-        stored, offered = ("a failure" if value is None else repr(value) for value in (trial.value, outcome.value))
+        stored, offered = difference
         raise ConflictError(f"trial {trial.id} was told {stored} by the same attempt, so {offered} conflicts with it")
 
     @staticmethod
-    def _close(trial: Standing, attempt: int, outcome: Outcome) -> None:
-        trial.value, trial.failure, trial.message = outcome.value, outcome.failure or "", outcome.message
+    def _close(trial: Standing, attempt: int, result: Result) -> None:
+        trial.value, trial.failure, trial.message, trial.outputs, trial.excesses = result
         trial.due, trial.told_attempt = None, attempt
 
     def _count(self, closed: Sequence[Standing]) -> None:
@@ -179,7 +185,7 @@ class Ledger:
         given_up = self._find([Attempt(t.id) for t in trials if t.lost >= ATTEMPTS], self.tables.standings)
         for standing in given_up:
             message = f"{ATTEMPTS} attempts were lost without a result"
-            self._close(standing, NOBODY, Outcome(Attempt(standing.id), None, Failure.LOST, message))
+            self._close(standing, NOBODY, Result(None, Failure.LOST, message))
         self._count(given_up)
 
     def set_budget(self, budget: int) -> None:

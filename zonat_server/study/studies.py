@@ -33,6 +33,7 @@ from zonat_server.study.answer import answer
 from zonat_server.study.budget import can_confirm, search_room
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger
+from zonat_server.study.measuring import Gauge
 
 PLAIN_LEASE = 86_400.0  # for a caller that does not say, and so may not renew
 RESTART_GRACE = 60.0
@@ -177,8 +178,8 @@ class Studies:
 
     def tell(self, study: StudyRef, outcomes: Sequence[Outcome]) -> list[Receipt]:
         _check_size("the number of results", len(outcomes), limits.BATCH)
-        with self._change(study) as (ledger, _):
-            return ledger.tell(outcomes)
+        with self._change(study) as (ledger, learner):
+            return ledger.tell(outcomes, Gauge(learner))
 
     def renew(self, study: StudyRef, attempts: Sequence[Attempt], lease: float | None) -> list[bool]:
         _check_size("the number of leases", len(attempts), limits.BATCH)

@@ -1,7 +1,7 @@
 """Rows of the store as the records that a client sees."""
 
 from zonat_client.records import Failure, Status, StudyState, Trial, Trials, TrialState
-from zonat_server.store.rows import StudyRow, TrialRow
+from zonat_server.store.rows import StudyRow, TrialRow, outputs_of
 from zonat_server.store.tables import Tables
 from zonat_server.study.learner import Learner
 
@@ -51,6 +51,7 @@ def trial(row: TrialRow, learner: Learner) -> Trial:
         row.worker,
         row.issued_at,
         row.finished_at,
+        outputs_of(row),
     )
 
 

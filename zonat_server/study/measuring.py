@@ -1,0 +1,72 @@
+"""From what a run gave to what is stored: its goal's value and its limits' excesses, or a failure that says why."""
+
+import difflib
+import math
+import struct
+from collections.abc import Collection, Iterable
+
+from zonat_client import limits
+from zonat_client.errors import InvalidInputError, brief
+from zonat_client.records import EarlierResult, Failure, Outcome, Outputs
+from zonat_client.terms import VALUE, Output, Sum
+from zonat_server.store.rows import Result, outputs_text
+from zonat_server.study.learner import Learner
+
+MISSING = "the run gave no output named "
+SHOWN = 20
+_ONE_NUMBER = Sum(((Output(VALUE), 1.0),))
+
+
+def _listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
+    return ", ".join(map(brief, list(names)[:SHOWN])) + more
+
+
+def _hint(name: str, outputs: Iterable[str], parameters: Collection[str]) -> str:
+    known = {each.lower(): each for each in (*parameters, *outputs)}
+    if not (close := difflib.get_close_matches(name.lower(), known, 1)):
+        return ""
+    match = known[close[0]]
+    return f" Is {brief(name)} meant to be the {'parameter' if match in parameters else 'output'} {brief(match)}?"
+
+
+class Gauge:
+    def __init__(self, learner: Learner) -> None:
+        self._problem, self._space = learner.spec.problem, learner.space
+        self._plain = not self._problem.limits and self._problem.goal == _ONE_NUMBER
+        self.reads_parameters = self._problem.reads_parameters
+
+    def result(self, run: Outcome | EarlierResult, params: bytes = b"") -> Result:
+        given = run.value
+        if run.failure:
+            text = outputs_text(given) if isinstance(given, dict) else None
+            return Result(None, run.failure, limits.shorten(run.message), text)
+        if given is None:
+            raise InvalidInputError("a result needs a value, outputs or a failure")
+        if isinstance(given, dict):
+            if len(given) != 1 or VALUE not in given:
+                return self._measured(given, params)
+            given = given[VALUE]
+        if not math.isfinite(given):
+            return Result(None, Failure.NON_FINITE, f"the value was {given}")
+        if self._plain:
+            return Result(given)
+        result = self._measured({VALUE: given}, params)
+        return result._replace(outputs=None) if result.value == given else result
+
+    def _measured(self, outputs: Outputs, params: bytes) -> Result:
+        problem, text = self._problem, outputs_text(outputs)
+        if missing := [name for name in problem.outputs if name not in outputs]:
+            spare = [name for name in outputs if name not in problem.outputs]
+            hints = "".join(_hint(name, spare, self._space.parameters) for name in missing[:3])
+            message = f"{MISSING}{_listed(missing)}; it gave {_listed(sorted(outputs))}.{hints}"
+            return Result(None, Failure.ERROR, message, text)
+        if odd := [name for name in problem.outputs if not math.isfinite(outputs[name])]:
+            message = "; ".join(f"the output {brief(name)} was {outputs[name]}" for name in odd[:SHOWN])
+            return Result(None, Failure.NON_FINITE, message, text)
+        value, excesses = problem.measure(self._space.to_params(params) if self.reads_parameters else {}, outputs)
+        for number, limit in zip((value, *excesses), (None, *problem.limits), strict=True):
+            if not math.isfinite(number):
+                term = brief(limit.text) if limit else "the goal"
+                return Result(None, Failure.NON_FINITE, f"the term of {term} was {number}", text)
+        return Result(value, None, "", text, struct.pack(f"<{len(excesses)}d", *excesses))
