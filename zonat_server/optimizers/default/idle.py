@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 
 from zonat_server.arrays import Array, Mask
 from zonat_server.optimizers.default.fit import Fit
@@ -42,7 +43,9 @@ def idle_parameters(family: Family, runs: Observations, fit: Fit, best: np.ndarr
     idle = np.isin(np.arange(domain.size), moved[scores <= ordered[:-1][gaps].max(initial=-1)])
     idle &= bool((scores >= ACTIVE).any())  # a model that sees no effect at all may just be blind
     (loss,), (variance,) = changes(np.where(idle, domain.start, point))
-    return idle & (loss < np.clip(np.abs(losses).max() / 2, variance**0.5, 3 * variance**0.5))
+    # The search has followed the noise in each of them, so their joint loss, in standard errors, is chi-distributed.
+    by_chance = np.sqrt(variance * special.chdtri(max(idle.sum(), 1), 0.003))
+    return idle & (loss < np.clip(np.abs(losses).max() / 2, variance**0.5, by_chance))
 
 
 def _least_squares(runs: Observations, fit: Fit) -> Joint | None:
