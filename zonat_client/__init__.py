@@ -14,7 +14,19 @@ from zonat_client.errors import (
     ZonatError,
 )
 from zonat_client.parameters import Bool, Choice, Float, Int
-from zonat_client.records import Best, Distribution, EarlierResult, Failure, Receipt, Status, Trial, TrialState
+from zonat_client.records import (
+    Best,
+    Distribution,
+    EarlierResult,
+    Estimate,
+    Failure,
+    LimitEstimate,
+    Outputs,
+    Receipt,
+    Status,
+    Trial,
+    TrialState,
+)
 
 __all__ = [
     "Best",
@@ -25,12 +37,15 @@ __all__ = [
     "DamagedStoreError",
     "Distribution",
     "EarlierResult",
+    "Estimate",
     "Failure",
     "Float",
     "Int",
     "InvalidInputError",
+    "LimitEstimate",
     "NoAnswerError",
     "NotFoundError",
+    "Outputs",
     "Receipt",
     "Status",
     "StorageError",

@@ -1,13 +1,14 @@
 """The calls on one study, with their arguments checked."""
 
 import dataclasses
+import logging
 import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.numbers import as_number, as_result
+from zonat_client.numbers import as_number, as_result, missing_outputs
 from zonat_client.parameters import Parameter, Params, typed_params
 from zonat_client.records import (
     Attempt,
@@ -26,6 +27,8 @@ from zonat_client.transport import StudyRef, Transport
 
 PAGE = 1000
 Given = float | Mapping[str, float | None]  # by a run: one number, or named ones
+
+logger = logging.getLogger(__name__)
 
 
 def _whole(field: str, value: Any, least: int, most: int) -> int:
@@ -66,6 +69,7 @@ class StudyHandle:
         self.name = status.name
         self.goal, self.constraints = status.spec.goal, status.spec.constraints
         self.parameters: dict[str, Parameter] = status.spec.parameters
+        self._spec, self._warned = status.spec, False
         # The wire carries every number as a double.
         self._retyped = {name: p for name, p in self.parameters.items() if p.type in ("int", "choice")}
 
@@ -96,7 +100,22 @@ class StudyHandle:
     def tell_many(self, pairs: Iterable[tuple[Trial | Attempt | int, Given]]) -> list[Receipt]:
         """All or nothing."""
         outcomes = [Outcome(_attempt(trial), as_result("value", value)) for trial, value in pairs]
-        return self._transport.tell(self._ref, outcomes)
+        receipts = self._transport.tell(self._ref, outcomes)
+        self._warn_of_missing_outputs(outcomes)
+        return receipts
+
+    def _warn_of_missing_outputs(self, stored: Iterable[Outcome | EarlierResult]) -> None:
+        """Once. It is no error, which would end the caller's loop and the runs that it has under way."""
+        for run in () if self._warned else stored:
+            if not run.failure and (message := missing_outputs(self._spec, run.value)):
+                self._warned = True
+                logger.warning(
+                    "study %r: %s It is stored as a failure, with its outputs. If the goal or a constraint is "
+                    "misspelt, correct it and create the study again before any trial succeeds.",
+                    self.name,
+                    message,
+                )
+                return
 
     def fail(self, trial: Trial | Attempt | int, message: str = "", kind: Failure | str = Failure.ERROR) -> Receipt:
         """Record that the objective gave no value. This uses budget, and the search steers away."""
@@ -127,6 +146,7 @@ class StudyHandle:
             except InvalidInputError as error:
                 raise InvalidInputError(f"result {number}: {error}") from None
         first = self._transport.add(self._ref, checked, "")
+        self._warn_of_missing_outputs(checked)
         return list(range(first, first + len(checked)))
 
     def _checked(self, result: EarlierResult) -> EarlierResult:

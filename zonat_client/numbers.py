@@ -1,19 +1,23 @@
 """Numbers as programs print them, and as functions return them."""
 
+import difflib
 import math
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.parameters import plain
 from zonat_client.records import Outputs
-from zonat_client.spec import check_name
+from zonat_client.spec import StudySpec, check_name
+from zonat_client.terms import VALUE
 
 # Stricter than float(), which takes "1_000" and other scripts' digits. Fortran writes D for E.
 NUMBER = re.compile(r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:[ed][+-]?\d++)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE)
+MISSING = "the run gave no output named "
+SHOWN = 20  # names in a message
 
 
 def parse_number(text: str) -> float:
@@ -57,3 +61,27 @@ def _output_name(name: Any) -> str:
         return check_name(str(name))
     except InvalidInputError as error:
         raise InvalidInputError(f"outputs: {error}") from None
+
+
+def missing_outputs(spec: StudySpec, result: float | Outputs | None) -> str:
+    """What to say if a result lacks an output that the goal or a limit needs. Otherwise empty."""
+    needed = spec.problem.outputs
+    if isinstance(result, dict):
+        given: Collection[str] = result
+    elif result is None or not math.isfinite(result):  # a lone NaN says that the run failed, whatever its outputs
+        return ""
+    else:
+        given = (VALUE,)
+    if not (missing := [name for name in needed if name not in given]):
+        return ""
+    message = f"{MISSING}{_listed(missing)}; it gave {_listed(sorted(given))}."
+    spare = {name.lower(): name for name in (*spec.parameters, *sorted(given)) if name not in needed}
+    for name in missing[:3]:
+        for close in difflib.get_close_matches(name.lower(), spare, 1):
+            kind = "parameter" if spare[close] in spec.parameters else "output"
+            message += f" Is {brief(name)} meant to be the {kind} {brief(spare[close])}?"
+    return message
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(brief, names[:SHOWN])) + (f" and {len(names) - SHOWN} more" if len(names) > SHOWN else "")

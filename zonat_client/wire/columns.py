@@ -9,11 +9,13 @@ from zonat_client.wire import values
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 
 
-def issued_together(trials: Sequence[Trial]) -> bool:
-    """Not always so in the reply to a repeated ask, as some of its trials may have moved on."""
+def fit_columns(trials: Sequence[Trial]) -> bool:
+    """Not always so in the reply to a repeated ask, as some of its trials may have moved on; and with `when`, trials
+    may have different parameters.
+    """
     first = trials[0]
-    shared = TrialState.RUNNING, first.worker, first.issued_at
-    return all((trial.state, trial.worker, trial.issued_at) == shared for trial in trials)
+    shared = TrialState.RUNNING, first.worker, first.issued_at, first.params.keys()
+    return all((trial.state, trial.worker, trial.issued_at, trial.params.keys()) == shared for trial in trials)
 
 
 def _put_parameter(message: pb.ParameterColumn, cells: list[Any]) -> None:

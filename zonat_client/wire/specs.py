@@ -12,25 +12,38 @@ from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 GOALS = values.Numbering("goal", pb.Goal, "GOAL_", ("minimize", "maximize"), default="minimize")
 STATES = values.Numbering("state", pb.StudyState, "STUDY_STATE_", StudyState)
 TYPES = {"real": "float", "integer": "int", "boolean": "bool", "choice": "choice"}
-NUMBER_FIELDS = ("low", "high", "start", "step")
+NUMBER_FIELDS = ("low", "high", "start", "step", "every")
 COUNTS = ("succeeded", "failed", "running", "reissued", "imported")
 
 
+def needs_revision_2(spec: StudySpec) -> bool:
+    shaped = any(p.when or getattr(p, "every", None) is not None for p in spec.parameters.values())
+    return shaped or bool(spec.constraints) or spec.goal not in GOALS.number
+
+
 def _to_parameter(name: str, parameter: Parameter) -> pb.Parameter:
+    message = _to_kind(parameter)
+    message.name = name
+    for other, allowed in (parameter.when or {}).items():
+        message.when.add(parameter=other, values=map(values.to_scalar, allowed))
+    return message
+
+
+def _to_kind(parameter: Parameter) -> pb.Parameter:
     if isinstance(parameter, Choice):
         start = None if parameter.start is None else values.to_scalar(parameter.start)
         choice = pb.ChoiceParameter(choices=map(values.to_scalar, parameter.choices), start=start)
-        return pb.Parameter(name=name, choice=choice)
+        return pb.Parameter(choice=choice)
     if isinstance(parameter, Bool):
         switch = pb.BoolParameter(size=parameter.size)
         values.put_value(switch.start, parameter.start)
-        return pb.Parameter(name=name, boolean=switch)
+        return pb.Parameter(boolean=switch)
     number = pb.NumberParameter(log=parameter.log, size=parameter.size)
     for field in NUMBER_FIELDS:
-        values.put_value(getattr(number, field), getattr(parameter, field))
+        values.put_value(getattr(number, field), getattr(parameter, field, None))
     if isinstance(parameter, Int):
-        return pb.Parameter(name=name, integer=number)
-    return pb.Parameter(name=name, real=number)
+        return pb.Parameter(integer=number)
+    return pb.Parameter(real=number)
 
 
 def _from_parameter(message: pb.Parameter) -> dict[str, Any]:
@@ -44,6 +57,10 @@ def _from_parameter(message: pb.Parameter) -> dict[str, Any]:
             fields[field.name] = list(map(values.from_scalar, value)) if many else values.from_scalar(value)
         else:
             fields[field.name] = values.get_value(value) if field.name in NUMBER_FIELDS else value
+    if message.when:
+        fields["when"] = {each.parameter: list(map(values.from_scalar, each.values)) for each in message.when}
+        if len(fields["when"]) < len(message.when):
+            raise InvalidInputError(f"parameter {brief(message.name)}: when names a parameter twice")
     return fields
 
 
@@ -52,7 +69,9 @@ def to_spec(spec: StudySpec) -> pb.StudySpec:
         name=spec.name,
         parameters=[_to_parameter(*item) for item in spec.parameters.items()],
         budget=spec.budget,
-        goal=GOALS.number[spec.goal],
+        goal=GOALS.number["maximize" if spec.problem.maximize else "minimize"],
+        goal_text="" if spec.goal in GOALS.number else spec.goal,
+        constraints=spec.constraints,
         method=spec.method,
         seed=spec.seed,
         objective=spec.objective,
@@ -67,22 +86,28 @@ def from_spec(message: pb.StudySpec) -> StudySpec:
         if parameter.name in parameters:
             raise InvalidInputError(f"parameters: {brief(parameter.name)} is given twice")
         parameters[parameter.name] = _from_parameter(parameter)
-    return StudySpec(
+    spec = StudySpec(
         name=message.name,
         parameters=parameters,
         budget=message.budget,
-        goal=GOALS.name(message.goal),
+        goal=message.goal_text or GOALS.name(message.goal),
+        constraints=list(message.constraints),
         method=message.method or "auto",
         options=values.get_struct(message.options),
         seed=message.seed if message.HasField("seed") else None,
         objective=dict(message.objective),
     )
+    if message.goal and spec.problem.maximize != (GOALS.name(message.goal) == "maximize"):
+        raise InvalidInputError(f"goal: {GOALS.name(message.goal)} contradicts the goal_text {brief(spec.goal)}")
+    return spec
 
 
 def to_study(status: Status) -> pb.Study:
     counts = {count: getattr(status, count) for count in COUNTS}
     state = STATES.number[status.state]
-    message = pb.Study(spec=to_spec(status.spec), uid=status.uid, state=state, reason=status.reason, **counts)
+    message = pb.Study(
+        spec=to_spec(status.spec), uid=status.uid, state=state, reason=status.reason, note=status.note, **counts
+    )
     values.put_time(message.create_time, status.created_at)
     return message
 
@@ -94,5 +119,6 @@ def from_study(message: pb.Study) -> Status:
         state=STATES.name(message.state),
         created_at=values.get_time(message.create_time),
         reason=message.reason,
+        note=message.note,
         **{count: getattr(message, count) for count in COUNTS},
     )

@@ -49,6 +49,7 @@ class GrpcTransport:
         self._stub = ZonatServiceStub(self._channel)
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._address, self._tls, self._wait = address, tls, wait
+        self._revision = 1  # the server's, as far as is known
 
     def _call(self, method: Any, request: Any) -> Any:
         give_up, pause = None, 0.05
@@ -59,6 +60,8 @@ class GrpcTransport:
                 code, details = error.code(), error.details()
             if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
                 raise InvalidInputError(f"a request may hold {limits.REQUEST_BYTES >> 20} MiB at most: {details}")
+            if code == grpc.StatusCode.UNIMPLEMENTED and method is self._stub.GetRevision:
+                return pb.GetRevisionResponse(revision=1)
             if code not in RETRIED:
                 raise ERRORS.get(code, ZonatError)(details)
             give_up = give_up or time.monotonic() + self._wait
@@ -68,7 +71,19 @@ class GrpcTransport:
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, 1.0)
 
+    def _need_revision_2(self) -> None:
+        """An older server would drop, without a word, the fields that it does not know."""
+        if self._revision < 2:
+            self._revision = self._call(self._stub.GetRevision, pb.GetRevisionRequest()).revision
+        if self._revision < 2:
+            raise InvalidInputError(
+                f"the server at {self._address} is an older zonat, which knows no named outputs, constraints, "
+                "`every` or `when`: upgrade it"
+            )
+
     def create_study(self, spec: StudySpec, same_objective: bool) -> Status:
+        if specs.needs_revision_2(spec):
+            self._need_revision_2()
         request = pb.CreateStudyRequest(spec=specs.to_spec(spec), same_objective=same_objective)
         return specs.from_study(self._call(self._stub.CreateStudy, request).study)
 
@@ -98,14 +113,18 @@ class GrpcTransport:
         return Trials(map(results.from_trial, reply.trials), reply.finished)
 
     def tell(self, study: StudyRef, outcomes: Sequence[Outcome]) -> list[Receipt]:
-        """The outcomes are all values or all failures."""
+        """The outcomes are all results or all failures."""
         if outcomes and outcomes[0].failure:
             failures = pb.FailRequest(**_named(study), runs=map(results.to_failed_run, outcomes))
             reply = self._call(self._stub.Fail, failures)
         else:
             request = pb.TellRequest(**_named(study))
             for (trial, number), value, _, _ in outcomes:
-                request.results.add(id=trial, attempt=number, value=value)
+                if isinstance(value, dict):
+                    self._need_revision_2()
+                    request.results.add(id=trial, attempt=number, outputs=value)
+                else:
+                    request.results.add(id=trial, attempt=number, value=value)
             reply = self._call(self._stub.Tell, request)
         return list(map(results.RECEIPTS.name, reply.receipts))
 
@@ -118,6 +137,8 @@ class GrpcTransport:
         self._call(self._stub.ReleaseLeases, request)
 
     def add(self, study: StudyRef, earlier: Sequence[EarlierResult], request_id: str) -> int:
+        if any(isinstance(result.value, dict) for result in earlier):
+            self._need_revision_2()
         request = pb.AddResultsRequest(
             **_named(study), results=map(results.to_earlier, earlier), request_id=request_id or uuid.uuid4().hex
         )

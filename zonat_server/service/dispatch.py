@@ -21,7 +21,7 @@ from zonat_server.study.studies import NeedsFitError
 NEED_THE_MODEL = {"Ask", "GetBest", "GetDistribution"}
 # These are one transaction each, and run on the event loop, as does an ask that needs no fit. Transactions take turns
 # in any case, and threads that vie for the interpreter would cost more than the calls do.
-BRIEF = {"Tell", "Fail", "RenewLeases", "ReleaseLeases", "GetStudy"}
+BRIEF = {"Tell", "Fail", "RenewLeases", "ReleaseLeases", "GetStudy", "GetRevision"}
 DETAILS_BYTES = 2000  # a status travels percent-encoded in headers, which clients limit to 8 KiB
 
 logger = logging.getLogger(__name__)

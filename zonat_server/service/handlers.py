@@ -11,6 +11,7 @@ from zonat_client.wire import columns, results, specs, values
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 from zonat_server.study.studies import Studies
 
+REVISION = 2
 TRIALS_A_PAGE = 1000
 
 
@@ -43,6 +44,9 @@ class Handlers:
     def __init__(self, studies: Studies) -> None:
         self._studies = studies
 
+    def GetRevision(self, request: pb.GetRevisionRequest) -> pb.GetRevisionResponse:
+        return pb.GetRevisionResponse(revision=REVISION)
+
     def CreateStudy(self, request: pb.CreateStudyRequest) -> pb.CreateStudyResponse:
         status = self._studies.create_study(specs.from_spec(request.spec), request.same_objective)
         return pb.CreateStudyResponse(study=specs.to_study(status))
@@ -64,16 +68,19 @@ class Handlers:
         count, lease = _given(request, "count", 1), _given(request, "lease_seconds")
         trials = self._studies.ask(_ref(request), count, lease, request.worker, request.request_id, may_fit=may_fit)
         reply = pb.AskResponse(finished=trials.finished)
-        if request.accept_columns and len(trials) > 1 and columns.issued_together(trials):
+        if request.accept_columns and len(trials) > 1 and columns.fit_columns(trials):
             columns.put_columns(reply.columns, trials)
         else:
             for trial in trials:
                 results.put_trial(reply.trials.add(), trial)
+            if reply.ByteSize() > limits.REPLY_BYTES:  # a repeat, of trials that have results by now
+                for message in reply.trials:
+                    message.ClearField("outputs")
         return reply
 
     def Tell(self, request: pb.TellRequest) -> pb.TellResponse:
         receipts = self._studies.tell(_ref(request), list(map(results.from_result, request.results)))
-        return pb.TellResponse(receipts=map(results.RECEIPTS.number.__getitem__, receipts))
+        return pb.TellResponse(receipts=map(results.RECEIPTS.number.__getitem__, receipts), note=receipts.note)
 
     def Fail(self, request: pb.FailRequest) -> pb.FailResponse:
         receipts = self._studies.tell(_ref(request), list(map(results.from_failed_run, request.runs)))

@@ -10,7 +10,7 @@ from zonat_server.store.rows import DUE_ENQUEUED, TrialRow
 from zonat_server.study.budget import search_room
 from zonat_server.study.learner import ENQUEUED, Learner
 from zonat_server.study.ledger import Ledger
-from zonat_server.study.measuring import Gauge
+from zonat_server.study.measuring import Gauge, lacks_an_output
 from zonat_server.study.space import pack
 
 
@@ -43,7 +43,8 @@ def record(ledger: Ledger, trials: Sequence[TrialRow]) -> int:
     study = ledger.study
     study.imports_pending |= bool(trials)
     first = ledger.add(trials)
-    ledger.tables.append_log(study, [trial.id for trial in trials])
+    # A run from before an output existed says nothing of where runs fail.
+    ledger.tables.append_log(study, [trial.id for trial in trials if not lacks_an_output(trial)])
     study.imported += len(trials)
     return first
 

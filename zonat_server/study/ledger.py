@@ -9,13 +9,17 @@ from zonat_client.terms import VALUE
 from zonat_server.store.rows import DUE_REISSUE, QUEUED, Result, Standing, StudyRow, TrialRow, outputs_of
 from zonat_server.store.tables import Tables
 from zonat_server.study.budget import search_room
-from zonat_server.study.measuring import Gauge
+from zonat_server.study.measuring import Gauge, lacks_an_output
 from zonat_server.study.probation import reason_to_stop
 
 ATTEMPTS = 3
 NOBODY = -1
 
 Row = TypeVar("Row", TrialRow, Standing)
+
+
+class Receipts(list[Receipt]):
+    note = ""  # the message of the first result that lacked an output
 
 
 def _difference(stored: Standing, offered: Result) -> tuple[str, str] | None:
@@ -72,12 +76,14 @@ class Ledger:
                 raise InvalidInputError(f"trial {number} has had no attempt {attempt}")
         return [found[attempt.trial] for attempt in attempts]
 
-    def tell(self, outcomes: Sequence[Outcome], gauge: Gauge) -> list[Receipt]:
-        receipts, accepted = [], []
+    def tell(self, outcomes: Sequence[Outcome], gauge: Gauge) -> Receipts:
+        receipts, accepted = Receipts(), []
         trials = self._find([outcome.attempt for outcome in outcomes], self.tables.standings)
         rows = self.tables.trials_by_id(self.study.id, [t.id for t in trials]) if gauge.reads_parameters else None
         for trial, outcome in zip(trials, outcomes, strict=True):
             result = gauge.result(outcome, rows[trial.id].params if rows else b"")
+            if result.failure and not receipts.note and lacks_an_output(result):
+                receipts.note = result.message
             attempt = outcome.attempt.number or int(trial.attempt == 1)
             if trial.due is None:
                 receipts.append(self._answer_repeat(trial, attempt, result))

@@ -1,38 +1,26 @@
 """From what a run gave to what is stored: its goal's value and its limits' excesses, or a failure that says why."""
 
-import difflib
 import math
 import struct
-from collections.abc import Collection, Iterable
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
+from zonat_client.numbers import MISSING, missing_outputs
 from zonat_client.records import EarlierResult, Failure, Outcome, Outputs
 from zonat_client.terms import VALUE, Output, Sum
-from zonat_server.store.rows import Result, outputs_text
+from zonat_server.store.rows import Result, TrialRow, outputs_text
 from zonat_server.study.learner import Learner
 
-MISSING = "the run gave no output named "
-SHOWN = 20
 _ONE_NUMBER = Sum(((Output(VALUE), 1.0),))
 
 
-def _listed(names: Collection[str]) -> str:
-    more = f" and {len(names) - SHOWN} more" if len(names) > SHOWN else ""
-    return ", ".join(map(brief, list(names)[:SHOWN])) + more
-
-
-def _hint(name: str, outputs: Iterable[str], parameters: Collection[str]) -> str:
-    known = {each.lower(): each for each in (*parameters, *outputs)}
-    if not (close := difflib.get_close_matches(name.lower(), known, 1)):
-        return ""
-    match = known[close[0]]
-    return f" Is {brief(name)} meant to be the {'parameter' if match in parameters else 'output'} {brief(match)}?"
+def lacks_an_output(trial: TrialRow | Result) -> bool:
+    return trial.failure == Failure.ERROR and trial.message.startswith(MISSING)
 
 
 class Gauge:
     def __init__(self, learner: Learner) -> None:
-        self._problem, self._space = learner.spec.problem, learner.space
+        self._spec, self._problem, self._space = learner.spec, learner.spec.problem, learner.space
         self._plain = not self._problem.limits and self._problem.goal == _ONE_NUMBER
         self.reads_parameters = self._problem.reads_parameters
 
@@ -56,14 +44,13 @@ class Gauge:
 
     def _measured(self, outputs: Outputs, params: bytes) -> Result:
         problem, text = self._problem, outputs_text(outputs)
-        if missing := [name for name in problem.outputs if name not in outputs]:
-            spare = [name for name in outputs if name not in problem.outputs]
-            hints = "".join(_hint(name, spare, self._space.parameters) for name in missing[:3])
-            message = f"{MISSING}{_listed(missing)}; it gave {_listed(sorted(outputs))}.{hints}"
-            return Result(None, Failure.ERROR, message, text)
-        if odd := [name for name in problem.outputs if not math.isfinite(outputs[name])]:
-            message = "; ".join(f"the output {brief(name)} was {outputs[name]}" for name in odd[:SHOWN])
-            return Result(None, Failure.NON_FINITE, message, text)
+        missing = missing_outputs(self._spec, outputs)
+        if odd := [name for name in problem.outputs if not math.isfinite(outputs.get(name, 0.0))]:
+            # First, as a run that diverges may give up on its other outputs, and that is no bug.
+            causes = [f"the output {brief(name)} was {outputs[name]}" for name in odd]
+            return Result(None, Failure.NON_FINITE, limits.shorten("; ".join(filter(None, [*causes, missing]))), text)
+        if missing:
+            return Result(None, Failure.ERROR, missing, text)
         value, excesses = problem.measure(self._space.to_params(params) if self.reads_parameters else {}, outputs)
         for number, limit in zip((value, *excesses), (None, *problem.limits), strict=True):
             if not math.isfinite(number):

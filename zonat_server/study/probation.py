@@ -9,7 +9,7 @@ from zonat_client.records import Failure, TrialState
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.store.tables import Tables
 from zonat_server.study.budget import search_room, search_runs
-from zonat_server.study.measuring import MISSING
+from zonat_server.study.measuring import lacks_an_output
 
 FEWEST, MOST = 8, 300  # trials
 
@@ -38,8 +38,9 @@ def is_a_bug(trial: TrialRow) -> bool:
     """Whether the trial failed in a way that no setting can mend."""
     if trial.failure not in (Failure.ERROR, Failure.CRASH):
         return False
-    if (message := trial.message.strip()).startswith(MISSING):
+    if lacks_an_output(trial):
         return True
+    message = trial.message.strip()
     first, last = message.partition("\n")[0][:500], message.rpartition("\n")[2][:500]
     return not GAVE_UP.search(message) if NO_NUMBER.search(first) else bool(BUG.search(first) or BUG.search(last))
 

@@ -17,7 +17,6 @@ from zonat_client.records import (
     Distribution,
     EarlierResult,
     Outcome,
-    Receipt,
     Status,
     Trial,
     Trials,
@@ -32,7 +31,7 @@ from zonat_server.study import distribution, imports, planning, resuming, views
 from zonat_server.study.answer import answer
 from zonat_server.study.budget import can_confirm, search_room
 from zonat_server.study.learner import Learner
-from zonat_server.study.ledger import Ledger
+from zonat_server.study.ledger import Ledger, Receipts
 from zonat_server.study.measuring import Gauge
 
 PLAIN_LEASE = 86_400.0  # for a caller that does not say, and so may not renew
@@ -176,7 +175,7 @@ class Studies:
             with learner.turn:
                 plan = planning.plan(self.database, learner, row, count - len(ready))
 
-    def tell(self, study: StudyRef, outcomes: Sequence[Outcome]) -> list[Receipt]:
+    def tell(self, study: StudyRef, outcomes: Sequence[Outcome]) -> Receipts:
         _check_size("the number of results", len(outcomes), limits.BATCH)
         with self._change(study) as (ledger, learner):
             return ledger.tell(outcomes, Gauge(learner))

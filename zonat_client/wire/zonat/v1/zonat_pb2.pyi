@@ -52,8 +52,8 @@ class _StudyStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     """The search has ended. A few candidates race in a run-off; then the winner and the start are run on fresh seeds."""
     STUDY_STATE_FINISHED: _StudyState.ValueType  # 3
     STUDY_STATE_STOPPED: _StudyState.ValueType  # 4
-    """The first trials all failed, and were refunded: eight if their messages show a bug, such as a NameError, and
-    otherwise half of the search's budget, from 8 to 300. Study.reason says how.
+    """The first trials all failed, and were refunded: eight if their messages show a bug, such as a NameError or a
+    missing output, and otherwise half of the search's budget, from 8 to 300. Study.reason says how.
     """
 
 class StudyState(_StudyState, metaclass=_StudyStateEnumTypeWrapper): ...
@@ -64,8 +64,8 @@ STUDY_STATE_CONFIRMING: StudyState.ValueType  # 2
 """The search has ended. A few candidates race in a run-off; then the winner and the start are run on fresh seeds."""
 STUDY_STATE_FINISHED: StudyState.ValueType  # 3
 STUDY_STATE_STOPPED: StudyState.ValueType  # 4
-"""The first trials all failed, and were refunded: eight if their messages show a bug, such as a NameError, and
-otherwise half of the search's budget, from 8 to 300. Study.reason says how.
+"""The first trials all failed, and were refunded: eight if their messages show a bug, such as a NameError or a
+missing output, and otherwise half of the search's budget, from 8 to 300. Study.reason says how.
 """
 global___StudyState = StudyState
 
@@ -105,7 +105,7 @@ class _FailureKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     FAILURE_KIND_UNSPECIFIED: _FailureKind.ValueType  # 0
     """In a request, taken as ERROR."""
     FAILURE_KIND_ERROR: _FailureKind.ValueType  # 1
-    """The objective raised, or its output held no number."""
+    """The objective raised, or gave no number, or not an output that a term needs."""
     FAILURE_KIND_CRASH: _FailureKind.ValueType  # 2
     """Its process died or exited with an error."""
     FAILURE_KIND_TIMEOUT: _FailureKind.ValueType  # 3
@@ -118,7 +118,7 @@ class FailureKind(_FailureKind, metaclass=_FailureKindEnumTypeWrapper): ...
 FAILURE_KIND_UNSPECIFIED: FailureKind.ValueType  # 0
 """In a request, taken as ERROR."""
 FAILURE_KIND_ERROR: FailureKind.ValueType  # 1
-"""The objective raised, or its output held no number."""
+"""The objective raised, or gave no number, or not an output that a term needs."""
 FAILURE_KIND_CRASH: FailureKind.ValueType  # 2
 """Its process died or exited with an error."""
 FAILURE_KIND_TIMEOUT: FailureKind.ValueType  # 3
@@ -149,6 +149,32 @@ RECEIPT_DUPLICATE: Receipt.ValueType  # 2
 RECEIPT_SUPERSEDED: Receipt.ValueType  # 3
 """Another attempt's result came first. This is no error."""
 global___Receipt = Receipt
+
+@typing.final
+class GetRevisionRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___GetRevisionRequest = GetRevisionRequest
+
+@typing.final
+class GetRevisionResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REVISION_FIELD_NUMBER: builtins.int
+    revision: builtins.int
+    """Of this protocol: 2."""
+    def __init__(
+        self,
+        *,
+        revision: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["revision", b"revision"]) -> None: ...
+
+global___GetRevisionResponse = GetRevisionResponse
 
 @typing.final
 class Scalar(google.protobuf.message.Message):
@@ -192,6 +218,7 @@ class NumberParameter(google.protobuf.message.Message):
     STEP_FIELD_NUMBER: builtins.int
     LOG_FIELD_NUMBER: builtins.int
     SIZE_FIELD_NUMBER: builtins.int
+    EVERY_FIELD_NUMBER: builtins.int
     log: builtins.bool
     """Search on a logarithmic scale."""
     size: builtins.int
@@ -211,6 +238,10 @@ class NumberParameter(google.protobuf.message.Message):
         half of the start's distance from its one bound or from 0.
         """
 
+    @property
+    def every(self) -> google.protobuf.struct_pb2.Value:
+        """Revision 2. Only low, low + every, low + 2 * every, ... are tried."""
+
     def __init__(
         self,
         *,
@@ -220,9 +251,10 @@ class NumberParameter(google.protobuf.message.Message):
         step: google.protobuf.struct_pb2.Value | None = ...,
         log: builtins.bool = ...,
         size: builtins.int | None = ...,
+        every: google.protobuf.struct_pb2.Value | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_size", b"_size", "high", b"high", "low", b"low", "size", b"size", "start", b"start", "step", b"step"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_size", b"_size", "high", b"high", "log", b"log", "low", b"low", "size", b"size", "start", b"start", "step", b"step"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_size", b"_size", "every", b"every", "high", b"high", "low", b"low", "size", b"size", "start", b"start", "step", b"step"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_size", b"_size", "every", b"every", "high", b"high", "log", b"log", "low", b"low", "size", b"size", "start", b"start", "step", b"step"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_size", b"_size"]) -> typing.Literal["size"] | None: ...
 
 global___NumberParameter = NumberParameter
@@ -278,6 +310,27 @@ class ChoiceParameter(google.protobuf.message.Message):
 global___ChoiceParameter = ChoiceParameter
 
 @typing.final
+class Condition(google.protobuf.message.Message):
+    """That another parameter has one of these values."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PARAMETER_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    parameter: builtins.str
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Scalar]: ...
+    def __init__(
+        self,
+        *,
+        parameter: builtins.str = ...,
+        values: collections.abc.Iterable[global___Scalar] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["parameter", b"parameter", "values", b"values"]) -> None: ...
+
+global___Condition = Condition
+
+@typing.final
 class Parameter(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -286,6 +339,7 @@ class Parameter(google.protobuf.message.Message):
     INTEGER_FIELD_NUMBER: builtins.int
     BOOLEAN_FIELD_NUMBER: builtins.int
     CHOICE_FIELD_NUMBER: builtins.int
+    WHEN_FIELD_NUMBER: builtins.int
     name: builtins.str
     @property
     def real(self) -> global___NumberParameter: ...
@@ -295,6 +349,10 @@ class Parameter(google.protobuf.message.Message):
     def boolean(self) -> global___BoolParameter: ...
     @property
     def choice(self) -> global___ChoiceParameter: ...
+    @property
+    def when(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Condition]:
+        """Revision 2. Unless all of these hold, the parameter is absent from `params`."""
+
     def __init__(
         self,
         *,
@@ -303,9 +361,10 @@ class Parameter(google.protobuf.message.Message):
         integer: global___NumberParameter | None = ...,
         boolean: global___BoolParameter | None = ...,
         choice: global___ChoiceParameter | None = ...,
+        when: collections.abc.Iterable[global___Condition] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["boolean", b"boolean", "choice", b"choice", "integer", b"integer", "kind", b"kind", "real", b"real"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["boolean", b"boolean", "choice", b"choice", "integer", b"integer", "kind", b"kind", "name", b"name", "real", b"real"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["boolean", b"boolean", "choice", b"choice", "integer", b"integer", "kind", b"kind", "name", b"name", "real", b"real", "when", b"when"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["real", "integer", "boolean", "choice"] | None: ...
 
 global___Parameter = Parameter
@@ -338,14 +397,19 @@ class StudySpec(google.protobuf.message.Message):
     OPTIONS_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     OBJECTIVE_FIELD_NUMBER: builtins.int
+    GOAL_TEXT_FIELD_NUMBER: builtins.int
+    CONSTRAINTS_FIELD_NUMBER: builtins.int
     name: builtins.str
     budget: builtins.int
     """Evaluations, confirmation runs included. It is spent exactly."""
     goal: global___Goal.ValueType
+    """With goal_text it may be left out, and must otherwise agree. Replies have it."""
     method: builtins.str
     """Default: "auto"."""
     seed: builtins.int
     """The same seed and order of calls give the same trials. Drawn and recorded if absent."""
+    goal_text: builtins.str
+    """Revision 2. Such as "minimize cost + 40 * late". If empty, `goal` applies to the output "value"."""
     @property
     def parameters(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Parameter]: ...
     @property
@@ -355,6 +419,10 @@ class StudySpec(google.protobuf.message.Message):
     @property
     def objective(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Optional: a hash for each named part of the objective, so that values of two objectives are never pooled."""
+
+    @property
+    def constraints(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Revision 2. Rules on parameters, such as "day + night <= 30", and limits on outputs, such as "late <= 0.05"."""
 
     def __init__(
         self,
@@ -367,9 +435,11 @@ class StudySpec(google.protobuf.message.Message):
         options: google.protobuf.struct_pb2.Struct | None = ...,
         seed: builtins.int | None = ...,
         objective: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        goal_text: builtins.str = ...,
+        constraints: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_seed", b"_seed", "options", b"options", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "budget", b"budget", "goal", b"goal", "method", b"method", "name", b"name", "objective", b"objective", "options", b"options", "parameters", b"parameters", "seed", b"seed"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "budget", b"budget", "constraints", b"constraints", "goal", b"goal", "goal_text", b"goal_text", "method", b"method", "name", b"name", "objective", b"objective", "options", b"options", "parameters", b"parameters", "seed", b"seed"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
 
 global___StudySpec = StudySpec
@@ -388,6 +458,7 @@ class Study(google.protobuf.message.Message):
     IMPORTED_FIELD_NUMBER: builtins.int
     CREATE_TIME_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
     uid: builtins.str
     state: global___StudyState.ValueType
     succeeded: builtins.int
@@ -398,6 +469,8 @@ class Study(google.protobuf.message.Message):
     """How many times a trial was issued again."""
     imported: builtins.int
     reason: builtins.str
+    note: builtins.str
+    """Plain text on how the problem was read, as when a rule moved the start."""
     @property
     def spec(self) -> global___StudySpec: ...
     @property
@@ -415,9 +488,10 @@ class Study(google.protobuf.message.Message):
         imported: builtins.int = ...,
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         reason: builtins.str = ...,
+        note: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "failed", b"failed", "imported", b"imported", "reason", b"reason", "reissued", b"reissued", "running", b"running", "spec", b"spec", "state", b"state", "succeeded", b"succeeded", "uid", b"uid"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "failed", b"failed", "imported", b"imported", "note", b"note", "reason", b"reason", "reissued", b"reissued", "running", b"running", "spec", b"spec", "state", b"state", "succeeded", b"succeeded", "uid", b"uid"]) -> None: ...
 
 global___Study = Study
 
@@ -444,6 +518,22 @@ global___Failure = Failure
 class Trial(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class OutputsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     ID_FIELD_NUMBER: builtins.int
     PARAMS_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
@@ -457,6 +547,7 @@ class Trial(google.protobuf.message.Message):
     WORKER_FIELD_NUMBER: builtins.int
     ISSUE_TIME_FIELD_NUMBER: builtins.int
     FINISH_TIME_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
     id: builtins.int
     seed: builtins.int
     """For the simulator's random numbers, from 1 to 2^31 - 1. Trials that are compared share one.
@@ -472,13 +563,15 @@ class Trial(google.protobuf.message.Message):
     """How many times the trial has been issued. Send it back with the result."""
     state: global___TrialState.ValueType
     value: builtins.float
-    """Always finite."""
+    """Of the goal's term in this run. Always finite."""
     lost: builtins.int
     """Attempts that ended without a word."""
     worker: builtins.str
     @property
     def params(self) -> google.protobuf.struct_pb2.Struct:
-        """By name: a number, a flag, a choice's value, or a list of numbers or flags."""
+        """By name: a number, a flag, a choice's value, or a list of numbers or flags. A parameter whose `when` does not
+        hold is absent.
+        """
 
     @property
     def failure(self) -> global___Failure: ...
@@ -488,6 +581,10 @@ class Trial(google.protobuf.message.Message):
 
     @property
     def finish_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def outputs(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """All that the run gave, also if one of them made it a failure. The reply to a repeated Ask may leave them out."""
+
     def __init__(
         self,
         *,
@@ -504,9 +601,10 @@ class Trial(google.protobuf.message.Message):
         worker: builtins.str = ...,
         issue_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         finish_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        outputs: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_value", b"_value", "failure", b"failure", "finish_time", b"finish_time", "issue_time", b"issue_time", "params", b"params", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_value", b"_value", "attempt", b"attempt", "failure", b"failure", "finish_time", b"finish_time", "group", b"group", "id", b"id", "issue_time", b"issue_time", "lost", b"lost", "params", b"params", "role", b"role", "seed", b"seed", "state", b"state", "value", b"value", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_value", b"_value", "attempt", b"attempt", "failure", b"failure", "finish_time", b"finish_time", "group", b"group", "id", b"id", "issue_time", b"issue_time", "lost", b"lost", "outputs", b"outputs", "params", b"params", "role", b"role", "seed", b"seed", "state", b"state", "value", b"value", "worker", b"worker"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___Trial = Trial
@@ -762,7 +860,9 @@ global___AskResponse = AskResponse
 
 @typing.final
 class TrialColumns(google.protobuf.message.Message):
-    """Running trials that were issued together. Each list has an entry a trial, with the meaning of Trial's field."""
+    """Running trials that were issued together, and have the same parameters. Each list has an entry a trial, with the
+    meaning of Trial's field.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -845,25 +945,47 @@ global___ParameterColumn = ParameterColumn
 class Result(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class OutputsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     ID_FIELD_NUMBER: builtins.int
     ATTEMPT_FIELD_NUMBER: builtins.int
     VALUE_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
     id: builtins.int
     attempt: builtins.int
-    """Trial.attempt. If absent, a value that differs from the stored one is a conflict only where the trial was
+    """Trial.attempt. If absent, a result that differs from the stored one is a conflict only where the trial was
     issued once.
     """
     value: builtins.float
-    """Required. NaN and infinities are recorded as failures."""
+    """The output "value". This or `outputs` is required."""
+    @property
+    def outputs(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """Revision 2. Up to 1,000. If one that the goal or a limit needs is missing, NaN or infinite, the trial has failed."""
+
     def __init__(
         self,
         *,
         id: builtins.int = ...,
         attempt: builtins.int = ...,
         value: builtins.float | None = ...,
+        outputs: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_value", b"_value", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_value", b"_value", "attempt", b"attempt", "id", b"id", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_value", b"_value", "attempt", b"attempt", "id", b"id", "outputs", b"outputs", "value", b"value"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___Result = Result
@@ -895,6 +1017,9 @@ class TellResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     RECEIPTS_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
+    note: builtins.str
+    """If not empty, plain text to show: a result lacked an output that the study needs, and which ones it had."""
     @property
     def receipts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Receipt.ValueType]:
         """One for each result."""
@@ -903,8 +1028,9 @@ class TellResponse(google.protobuf.message.Message):
         self,
         *,
         receipts: collections.abc.Iterable[global___Receipt.ValueType] | None = ...,
+        note: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["receipts", b"receipts"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["note", b"note", "receipts", b"receipts"]) -> None: ...
 
 global___TellResponse = TellResponse
 
@@ -1083,18 +1209,39 @@ global___ReleaseLeasesResponse = ReleaseLeasesResponse
 class EarlierResult(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class OutputsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     PARAMS_FIELD_NUMBER: builtins.int
     VALUE_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
     value: builtins.float
     seed: builtins.int
     @property
     def params(self) -> google.protobuf.struct_pb2.Struct:
-        """Every parameter, within its bounds."""
+        """Every parameter whose `when` holds, within its bounds. It may break a rule."""
 
     @property
     def failure(self) -> global___Failure: ...
+    @property
+    def outputs(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """Revision 2. As in Result. Beside a failure they are only stored."""
+
     def __init__(
         self,
         *,
@@ -1102,9 +1249,10 @@ class EarlierResult(google.protobuf.message.Message):
         value: builtins.float = ...,
         failure: global___Failure | None = ...,
         seed: builtins.int = ...,
+        outputs: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["failure", b"failure", "outcome", b"outcome", "params", b"params", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failure", b"failure", "outcome", b"outcome", "params", b"params", "seed", b"seed", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["failure", b"failure", "outcome", b"outcome", "outputs", b"outputs", "params", b"params", "seed", b"seed", "value", b"value"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["value", "failure"] | None: ...
 
 global___EarlierResult = EarlierResult
@@ -1165,7 +1313,7 @@ class EnqueueTrialsRequest(google.protobuf.message.Message):
     """Optional, and unique in the study. A repeat adds nothing."""
     @property
     def params(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[google.protobuf.struct_pb2.Struct]:
-        """Each with every parameter, within its bounds."""
+        """Each with every parameter whose `when` holds, within its bounds, and breaking no rule."""
 
     def __init__(
         self,
@@ -1216,6 +1364,62 @@ class Interval(google.protobuf.message.Message):
 global___Interval = Interval
 
 @typing.final
+class OutputEstimate(google.protobuf.message.Message):
+    """Of an output's mean at the answer."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    value: builtins.float
+    @property
+    def interval(self) -> global___Interval:
+        """Absent while there are too few results to tell."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        value: builtins.float = ...,
+        interval: global___Interval | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["interval", b"interval"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["interval", b"interval", "name", b"name", "value", b"value"]) -> None: ...
+
+global___OutputEstimate = OutputEstimate
+
+@typing.final
+class LimitEstimate(google.protobuf.message.Message):
+    """Of the term that a limit compares with its bound."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONSTRAINT_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    PROBABILITY_FIELD_NUMBER: builtins.int
+    constraint: builtins.str
+    value: builtins.float
+    probability: builtins.float
+    """That the limit holds."""
+    @property
+    def interval(self) -> global___Interval: ...
+    def __init__(
+        self,
+        *,
+        constraint: builtins.str = ...,
+        value: builtins.float = ...,
+        interval: global___Interval | None = ...,
+        probability: builtins.float = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["interval", b"interval"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["constraint", b"constraint", "interval", b"interval", "probability", b"probability", "value", b"value"]) -> None: ...
+
+global___LimitEstimate = LimitEstimate
+
+@typing.final
 class GetBestRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1251,8 +1455,12 @@ class GetBestResponse(google.protobuf.message.Message):
     GAIN_INTERVAL_FIELD_NUMBER: builtins.int
     FAILS_MORE_FIELD_NUMBER: builtins.int
     NOTE_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
+    LIMITS_FIELD_NUMBER: builtins.int
+    FEASIBILITY_FIELD_NUMBER: builtins.int
+    START_FEASIBILITY_FIELD_NUMBER: builtins.int
     value: builtins.float
-    """The objective's mean at params: from the confirmation runs if `confirmed`, else the model's estimate."""
+    """The mean of the goal's term at params: from the confirmation runs if `confirmed`, else the model's estimate."""
     evaluations: builtins.int
     confirmed: builtins.bool
     runs: builtins.int
@@ -1268,6 +1476,12 @@ class GetBestResponse(google.protobuf.message.Message):
     """Runs at params fail clearly more often than at the start. The gain counts only successes, so claim none."""
     note: builtins.str
     """If not empty, plain text to show before the answer: that it fell back to another candidate, for example."""
+    feasibility: builtins.float
+    """The probability that every limit holds; if absent, 1. Below 0.5 the answer is only the least violation found, so
+    claim no gain.
+    """
+    start_feasibility: builtins.float
+    """The same for the start. Absent with no limits, or no runs of the start."""
     @property
     def params(self) -> google.protobuf.struct_pb2.Struct: ...
     @property
@@ -1276,6 +1490,10 @@ class GetBestResponse(google.protobuf.message.Message):
 
     @property
     def gain_interval(self) -> global___Interval: ...
+    @property
+    def outputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___OutputEstimate]: ...
+    @property
+    def limits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LimitEstimate]: ...
     def __init__(
         self,
         *,
@@ -1293,11 +1511,19 @@ class GetBestResponse(google.protobuf.message.Message):
         gain_interval: global___Interval | None = ...,
         fails_more: builtins.bool = ...,
         note: builtins.str = ...,
+        outputs: collections.abc.Iterable[global___OutputEstimate] | None = ...,
+        limits: collections.abc.Iterable[global___LimitEstimate] | None = ...,
+        feasibility: builtins.float | None = ...,
+        start_feasibility: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_gain", b"_gain", "_start_value", b"_start_value", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "params", b"params", "start_value", b"start_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_gain", b"_gain", "_start_value", b"_start_value", "confirmed", b"confirmed", "evaluations", b"evaluations", "failed_runs", b"failed_runs", "failed_start_runs", b"failed_start_runs", "fails_more", b"fails_more", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "note", b"note", "params", b"params", "runs", b"runs", "start_runs", b"start_runs", "start_value", b"start_value", "value", b"value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "params", b"params", "start_feasibility", b"start_feasibility", "start_value", b"start_value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "confirmed", b"confirmed", "evaluations", b"evaluations", "failed_runs", b"failed_runs", "failed_start_runs", b"failed_start_runs", "fails_more", b"fails_more", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "limits", b"limits", "note", b"note", "outputs", b"outputs", "params", b"params", "runs", b"runs", "start_feasibility", b"start_feasibility", "start_runs", b"start_runs", "start_value", b"start_value", "value", b"value"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_feasibility", b"_feasibility"]) -> typing.Literal["feasibility"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gain", b"_gain"]) -> typing.Literal["gain"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_start_feasibility", b"_start_feasibility"]) -> typing.Literal["start_feasibility"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_start_value", b"_start_value"]) -> typing.Literal["start_value"] | None: ...
 

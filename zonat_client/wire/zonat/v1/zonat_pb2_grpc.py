@@ -27,7 +27,7 @@ if _version_not_supported:
 
 class ZonatServiceStub(object):
     """An ask-tell optimizer for noisy objectives. A client creates a study, asks for trials, runs each with its params
-    and its seed, and tells the values, until an ask says that the study is finished. GetBest gives the answer.
+    and its seed, and tells the results, until an ask says that the study is finished. GetBest gives the answer.
 
     A call that returns OK is on disk. A call that returns an error has changed nothing, except after UNAVAILABLE or
     DEADLINE_EXCEEDED, when it may have gone through: repeat it, with the same request_id if it has one.
@@ -51,6 +51,11 @@ class ZonatServiceStub(object):
         Args:
             channel: A grpc.Channel.
         """
+        self.GetRevision = channel.unary_unary(
+                '/zonat.v1.ZonatService/GetRevision',
+                request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetRevisionRequest.SerializeToString,
+                response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetRevisionResponse.FromString,
+                _registered_method=True)
         self.CreateStudy = channel.unary_unary(
                 '/zonat.v1.ZonatService/CreateStudy',
                 request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.CreateStudyRequest.SerializeToString,
@@ -130,7 +135,7 @@ class ZonatServiceStub(object):
 
 class ZonatServiceServicer(object):
     """An ask-tell optimizer for noisy objectives. A client creates a study, asks for trials, runs each with its params
-    and its seed, and tells the values, until an ask says that the study is finished. GetBest gives the answer.
+    and its seed, and tells the results, until an ask says that the study is finished. GetBest gives the answer.
 
     A call that returns OK is on disk. A call that returns an error has changed nothing, except after UNAVAILABLE or
     DEADLINE_EXCEEDED, when it may have gone through: repeat it, with the same request_id if it has one.
@@ -148,9 +153,18 @@ class ZonatServiceServicer(object):
     (from Study.uid), it is refused with ALREADY_EXISTS once the name has come to mean another problem.
     """
 
+    def GetRevision(self, request, context):
+        """A server ignores fields that are newer than itself, so call this before relying on one marked "Revision 2".
+        Revision 1 answers UNIMPLEMENTED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CreateStudy(self, request, context):
-        """Creates a study, or opens it if it exists. A different space, goal, method, options or seed is refused with
-        ALREADY_EXISTS, and so is a different objective once a trial has succeeded. A larger budget replaces the stored
+        """Creates a study, or opens it if it exists. A different space, goal, constraints, method, options or seed is refused
+        with ALREADY_EXISTS, and so is a different objective once a trial has succeeded. Until then, the goal and the
+        constraints may be corrected if they name an output that a run did not give. A larger budget replaces the stored
         one; a smaller one is ignored. A stopped study starts again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -191,8 +205,8 @@ class ZonatServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Tell(self, request, context):
-        """Stores values, all or none. The first result of a trial wins, even if its lease has run out. Another result
-        from the same attempt is refused with ALREADY_EXISTS.
+        """Stores results, all or none. The first result of a trial wins, even if its lease has run out. Another result
+        from the same attempt, if any output differs, is refused with ALREADY_EXISTS.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -257,6 +271,11 @@ class ZonatServiceServicer(object):
 
 def add_ZonatServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'GetRevision': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRevision,
+                    request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetRevisionRequest.FromString,
+                    response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetRevisionResponse.SerializeToString,
+            ),
             'CreateStudy': grpc.unary_unary_rpc_method_handler(
                     servicer.CreateStudy,
                     request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.CreateStudyRequest.FromString,
@@ -342,7 +361,7 @@ def add_ZonatServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class ZonatService(object):
     """An ask-tell optimizer for noisy objectives. A client creates a study, asks for trials, runs each with its params
-    and its seed, and tells the values, until an ask says that the study is finished. GetBest gives the answer.
+    and its seed, and tells the results, until an ask says that the study is finished. GetBest gives the answer.
 
     A call that returns OK is on disk. A call that returns an error has changed nothing, except after UNAVAILABLE or
     DEADLINE_EXCEEDED, when it may have gone through: repeat it, with the same request_id if it has one.
@@ -359,6 +378,33 @@ class ZonatService(object):
     Replies stay below 4 MiB. Each request names its study in `study`. Where it also gives the optional `study_uid`
     (from Study.uid), it is refused with ALREADY_EXISTS once the name has come to mean another problem.
     """
+
+    @staticmethod
+    def GetRevision(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/zonat.v1.ZonatService/GetRevision',
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetRevisionRequest.SerializeToString,
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetRevisionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def CreateStudy(request,
