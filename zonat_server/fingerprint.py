@@ -145,13 +145,15 @@ def _is_defined(name: str, member: Any) -> bool:
     return isinstance(member, FunctionType) or not name.startswith(("__", "_abc_"))
 
 
-def fingerprint(fun: Callable[..., Any]) -> dict[str, str]:
+def fingerprint(fun: Callable[..., Any], name: str = "fun") -> dict[str, str]:
     """Its source, and the arguments, defaults, variables, globals and attributes that it holds or reads."""
     inner: Any = fun
     while isinstance(inner, partial):
         inner = inner.func
     named = inner if hasattr(inner, "__qualname__") else type(inner)
-    parts = {"fun": hashlib.sha256((_source(named) or named.__qualname__).encode()).hexdigest()}
-    for name, value in _held(fun):
-        parts.setdefault(f"fun's {name}", _Hasher(getattr(named, "__module__", None)).part(name, value))
+    # A constraint's lambda often shares its line with the budget, which may change. Its code is among what it holds.
+    source = None if name != "fun" and named.__qualname__.endswith("<lambda>") else _source(named)
+    parts = {name: hashlib.sha256((source or named.__qualname__).encode()).hexdigest()}
+    for held, value in _held(fun):
+        parts.setdefault(f"{name}'s {held}", _Hasher(getattr(named, "__module__", None)).part(held, value))
     return parts

@@ -22,7 +22,8 @@ from zonat_client.objectives.python import PickledFunction
 from zonat_client.parameters import Float
 from zonat_client.records import Failure, Trial
 from zonat_client.spec import StudySpec
-from zonat_server.array_objective import ArrayObjective
+from zonat_server.array_constraints import ArrayConstraints
+from zonat_server.array_objective import ArrayFunction, ArrayObjective
 from zonat_server.arrays import Array
 from zonat_server.fingerprint import UNREADABLE, fingerprint
 from zonat_server.store.database import Database
@@ -30,6 +31,7 @@ from zonat_server.study.studies import Studies
 
 NAME = "minimize"  # of the study, and of its worker
 ABSENT = "absent"  # in place of the hash of a part that comes or goes, such as a cache
+INFEASIBLE = 2  # a result's status, as in SciPy's linprog
 
 
 def _numbers(field: str, value: Any) -> Array:
@@ -53,18 +55,27 @@ def vector(x0: Any, bounds: Any = None, step: Any = None) -> Float:
     return Float(low, high, size=len(start), start=start, step=None if step is None else _numbers("step", step))
 
 
+def _fingerprints(functions: list[ArrayFunction]) -> dict[str, str]:
+    parts: dict[str, str] = {}
+    for each in functions:
+        parts |= fingerprint(partial(each.fun, *each.args) if each.args else each.fun, each.name)
+    return parts
+
+
 @contextmanager
-def _stored_study(client: Client, spec: StudySpec, fun: Callable[..., Any], same_objective: bool) -> Iterator[Study]:
+def _stored_study(
+    client: Client, spec: StudySpec, functions: list[ArrayFunction], same_objective: bool
+) -> Iterator[Study]:
     """A function may change what it holds, as a counter does. So a part that did is stored with two hashes: as it was
     at first, which a new process meets, and as the last call left it.
     """
-    parts, has_results = fingerprint(fun), False
+    parts, has_results = dict(spec.objective), False
     stored: dict[str, str] = {}
     with suppress(NotFoundError):
         status = client.study(NAME).status()
         stored, has_results = status.spec.objective, status.succeeded > 0
     # A study may hold the source's hash alone, which is enough for a function that was given nothing.
-    plain = inspect.isfunction(bare := inspect.unwrap(fun)) and not bare.__closure__
+    plain = inspect.isfunction(bare := inspect.unwrap(functions[0].fun)) and not bare.__closure__
     same_objective |= plain and stored == {"fun": parts["fun"]}
     if has_results and not same_objective and (unread := [name for name in parts if parts[name] == UNREADABLE]):
         raise ConflictError(
@@ -76,7 +87,7 @@ def _stored_study(client: Client, spec: StudySpec, fun: Callable[..., Any], same
     try:
         yield study
     finally:
-        left = fingerprint(fun)
+        left = _fingerprints(functions)
         both = {
             name: " ".join(dict.fromkeys([parts.get(name, ABSENT).split()[0], left.get(name, ABSENT)]))
             for name in parts | left
@@ -109,11 +120,15 @@ def optimize_result(study: Study, ending: str = "") -> OptimizeResult:
         gain=best.gain,
         gain_interval=best.gain_interval,
         fails_more=best.fails_more,
+        outputs=best.outputs,
+        limits=best.limits,
+        feasibility=best.feasibility,
+        feasible=best.feasible,
         nfev=best.evaluations,
         nfailed=status.failed,
-        success=best.confirmed,
-        status=int(not best.confirmed),
-        message=f"{best.note} {ending or usual}".lstrip(),
+        success=best.confirmed and best.feasible,
+        status=int(not best.confirmed) if best.feasible else INFEASIBLE,
+        message=" ".join(filter(None, [best.note, status.note, ending or usual])),
     )
 
 
@@ -129,29 +144,41 @@ def minimize(
     workers: int | None = None,
     db: str | os.PathLike[str] | None = None,
     same_objective: bool = False,
+    constraints: Any = (),
+    goal: str = "minimize",
 ) -> OptimizeResult:
     """Minimize the mean of `fun(x)`, or of `fun(x, seed=...)` if it takes a seed, in `budget` evaluations.
 
     An exception or a non-finite value is a failed run; if no run succeeds, `NoAnswerError` shows why.
+    `constraints` are SciPy's, or texts. `fun` may return a dict of outputs, which `goal` and those texts name.
     With `workers`, that many Ray actors evaluate: on the Ray that is initialized, or else on a local one for the call.
-    With `db`, the study is stored there and a second call resumes it. That is refused if `fun`, or a value that it
-    holds, has changed, unless `same_objective` is set.
+    With `db`, the study is stored there and a second call resumes it. That is refused if `fun`, a constraint, or
+    a value that either holds, has changed, unless `same_objective` is set.
     Beside SciPy's fields, the result has `interval` (95%, for `fun`), `gain`, `gain_interval` and `fails_more` (all
-    against `x0`), and `nfailed`. Its `message` starts with the answer's note, if there is one.
+    against `x0`), `nfailed`, and the answer's `outputs`, `limits`, `feasibility` and `feasible`. Its `message` starts
+    with the answer's note, if there is one.
     """
-    objective = ArrayObjective.of(fun)
+    function, x = ArrayFunction.of("fun", fun), vector(x0, bounds, step)
+    given = ArrayConstraints(constraints, len(x.start))
+    functions = [function, *given.functions]
+    parts = _fingerprints(functions) if db else {}  # first, as a call may change what a function holds
+    texts, measured = given.stated(x.start)
+    objective = ArrayObjective(function, measured)
     spec = StudySpec(
         name=NAME,
-        parameters={"x": vector(x0, bounds, step)},
+        parameters={"x": x},
         budget=budget,
+        goal=goal,
+        constraints=texts,
         method=method,
         options=options or {},
         seed=seed,
+        objective=parts,
     )
     pool = None if workers is None else (PickledFunction.of(objective), _workers(workers))
     with (
         Client(Studies(Database(db, hold=True), time.time)) as client,
-        _stored_study(client, spec, fun, same_objective) if db else nullcontext(client.register(spec)) as study,
+        _stored_study(client, spec, functions, same_objective) if db else nullcontext(client.register(spec)) as study,
     ):
         study.release(worker=NAME)  # what a killed call held
         with Leases(study, NAME, lease=None) as leases:

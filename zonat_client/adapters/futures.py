@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from zonat_client.handle import StudyHandle
 from zonat_client.objectives.base import Result
 from zonat_client.records import Best, Failure, StudyState, Trial
 
-Objective = Callable[..., float]
+Objective = Callable[..., float | Mapping[str, float]]
 
 PAUSE = 0.25  # seconds between asks while the study has nothing to give
 
@@ -24,8 +24,8 @@ PAUSE = 0.25  # seconds between asks while the study has nothing to give
 def optimize(study: StudyHandle, fun: Objective, executor: Executor | None = None, workers: int | None = None) -> Best:
     """Run `fun(params, seed)` until the study is finished, refilling each of `workers` places as its result arrives.
 
-    An exception is a failed trial. If none succeeds, the study stops, `NoAnswerError` shows why, and the next call
-    starts it again. On an interrupt, the trials that were running are handed back.
+    It returns a number, or a dict of outputs. An exception is a failed trial. If none succeeds, the study stops,
+    `NoAnswerError` shows why, and the next call starts it again. On an interrupt, the running trials are handed back.
     """
     if not callable(fun):
         raise InvalidInputError(f"fun must be a function of params and a seed, not {brief(fun)}")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from zonat_client.errors import InvalidInputError
-from zonat_client.numbers import as_number
+from zonat_client.numbers import as_result
 from zonat_client.objectives.base import Result
 from zonat_client.objectives.host import explained
 from zonat_client.records import Failure
@@ -11,7 +11,7 @@ from zonat_client.records import Failure
 
 def returned(value: Any) -> Result:
     try:
-        return Result(as_number("the objective's value", value))
+        return Result(as_result("the objective's value", value))
     except InvalidInputError as error:
         return Result(None, Failure.ERROR, str(error))
 

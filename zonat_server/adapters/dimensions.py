@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from zonat_client import Choice, Float, Int, InvalidInputError
@@ -21,6 +22,10 @@ class Dimension:
     def from_host(self, value: Any) -> Any:
         return value
 
+    def literal(self) -> "Dimension":
+        """One whose parameter has the host's own values, which are those that a constraint means."""
+        return self
+
 
 @dataclass(frozen=True)
 class _Grid(Dimension):
@@ -35,6 +40,11 @@ class _Grid(Dimension):
 
     def from_host(self, value: Any) -> Any:
         return round((value - self.low) / self.step)
+
+    def literal(self) -> Dimension:
+        kind = Int if isinstance(self.low + self.high + self.step, int) else Float
+        start = None if self.parameter.start is None else self.to_host(self.parameter.start)
+        return Dimension(kind(self.low, self.high, every=self.step, start=start, log=isinstance(self, _Rounded)))
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,12 @@ class _Listed(Dimension):
 
     def from_host(self, value: Any) -> Any:
         return position(self.values, value)
+
+    def literal(self) -> Dimension:
+        if not all(isinstance(value, Real) for value in self.values):
+            raise InvalidInputError("its choices are not numbers")
+        start = len(self.values) // 2 if self.parameter.start is None else int(self.parameter.start)
+        return Dimension(Choice(self.values, start=self.values[start]))
 
 
 def position(values: Sequence[Any], value: Any) -> int:

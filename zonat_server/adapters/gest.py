@@ -8,18 +8,22 @@ import numpy as np
 from gest_api import Generator
 from gest_api.vocs import (
     VOCS,
+    BoundsConstraint,
     ContextualVariable,
     ContinuousVariable,
     DiscreteVariable,
+    GreaterThanConstraint,
+    LessThanConstraint,
     MaximizeObjective,
     MinimizeObjective,
 )
 
 from zonat_client import Best, Float, Int, InvalidInputError, Study
 from zonat_client.errors import brief
-from zonat_client.parameters import plain
+from zonat_client.parsing import quoted
 from zonat_server.adapters.dimensions import Dimension, ordered, unordered
-from zonat_server.adapters.hosted import HostedStudy, Settings
+from zonat_server.adapters.hosted import HostedStudy, Reported, Settings
+from zonat_server.array_constraints import between
 
 
 def _dimension(variable: Any) -> Dimension:
@@ -33,6 +37,19 @@ def _dimension(variable: Any) -> Dimension:
         raise InvalidInputError("zonat tunes continuous and discrete variables, and vectors of one dimension")
     kind = Int if dtype.base.kind in "iu" else Float
     return Dimension(kind(*variable.domain, start=start, size=dtype.shape[0] if dtype.shape else None))
+
+
+def _constraints(name: str, constraint: Any) -> list[str]:
+    """As the standard's `check` has them, but of the mean."""
+    if np.dtype(constraint.dtype or float).shape:
+        raise InvalidInputError(f"{name}: a constraint must be one number; give each element a name of its own")
+    if isinstance(constraint, BoundsConstraint):
+        return between(quoted(name), *constraint.range)
+    if isinstance(constraint, LessThanConstraint):
+        return [f"{quoted(name)} < {constraint.value!r}"] if constraint.value != np.inf else []
+    if isinstance(constraint, GreaterThanConstraint):
+        return [f"{quoted(name)} > {constraint.value!r}"] if constraint.value != -np.inf else []
+    raise InvalidInputError(f"{name}: zonat takes the constraints LESS_THAN, GREATER_THAN and BOUNDS")
 
 
 class ZonatGenerator(Generator):
@@ -54,14 +71,14 @@ class ZonatGenerator(Generator):
             except InvalidInputError as error:
                 raise InvalidInputError(f"{name}: {error}") from None
         ((self._objective, goal),) = vocs.objectives.items()
-        self._hosted = HostedStudy(dimensions, budget, isinstance(goal, MaximizeObjective), Settings(**settings))
+        maximize = isinstance(goal, MaximizeObjective)
+        constraints = [text for item in vocs.constraints.items() for text in _constraints(*item)]
+        self._hosted = HostedStudy(dimensions, budget, maximize, Settings(**settings), self._objective, constraints)
 
     def _validate_vocs(self, vocs: VOCS) -> None:
         goals = list(vocs.objectives.values())
         if len(goals) != 1 or not isinstance(goals[0], MinimizeObjective | MaximizeObjective):
             raise InvalidInputError("zonat needs exactly one objective, to MINIMIZE or MAXIMIZE")
-        if vocs.constraints:
-            raise InvalidInputError("zonat takes no constraints: add a penalty to the objective, or report NaN")
 
     @property
     def study(self) -> Study:
@@ -85,21 +102,25 @@ class ZonatGenerator(Generator):
             self._issued += 1
         return points
 
+    def _outputs(self, result: dict) -> Reported:
+        if result.get(self._objective) is None:
+            return None
+        return {name: result[name] for name in self.vocs.output_names if name in result}
+
     def ingest(self, results: list[dict]) -> None:
-        """A result with no `_id` is an earlier run. One whose objective is None or NaN has failed."""
+        """A result with no `_id` is an earlier run. One whose objective or constraint is None or NaN has failed."""
         for result in results:
-            if missing := [
-                n for n in (self._objective, *self.vocs.variables) if n not in result and "_id" not in result
-            ]:
+            needed = (self._objective, *self.vocs.constraints, *self.vocs.variables)
+            if missing := [name for name in needed if name not in result and "_id" not in result]:
                 raise InvalidInputError(f"a result with no _id needs {brief(missing[0])}")
             if "_id" in result and result["_id"] not in range(self._issued):
                 raise InvalidInputError(f"this generator suggested no point with the _id {brief(result['_id'])}")
         why = f"the result's {self._objective!r} was None"
-        self._hosted.add(((result, result[self._objective], 0) for result in results if "_id" not in result), why)
+        self._hosted.add(((result, self._outputs(result), 0) for result in results if "_id" not in result), why)
         for result in results:
             if result.get("_id") in self._hosted.out:  # else it is an earlier run, or was ingested before
                 cause = why if self._objective in result else f"the result had no {self._objective!r}"
-                self._hosted.tell(result["_id"], plain(result.get(self._objective)), cause)
+                self._hosted.tell(result["_id"], self._outputs(result), cause)
 
     def finalize(self) -> None:
         """Hand back the points that were never evaluated."""

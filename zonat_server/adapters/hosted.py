@@ -6,26 +6,30 @@ import os
 import random
 import threading
 import weakref
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from zonat_client import Best, EarlierResult, Failure, InvalidInputError, NoAnswerError, Study, Trial, connect
+from zonat_client import Best, EarlierResult, Failure, InvalidInputError, NoAnswerError, Study, Trial, connect, limits
 from zonat_client.adapters.results import returned
 from zonat_client.client import Client
 from zonat_client.errors import ConflictError, NotFoundError
 from zonat_client.farm.leases import Leases, unique_name
 from zonat_client.objectives.base import Result
-from zonat_client.parameters import Choice, Parameter, Params, typed_params
+from zonat_client.parameters import Params, plain, typed_params
+from zonat_client.parsing import quoted
 from zonat_client.records import Role, StudyState, TrialState
-from zonat_client.spec import RESERVED_NAMES, StudySpec
+from zonat_client.spec import RESERVED_NAMES, StudySpec, check_name
+from zonat_client.terms import VALUE, Problem
 from zonat_server.adapters.dimensions import Dimension
 from zonat_server.local import open_local
 from zonat_server.optimizers.base import LARGEST_SEED
 
 RESTORED_LEASE = 3600.0  # for trials that were out when the host saved its state, and that it will run again
 SLIGHT_OVERRUN = 1.1  # up to this many times its evaluations, a confirmed answer beats the model's newer estimate
+
+Reported = float | Mapping[str, Any] | None  # of a run, in the host's names; None if it failed
 
 logger = logging.getLogger(__name__)
 
@@ -64,33 +68,39 @@ class Point(NamedTuple):
         return bool(self.trial and self.trial.role in (Role.RUNOFF, Role.CONFIRM, Role.CONFIRM_START))
 
 
-def _start(parameter: Parameter) -> Any:
-    if isinstance(parameter, Choice):
-        return parameter.choices[0] if parameter.start is None else parameter.start
-    starts = parameter.each("start") if parameter.type == "bool" else [axis.start for axis in parameter.axes()]
-    return parameter.typed(starts if parameter.size else starts[0])
+def free_name(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 class HostedStudy:
-    """Points are known by the host's own keys. Threads may share it, and it can be pickled."""
+    """Points are known by the host's own keys. Threads may share it, and it can be pickled.
 
-    def __init__(self, dimensions: Mapping[str, Dimension], budget: int, maximize: bool, settings: Settings) -> None:
+    `objective` is the host's name for the output to tune. The study calls it `value`, unless constraints may name it.
+    """
+
+    def __init__(
+        self,
+        dimensions: Mapping[str, Dimension],
+        budget: int,
+        maximize: bool,
+        settings: Settings,
+        objective: str = VALUE,
+        constraints: Sequence[str] = (),
+    ) -> None:
         self._dimensions, self._settings, self._round = dict(dimensions), settings, budget
         self._names: dict[str, str] = {}
         for name in dimensions:
-            ours = name
-            while ours in RESERVED_NAMES or (ours != name and (ours in dimensions or ours in self._names.values())):
-                ours += "_"
-            self._names[name] = ours
-        self._spec = StudySpec(
-            name=settings.name or "study",
-            parameters={self._names[name]: dimension.parameter for name, dimension in dimensions.items()},
-            budget=budget,
-            goal="maximize" if maximize else "minimize",
-            method=settings.method,
-            options=settings.options or {},
-            seed=settings.seed,
-        )
+            taken = {*RESERVED_NAMES, *dimensions, *self._names.values()} if name in RESERVED_NAMES else ()
+            self._names[name] = free_name(name, taken)
+        goal = "maximize" if maximize else "minimize"
+        self._renamed: dict[str, str] = {}  # outputs, by the host's names
+        if objective != VALUE and constraints and objective not in self._names.values():
+            goal += f" {quoted(objective)}"
+        elif objective != VALUE:
+            self._renamed = {objective: VALUE, VALUE: free_name(VALUE, (VALUE, objective))}
+        self._spec = self._stated(goal, constraints)
         self.out: dict[Hashable, Point] = {}
         self._confirmed: Best | None = None
         self._owed = 0  # trials outside the plan that come off the next raise of the budget
@@ -98,6 +108,28 @@ class HostedStudy:
         self._seeds = random.Random(settings.seed)
         self._lock = threading.RLock()
         self._opened: tuple[Study, Leases] | None = None
+
+    def _stated(self, goal: str, constraints: Sequence[str]) -> StudySpec:
+        def spec() -> StudySpec:
+            return StudySpec(
+                name=self._settings.name or "study",
+                parameters={self._names[name]: each.parameter for name, each in self._dimensions.items()},
+                budget=self._round,
+                goal=goal,
+                constraints=constraints,
+                method=self._settings.method,
+                options=self._settings.options or {},
+                seed=self._settings.seed,
+            )
+
+        problem = spec().problem
+        named = {element.name for each in (*problem.rules, *problem.limits) for element in each.excess.elements}
+        for name in (name for name, ours in self._names.items() if ours in named):
+            try:
+                self._dimensions[name] = self._dimensions[name].literal()
+            except InvalidInputError as error:
+                raise InvalidInputError(f"constraints: {name}: {error}") from None
+        return spec()
 
     def _open(self) -> tuple[Study, Leases]:
         """On first use, as the host may fork before then, and neither a connection nor a thread survives that."""
@@ -130,6 +162,10 @@ class HostedStudy:
         return self._open()[0]
 
     @property
+    def problem(self) -> Problem:
+        return self._spec.problem
+
+    @property
     def _leases(self) -> Leases:
         return self._open()[1]
 
@@ -139,6 +175,18 @@ class HostedStudy:
     def _from_host(self, values: Mapping[str, Any]) -> Params:
         given = {ours: self._dimensions[n].from_host(values[n]) for n, ours in self._names.items() if n in values}
         return typed_params(self._spec.parameters, given)
+
+    def _result(self, reported: Reported, why: str) -> Result:
+        """A host's results hold texts and arrays too. Those fail the run only where a term needs a number."""
+        if not isinstance(reported, Mapping):
+            return Result(None, Failure.ERROR, why) if reported is None else returned(reported)
+        given = {self._renamed.get(name, name): plain(value) for name, value in reported.items()}
+        outputs = {name: given[name] for name in self.problem.outputs if name in given}
+        for name, value in given.items():
+            if isinstance(value, int | float) and len(outputs) < limits.OUTPUTS:
+                with suppress(InvalidInputError):  # a name that no output can have
+                    outputs[check_name(str(name))] = value
+        return returned(outputs)
 
     def fits(self, values: Mapping[str, Any]) -> bool:
         try:
@@ -174,20 +222,19 @@ class HostedStudy:
             if not point:
                 try:
                     params = self.study.best().params
-                except NoAnswerError:
-                    params = {name: _start(parameter) for name, parameter in self.study.parameters.items()}
+                except NoAnswerError:  # the first point, as the host's own start may break a rule
+                    params = next(trial.params for trial in self.study.trials() if trial.role != Role.IMPORTED)
                 point = self.out[key] = Point(self._to_host(params), self._seeds.randint(1, LARGEST_SEED))
             return point
 
-    def tell(self, key: Hashable, value: float | None, why: str = "") -> None:
+    def tell(self, key: Hashable, reported: Reported, why: str = "") -> None:
         """The result of a point that was asked for. With no value it failed, for the reason given."""
         with self._lock:
-            point, result = self.out.pop(key), Result(None, Failure.ERROR, why) if value is None else returned(value)
-            if not point.trial:
-                self.add([(point.values, result.value, point.seed)], result.message)
+            if not (point := self.out.pop(key)).trial:
+                self.add([(point.values, reported, point.seed)], why)
                 self.charge()
             else:
-                self._leases.deliver([(point.trial, result)])
+                self._leases.deliver([(point.trial, self._result(reported, why))])
 
     def give_back(self, key: Hashable) -> None:
         """A point that the host did not run as it was given."""
@@ -195,13 +242,13 @@ class HostedStudy:
             if (point := self.out.pop(key, None)) and point.trial:
                 self._leases.release([point.trial], lost=False)
 
-    def add(self, runs: Iterable[tuple[Mapping[str, Any], float | None, int]], why: str = "") -> None:
+    def add(self, runs: Iterable[tuple[Mapping[str, Any], Reported, int]], why: str = "") -> None:
         """Runs that the study did not plan: values, result and seed. Those outside its space are passed over."""
-        earlier = [
-            EarlierResult(self._from_host(values), value, seed, Failure.ERROR if value is None else None, why)
-            for values, value, seed in runs
-            if self.fits(values)
-        ]
+        earlier = []
+        for values, reported, seed in runs:
+            if self.fits(values):
+                value, failure, message = self._result(reported, why)
+                earlier.append(EarlierResult(self._from_host(values), value, seed, failure, message))
         if earlier:
             self.refuse_earlier_results()
             self.study.add_many(earlier)
@@ -221,9 +268,10 @@ class HostedStudy:
         return best
 
     def best(self) -> Best:
-        """With `params` in the host's names and terms."""
-        best = self._best()
-        return dataclasses.replace(best, params=self._to_host(best.params))
+        """With `params` and `outputs` in the host's names and terms."""
+        best, theirs = self._best(), {ours: name for name, ours in self._renamed.items()}
+        outputs = {theirs.get(name, name): estimate for name, estimate in best.outputs.items()}
+        return dataclasses.replace(best, params=self._to_host(best.params), outputs=outputs)
 
     def __getstate__(self) -> dict[str, Any]:
         """A store in memory cannot be copied, so its results will start a new study with the rest of the budget."""
@@ -236,7 +284,7 @@ class HostedStudy:
             seed = (status.spec.seed or 0) + status.evaluations
             ended = (t for t in self.study.trials() if t.state in (TrialState.SUCCEEDED, TrialState.FAILED))
             return state | {
-                "results": [EarlierResult(t.params, t.value, t.seed, t.failure, t.message) for t in ended],
+                "results": [EarlierResult(t.params, t.outputs or None, t.seed, t.failure, t.message) for t in ended],
                 "out": {key: point._replace(trial=None) for key, point in self.out.items()},
                 "_spec": self._spec.model_copy(update={"budget": rest, "seed": seed}),
                 "_spent_before": self._spent_before + status.evaluations,

@@ -4,19 +4,23 @@ import dataclasses
 import random
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.samplers._base import _process_constraints_after_trial
 from optuna.trial import FrozenTrial, TrialState
 
 from zonat_client import Best, Float, Int, InvalidInputError, NoAnswerError, Study, limits
 from zonat_client.errors import brief
 from zonat_client.objectives.host import explained
+from zonat_client.parsing import quoted
+from zonat_client.spec import RESERVED_NAMES
+from zonat_client.terms import VALUE
 from zonat_server.adapters.dimensions import Dimension, grid, unordered
 from zonat_server.adapters.frames import hosts_variable
-from zonat_server.adapters.hosted import HostedStudy, Settings
+from zonat_server.adapters.hosted import HostedStudy, Reported, Settings, free_name
 from zonat_server.optimizers.base import LARGEST_SEED
 
 # Of earlier trials. Optuna does not record whether a failed one was only interrupted, or its worker lost.
@@ -33,16 +37,11 @@ def _dimension(distribution: BaseDistribution, start: Any) -> Dimension:
     return Dimension((Int if whole else Float)(distribution.low, distribution.high, start=start, log=distribution.log))
 
 
-def _has_constraints(trial: FrozenTrial) -> bool:
-    return any(key.partition(":")[0] == "constraints" for key in trial.system_attrs)
-
-
-def _refuse_constraints(trial: FrozenTrial) -> None:
-    if _has_constraints(trial):
-        raise InvalidInputError(
-            f"zonat takes no constraints, and Optuna's trial {trial.number} has one: add a penalty to the objective, "
-            "or return NaN"
-        )
+def _constraints(trial: FrozenTrial) -> dict[str, float]:
+    """From `constraints_func` and from `set_constraint`. Optuna 4 has no `trial.constraints`."""
+    listed = {f"constraint_{at}": value for at, value in enumerate(trial.system_attrs.get("constraints") or ())}
+    named = ((key.partition(":"), value) for key, value in trial.system_attrs.items())
+    return listed | {name: value for (kind, colon, name), value in named if kind == "constraints" and colon}
 
 
 def _error() -> BaseException | None:
@@ -55,20 +54,32 @@ class ZonatSampler(optuna.samplers.BaseSampler):
 
     The search space is what the complete trials have in common when the first is in. Until then, and for a parameter
     outside that space, values are drawn at random. `start` gives some or all parameters a value to begin from.
+    The first complete trial's constraints, from `set_constraint` or `constraints_func`, must be at most 0 on average.
     The other keywords are `method`, `options`, `seed`, `name`, `db`, `server` and `resume`.
     """
 
-    def __init__(self, budget: int, *, start: Mapping[str, Any] | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        budget: int,
+        *,
+        start: Mapping[str, Any] | None = None,
+        constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
+        **settings: Any,
+    ) -> None:
+        if not (constraints_func is None or callable(constraints_func)):
+            raise InvalidInputError(f"constraints_func must be a function of a trial, not {brief(constraints_func)}")
         if not (hasattr(budget, "__index__") and 1 <= budget <= limits.BUDGET):
             raise InvalidInputError(f"budget must be a whole number from 1 to {limits.BUDGET}, not {brief(budget)}")
         self._budget, self._start, self._settings = budget, dict(start or {}), Settings(**settings)
+        self._constraints_func = constraints_func
+        self._outputs: dict[str, str] = {}  # by the names of their constraints
         self._random = optuna.samplers.RandomSampler(self._settings.seed)
         self._seeds = random.Random(self._settings.seed)
         self._space: dict[str, BaseDistribution] = {}
         self._hosted: HostedStudy | None = None
         self._study_name: str | None = None
         self._unplanned: dict[int, int] = {}  # the seeds of trials that zonat did not plan, by trial number
-        self._early: list[tuple[dict[str, Any], float | None, int]] = []  # what ended before the space was known
+        self._early: list[tuple[FrozenTrial, float | None, int]] = []  # what ended before the space was known
         self._begun: set[int] = set()
         self._preset: dict[int, set[str]] = {}  # the parameters that an enqueued or retried trial came with
         self._warned: set[str] = set()
@@ -118,12 +129,14 @@ class ZonatSampler(optuna.samplers.BaseSampler):
             if self._hosted:
                 for stale in trial.system_attrs.get("retry_history", ()):  # Optuna tells no sampler that these ended
                     self._hosted.give_back(stale)
-            else:
-                self._open(study, optuna.search_space.intersection_search_space(study.get_trials(deepcopy=False)))
+            elif complete := study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]):
+                latest = complete[-1]
+                if latest.system_attrs.get("constraints") or not self._constraints_func:  # else their number is unknown
+                    self._open(study, optuna.search_space.intersection_search_space(complete), latest)
             if not self._hosted:
                 self._begun.add(trial.number)
 
-    def _open(self, study: optuna.Study, space: Mapping[str, BaseDistribution]) -> None:
+    def _open(self, study: optuna.Study, space: Mapping[str, BaseDistribution], example: FrozenTrial) -> None:
         if not (tuned := {name: distribution for name, distribution in space.items() if not distribution.single()}):
             return
         if unknown := [name for name in self._start if name not in space]:
@@ -132,17 +145,43 @@ class ZonatSampler(optuna.samplers.BaseSampler):
         settings = dataclasses.replace(self._settings, name=self._settings.name or study.study_name)
         maximize = study.direction == optuna.study.StudyDirection.MAXIMIZE
         earlier = [t for t in study.get_trials(deepcopy=False, states=INFORMATIVE) if t.number not in self._begun]
-        for trial in earlier:
-            _refuse_constraints(trial)
-        hosted = HostedStudy(dimensions, self._budget, maximize, settings)
+        taken, self._outputs = {*tuned, *RESERVED_NAMES}, {}
+        for name in sorted(_constraints(example)):
+            self._outputs[name] = free_name(name.replace("`", "'"), {*taken, *self._outputs.values()})
+        constraints = [f"{quoted(output)} <= 0" for output in self._outputs.values()]
+        hosted = HostedStudy(dimensions, self._budget, maximize, settings, constraints=constraints)
         hosted.refuse_earlier_results()
         status = hosted.study.status()
         self._space, self._hosted = tuned, hosted
         if not (status.evaluations or status.imported):  # else they were brought in when it was first opened
-            self._hosted.add((t.params, t.value if t.state == TrialState.COMPLETE else None, 0) for t in earlier)
-        self._hosted.add(self._early)
+            hosted.add(
+                (t.params, self._reported(t, t.value) if t.state == TrialState.COMPLETE else None, 0)
+                for t in earlier
+                if t.state == TrialState.PRUNED or _constraints(t).keys() >= self._outputs.keys()
+            )
+        hosted.add((trial.params, self._reported(trial, value), seed) for trial, value, seed in self._early)
         for _ in self._early:
             self._hosted.charge()
+
+    def _reported(self, trial: FrozenTrial, value: float | None) -> Reported:
+        if value is None:
+            return None
+        found = _constraints(trial)
+        return {VALUE: value} | {output: found[name] for name, output in self._outputs.items() if name in found}
+
+    def _constrained(self, study: optuna.Study, trial: FrozenTrial) -> FrozenTrial:
+        """A trial that completes, with its constraints stored where Optuna's `best_trial` looks for them."""
+        if self._constraints_func:
+            _process_constraints_after_trial(self._constraints_func, study, trial, TrialState.COMPLETE)
+            return study._storage.get_trial(trial._trial_id)
+        return trial
+
+    def _refuse_new_constraints(self, trial: FrozenTrial) -> None:
+        if new := [name for name in _constraints(trial) if name not in self._outputs]:
+            raise InvalidInputError(
+                f"Optuna's trial {trial.number} has the constraint {brief(new[0])}, which the trial that zonat began "
+                "from had not. Set every constraint in every trial, and go on with a new ZonatSampler"
+            )
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
         return dict(self._space)
@@ -167,33 +206,40 @@ class ZonatSampler(optuna.samplers.BaseSampler):
     def after_trial(
         self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
     ) -> None:
+        try:
+            trial = self._constrained(study, trial) if state == TrialState.COMPLETE else trial
+            with self._lock:
+                self._end(study, trial, state, values)
+        finally:
+            if self._hosted:  # it is still out only if it was interrupted or refused
+                self._hosted.give_back(trial.number)
+
+    def _end(self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
         # A pruned trial's last report is not the objective's value.
         value = values[0] if values and state == TrialState.COMPLETE else None
         error = _error() if state == TrialState.FAIL else None
         ending = "was pruned" if state == TrialState.PRUNED else "failed"
         why = explained(error) if error else f"Optuna's trial {trial.number} {ending}"
-        with self._lock:
-            seed, hosted = self._unplanned.pop(trial.number, 0), self._hosted
-            preset = self._preset.pop(trial.number, set())
-            if _has_constraints(trial) or isinstance(error, KeyboardInterrupt):
-                if hosted:
-                    hosted.give_back(trial.number)
-                _refuse_constraints(trial)
-                return
-            if not hosted:
-                self._early.append((trial.params, value, seed))
-                if value is not None:
-                    self._open(study, trial.distributions)
-                return
-            point = hosted.out.get(trial.number)
-            # A parameter that the trial never read cannot have changed its value.
-            changed = {n for n, given in point.values.items() if trial.params.get(n, given) != given} if point else ()
-            if point and not changed:
-                hosted.tell(trial.number, value, why)
-                return
-            if out_of_range := sorted(set(changed) - preset):
-                hosted.tell(trial.number, None, f"Optuna's trial {trial.number} had another range for {out_of_range}")
-            else:
-                hosted.give_back(trial.number)
-                hosted.charge()
-            hosted.add([(trial.params, value, point.seed if point else seed)], why)
+        seed, hosted = self._unplanned.pop(trial.number, 0), self._hosted
+        preset = self._preset.pop(trial.number, set())
+        if isinstance(error, KeyboardInterrupt):
+            return
+        if not hosted:
+            self._early.append((trial, value, seed))
+            if value is not None:
+                self._open(study, trial.distributions, trial)
+            return
+        if value is not None:
+            self._refuse_new_constraints(trial)
+        point, reported = hosted.out.get(trial.number), self._reported(trial, value)
+        # A parameter that the trial never read cannot have changed its value.
+        changed = {n for n, given in point.values.items() if trial.params.get(n, given) != given} if point else ()
+        if point and not changed:
+            hosted.tell(trial.number, reported, why)
+            return
+        if out_of_range := sorted(set(changed) - preset):
+            hosted.tell(trial.number, None, f"Optuna's trial {trial.number} had another range for {out_of_range}")
+        else:
+            hosted.give_back(trial.number)
+            hosted.charge()
+        hosted.add([(trial.params, reported, point.seed if point else seed)], why)

@@ -3,11 +3,12 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ray import cloudpickle
+from ray.tune import result as fields
 from ray.tune.search import Searcher, sample
 from ray.tune.search.variant_generator import assign_value, parse_spec_vars
 from ray.tune.utils import flatten_dict
@@ -20,6 +21,13 @@ from zonat_server.adapters.placeholders import FUNCTION, is_placeholder, restore
 
 ROUNDING = 1e-9  # of a bound that is meant to lie on its grid
 NO_FUNCTIONS = "zonat tunes ranges and choices, not sample_from: compute the value in the trainable"
+BOOKKEEPING = {
+    *fields.AUTO_RESULT_KEYS,
+    *fields.DEBUG_METRICS,
+    fields.DONE,
+    fields.SHOULD_CHECKPOINT,
+    fields.EXPERIMENT_TAG,
+}
 
 
 def _choice(categories: list[Any], start: Any, objects: Mapping[str, Any]) -> Dimension:
@@ -56,7 +64,8 @@ class ZonatSearch(Searcher):
     recommendation.
 
     With `seed_key`, each config also holds the simulator's seed under that key. `start` gives some or all parameters
-    a value to begin from. The other keywords are `method`, `options`, `seed`, `name`, `db`, `server` and `resume`.
+    a value to begin from. `constraints` are texts that name parameters and metrics, as in "latency <= 20".
+    The other keywords are `method`, `options`, `seed`, `name`, `db`, `server` and `resume`.
     """
 
     def __init__(
@@ -67,11 +76,13 @@ class ZonatSearch(Searcher):
         budget: int | None = None,
         start: Mapping[str, Any] | None = None,
         seed_key: str | None = None,
+        constraints: Sequence[str] = (),
         **settings: Any,
     ) -> None:
         super().__init__(metric, mode)
         self._budget, self._seed_key, self._settings = budget, seed_key, Settings(**settings)
         self._start = flatten_dict(dict(start or {}))
+        self._constraints = constraints
         self._space: dict[str, Any] = {}
         self._paths: dict[str, tuple[Any, ...]] = {}
         self._objects: dict[str, Any] = {}
@@ -116,7 +127,9 @@ class ZonatSearch(Searcher):
                 dimensions[name] = _dimension(domain, self._start.get(name), self._objects)
             except InvalidInputError as error:
                 raise InvalidInputError(f"{name}: {error}") from None
-        self._hosted = HostedStudy(dimensions, budget, self._mode == "max", self._settings)
+        self._hosted = HostedStudy(
+            dimensions, budget, self._mode == "max", self._settings, self._metric, self._constraints
+        )
         return True
 
     def _config(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -139,8 +152,12 @@ class ZonatSearch(Searcher):
             hosted.tell(trial_id, None, f"Tune's trial {trial_id} ended with an error")
         elif result is None:  # removed before it ran to an end
             hosted.give_back(trial_id)
+        elif result.get(self._metric) is None:
+            hosted.tell(trial_id, None, f"Tune's trial {trial_id} reported no {self._metric!r}")
         else:
-            hosted.tell(trial_id, result.get(self._metric), f"Tune's trial {trial_id} reported no {self._metric!r}")
+            named = {self._metric, *hosted.problem.outputs}  # a term may name Tune's own, such as time_total_s
+            own = [name for name in result if name in named or str(name).partition("/")[0] not in BOOKKEEPING]
+            hosted.tell(trial_id, {name: result[name] for name in own})
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).write_bytes(cloudpickle.dumps(vars(self)))
