@@ -15,10 +15,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from zonat_client.parameters import Scalar
-from zonat_client.records import Best
+from zonat_client.records import Best, LimitEstimate
 from zonat_server.arrays import Array
 from zonat_server.dashboard.columns import Column
 from zonat_server.dashboard.history import Kind, Results, spread_evenly
+from zonat_server.dashboard.question import Limit
 from zonat_server.dashboard.trend import LARGEST, centres
 
 # Legible on a light and on a dark page. page.css has the same colours, for the legends.
@@ -54,6 +55,7 @@ class Progress(NamedTuple):
     kinds: set[str]
     failures: bool
     thinned: bool
+    limits: list[tuple[Limit, str]]
 
 
 class Track(NamedTuple):
@@ -108,7 +110,7 @@ def _means(values: Array, stretches: Sequence[NDArray[np.intp]]) -> Array:
     return np.array([values[stretch].mean(axis=0) for stretch in stretches])
 
 
-def progress(results: Results, best: Best | None) -> Progress | None:
+def progress(results: Results, best: Best | None, terms: Sequence[tuple[Limit, Results]]) -> Progress | None:
     failed = np.isnan(results.values)
     if failed.all():
         return None
@@ -127,6 +129,7 @@ def progress(results: Results, best: Best | None) -> Progress | None:
             kinds={Kind(kind).name.lower() for kind in np.unique(results.kinds[~failed])},
             failures=bool(failed.any()),
             thinned=len(results.ids) > DOTS,
+            limits=[(limit, _against_bound(limit, term, line.ids)) for limit, term in terms],
         )
 
 
@@ -141,15 +144,41 @@ def _values(results: Results, line: Results, best: Best | None, width: float, cl
     above = np.full(len(failed), 1.035)
     axes.plot(failed, above, "|", color=RED, ms=6, transform=axes.get_xaxis_transform(), clip_on=False)
 
-    results, line = results.where(~np.isnan(results.values)), line.where(line.ids >= results.ids[0])
+    line = line.where(line.ids >= results.ids[0])
+    _scatter(axes, results.where(~np.isnan(results.values)), line, best, close_up=close_up)
+    return _image(axes)
+
+
+def _against_bound(limit: Limit, term: Results, line_ids: Array) -> str:
+    term = term._replace(values=np.clip(term.values, -LARGEST, LARGEST)).where(~np.isnan(term.values))
+    bound = float(np.clip(limit.constraint.bound, -LARGEST, LARGEST))
+    axes = _axes(3.6, 1.9, bottom=0.25)
+    line = term.where(np.isin(term.ids, line_ids))
+    low, high = _scatter(axes, term, line, limit.estimate, bound, DOTS // 3)
+    axes.axhline(bound, color=RED, lw=1.2, zorder=3)
+    axes.axhspan(bound, high if limit.constraint.sign > 0 else low, color=RED, alpha=0.08, lw=0)
+    return _image(axes)
+
+
+def _scatter(
+    axes: Axes,
+    results: Results,
+    line: Results,
+    best: Best | LimitEstimate | None,
+    bound: float | None = None,
+    dots: int = DOTS,
+    close_up: bool = False,
+) -> tuple[float, float]:
+    """Returns the range of the scale, which holds `bound`."""
     needed = [] if best is None else [float(np.clip(best.value, -LARGEST, LARGEST))]
+    needed += [] if bound is None else [bound]
     if len(line.ids) >= 8:
         size = max(4, int(np.sqrt(len(line.ids))))
         stretches = _stretches(len(line.ids), 12, size) if close_up else _stretches(len(line.ids), 30, size, 1.6)
         means = _means(line.values, stretches)
         axes.plot(_means(line.ids, stretches), means, color=BLUE, lw=2, zorder=4)
         needed += means.tolist()
-    low, high = _value_range(axes, results.values, needed)
+    low, high = _value_range(axes, results.values, needed, may_log=bound is None or bound > 0)
 
     on_line = np.isin(results.ids, line.ids)
     for chosen, colour in (
@@ -160,12 +189,12 @@ def _values(results: Results, line: Results, best: Best | None, width: float, cl
         (results.kinds == Kind.START, PURPLE),
         (results.kinds == Kind.CONFIRM, ORANGE),
     ):
-        _dots(axes, results.where(chosen & spread_evenly(results.ids, DOTS)), colour, len(results.ids) < 400)
+        _dots(axes, results.where(chosen & spread_evenly(results.ids, dots)), colour, len(results.ids) < 400)
     if best:
         axes.axhline(needed[0], color=ORANGE, lw=1.2, ls=DASHES, zorder=3)
         if best.interval:
             axes.axhspan(*np.clip(best.interval, low, high), color=ORANGE, alpha=0.15, lw=0)
-    return _image(axes)
+    return low, high
 
 
 def _dots(axes: Axes, dots: Results, colour: str, few: bool) -> None:
@@ -179,12 +208,12 @@ def _dots(axes: Axes, dots: Results, colour: str, few: bool) -> None:
         drawn.set(alpha=0.55 if few else 0.4, rasterized=not few, clip_on=False)
 
 
-def _value_range(axes: Axes, values: Array, needed: Sequence[float]) -> tuple[float, float]:
+def _value_range(axes: Axes, values: Array, needed: Sequence[float], may_log: bool) -> tuple[float, float]:
     """A few wild values must not flatten the rest: they are drawn at the edge."""
     low, high = values.min(), values.max()
     lower, upper = np.quantile(values, [0.02, 0.98])
-    if low > 0 and upper > 30 * lower:
-        low = min([low, *(value for value in needed if value > 0)])
+    if may_log and low > 0 and upper > 30 * lower:
+        low, high = min([low, *(value for value in needed if value > 0)]), max([high, *needed])
         _log_scale(axes, low, high, 7)
         margin = min(np.exp((np.log(high) - np.log(low)) / 25), 10)
         return axes.set_ylim(max(low / margin, 1 / LARGEST**2), high * margin)
@@ -199,12 +228,14 @@ def _linear_range(axes: Axes, low: float, high: float) -> tuple[float, float]:
 
 
 def tracks(ids: Array, columns: Sequence[Column], points: Array, marks: Sequence[Scalar | None]) -> list[Track]:
-    """`points` has a column for each of `columns`, and `marks` the recommended value of each."""
-    if len(ids) < 16:
-        return []
-    stretches = _stretches(len(ids), 40, max(8, int(np.sqrt(len(ids)))))
-    times, drawn = _means(ids, stretches), []
+    """`points` has a column for each of `columns`, NaN where it is absent, and `marks` the recommended values."""
+    drawn = []
     for column, values, mark in zip(columns, np.clip(points.T, -LARGEST, LARGEST), marks, strict=True):
+        used = ~np.isnan(values)
+        if (count := int(used.sum())) < 16:
+            continue
+        stretches = _stretches(count, 40, max(8, int(np.sqrt(count))))
+        times, values = _means(ids[used], stretches), values[used]
         with _styled():
             axes = _axes(2.6, 1.4, left=0.58, bottom=0.25)
             axes.set_xlim(ids[0] - 1, ids[-1])

@@ -23,7 +23,8 @@ class Column(NamedTuple):
         return self.low == self.high or len(self.choices) == 1
 
     def number(self, value: Any) -> float:
-        return self.choices.index(value) if self.choices else value
+        """NaN for a parameter that is absent."""
+        return math.nan if value is None else self.choices.index(value) if self.choices else value
 
 
 def columns(parameters: Mapping[str, Parameter]) -> Iterator[Column]:
@@ -42,6 +43,7 @@ def columns(parameters: Mapping[str, Parameter]) -> Iterator[Column]:
                 yield Column(element, start, axis.low, axis.high, parameter.log, parameter.whole)
 
 
-def elements(params: Params) -> list[Scalar]:
-    """In the order of the columns."""
-    return [element for value in params.values() for element in (value if isinstance(value, list) else [value])]
+def elements(parameters: Mapping[str, Parameter], params: Params) -> Iterator[Scalar | None]:
+    """In the order of the columns, with None for those that are absent."""
+    for name, parameter in parameters.items():
+        yield from params.get(name, [None] * parameter.size) if parameter.size else [params.get(name)]

@@ -82,6 +82,7 @@ class History:
     def __init__(self, study: Study) -> None:
         self._study = study
         self.columns = list(columns(study.parameters))
+        self._problem = study.status().spec.problem
         self.open: dict[int, Trial] = {}
         self.causes: dict[tuple[str, str], Cause] = {}
         self.reissued: deque[Trial] = deque(maxlen=LISTED)
@@ -90,7 +91,7 @@ class History:
         self.refunded = 0
         self._on_probation: set[int] = set()  # failures before the first success, which may yet be refunded
         self._ended: set[int] = set()
-        self._results = array("d")
+        self._results = array("d")  # a row for each trial: the fields of `Results`, and then each limit's term
         self._points: dict[int, NDArray[np.float64]] = {}
         self._share = 1.0
         self._last = self._last_planned = 0
@@ -134,6 +135,7 @@ class History:
             return
         kind, value = KINDS.get(trial.role, Kind.SEARCH), math.nan if trial.value is None else trial.value
         self._results.extend((trial.id, kind, trial.group, value, trial.issued_at or 0, trial.finished_at or 0))
+        self._results.extend(self._terms(trial))
         self.refunded += trial.state == TrialState.REFUNDED
         if trial.state == TrialState.FAILED and kind != Kind.IMPORTED:
             self._on_probation.add(trial.id)
@@ -147,6 +149,13 @@ class History:
         if kind <= Kind.CENTRE and trial.id * GOLDEN % 1 < self._share:
             self._keep_point(trial)
 
+    def _terms(self, trial: Trial) -> list[float]:
+        limits = self._problem.limits
+        if trial.value is None or not limits:
+            return [math.nan] * len(limits)
+        excesses = self._problem.measure(trial.params, trial.outputs).excesses
+        return [limit.bound + limit.sign * excess for limit, excess in zip(limits, excesses, strict=True)]
+
     def _count_failure(self, trial: Trial) -> None:
         key = str(trial.failure), re.sub(r"-?\d[\d.]*(e[-+]?\d+)?", "#", headline(trial.message))
         if key not in self.causes and len(self.causes) >= CAUSES:
@@ -156,15 +165,23 @@ class History:
         cause.latest = max(cause.latest, trial, key=lambda other: other.id)
 
     def _keep_point(self, trial: Trial) -> None:
-        pairs = zip(self.columns, elements(trial.params), strict=True)
+        pairs = zip(self.columns, elements(self._study.parameters, trial.params), strict=True)
         self._points[trial.id] = np.array([column.number(value) for column, value in pairs], float)
         if len(self._points) > min(POINTS, POINT_NUMBERS // len(self.columns)):
             self._share /= 2
             self._points = {number: row for number, row in self._points.items() if number * GOLDEN % 1 < self._share}
 
+    def _columns(self) -> NDArray[np.float64]:
+        table = np.array(self._results).reshape(-1, len(Results._fields) + len(self._problem.limits))
+        return table[np.argsort(table[:, 0], kind="stable")].T
+
     def results(self) -> Results:
-        table = np.array(self._results).reshape(-1, len(Results._fields))
-        return Results(*table[np.argsort(table[:, 0], kind="stable")].T)
+        return Results(*self._columns()[: len(Results._fields)])
+
+    def terms(self) -> list[Results]:
+        """For each limit, the results with its term as their value."""
+        shared, terms = np.split(self._columns(), [len(Results._fields)]) if self._problem.limits else ((), ())
+        return [Results(*shared)._replace(values=term) for term in terms]
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The ids of the search trials that were kept, and a row for each."""

@@ -33,6 +33,8 @@ _environment.filters.update(
     count="{:,}".format,
     number=wording.number,
     span=wording.span,
+    chance=wording.chance,
+    tone=wording.tone,
     setting=wording.setting,
     allowed=wording.allowed,
     duration=wording.duration,

@@ -14,7 +14,9 @@ from prometheus_client.exposition import generate_latest
 
 from zonat_client.addresses import is_loopback
 from zonat_client.errors import InvalidInputError, NotFoundError, ZonatError
+from zonat_client.records import Status
 from zonat_server.dashboard.markup import render
+from zonat_server.dashboard.rationing import Rationed
 
 if TYPE_CHECKING:
     from zonat_server.dashboard.view import View
@@ -54,12 +56,26 @@ class Site:
         self._server, self._on_loopback = server, on_loopback
         self.key = secrets.token_urlsafe(18) if server.security.token else ""
         self._view: Callable[[str, str], View] = lru_cache(VIEWS)(self._new_view)
-        self._lock = threading.Lock()
+        self._verdicts: dict[str, Rationed[bool]] = {}  # by uid
+        self._lock, self._list_lock = threading.Lock(), threading.Lock()
 
     def _new_view(self, name: str, uid: str) -> "View":
         from zonat_server.dashboard.view import View  # matplotlib is slow to load, and the page may never be opened
 
         return View(self._server.client, name)
+
+    def _is_infeasible(self, status: Status) -> bool:
+        try:
+            return not self._server.client.study(status.name).best().feasible
+        except ZonatError:  # its own page says why
+            return False
+
+    def _infeasible(self, statuses: list[Status]) -> set[str]:
+        """The uids of those with no feasible answer. An answer may take a fit, so these are rationed too."""
+        limited = [status for status in statuses if status.spec.problem.limits and status.succeeded + status.imported]
+        with self._list_lock:
+            self._verdicts = {s.uid: self._verdicts.get(s.uid) or Rationed(self._is_infeasible) for s in limited}
+            return {status.uid for status in limited if self._verdicts[status.uid].get(status.state, status)}
 
     @staticmethod
     def link(key: str, **query: str) -> str:
@@ -103,4 +119,5 @@ class Site:
         studies = [(status, self.link(key, study=status.name)) for status in client.list_studies()]
         if len(studies) == 1 and "show" not in query:
             return Reply(HTTPStatus.FOUND, "", headers=(("Location", studies[0][1]),))
-        return _page(render("studies.html", studies=studies, home=home))
+        infeasible = self._infeasible([status for status, _ in studies])
+        return _page(render("studies.html", studies=studies, infeasible=infeasible, home=home))

@@ -2,9 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from zonat_client.client import Client
 from zonat_client.errors import NoAnswerError
@@ -16,40 +15,17 @@ from zonat_server.dashboard.effects import Effects, listed
 from zonat_server.dashboard.health import Health, health
 from zonat_server.dashboard.history import History, Results, headline
 from zonat_server.dashboard.markup import render
+from zonat_server.dashboard.question import Question, question
+from zonat_server.dashboard.rationing import Rationed
 from zonat_server.dashboard.trend import Trend, trend
 
-T = TypeVar("T")
-
-REST = 60  # each of the four parts of the work waits this many times as long as it took
 TRACKS = 120
 ROWS = 1000
 
 
-class Rationed(Generic[T]):
-    """A result that is made again only when its arguments have changed and its maker has rested."""
-
-    def __init__(self, make: Callable[..., T]) -> None:
-        self._make = make
-        self._made: tuple[object, tuple[Any, ...], T] | None = None
-        self._cost = self._rested_at = 0.0
-
-    def get(self, phase: object, *arguments: Any) -> T:
-        """A new `phase` ends the rest."""
-        if self._made:
-            made_in, made_from, result = self._made
-            if made_in == phase and (made_from == arguments or time.monotonic() < self._rested_at):
-                return result
-        began = time.thread_time()
-        self._made = phase, arguments, self._make(*arguments)
-        cost = time.thread_time() - began
-        # The lesser of two, as one turn may have had to load a library or read a long history.
-        self._rested_at, self._cost = time.monotonic() + REST * min(cost, self._cost), cost
-        return self._made[2]
-
-
 class Row(NamedTuple):
     column: Column
-    value: Scalar | None  # the recommended one
+    value: Scalar | None  # the recommended one; None if there is none, or if the answer does not use this parameter
 
     @property
     def at_bound(self) -> bool:
@@ -60,6 +36,7 @@ class Row(NamedTuple):
 class Trials:
     status: Status
     results: Results
+    terms: list[Results]  # of each limit
     trend: Trend | None
     health: Health
 
@@ -67,6 +44,7 @@ class Trials:
 @dataclass(frozen=True, eq=False)
 class Findings:
     best: Best | None
+    question: Question
     rows: list[Row]
     effects: Effects | None
 
@@ -84,21 +62,21 @@ class View:
     def _read_trials(self, status: Status) -> Trials:
         self._history.update(status)
         results = self._history.results()
-        maximize = status.spec.goal == "maximize"
-        return Trials(status, results, trend(results, maximize), health(status, self._history, results))
+        terms, found = self._history.terms(), trend(results, status.spec.problem.maximize)
+        return Trials(status, results, terms, found, health(status, self._history, results))
 
-    def _read_model(self, _: Status) -> Findings:
+    def _read_model(self, status: Status) -> Findings:
         columns = self._history.columns
         try:
             best = self._study.best()
         except NoAnswerError:
-            return Findings(None, [Row(column, None) for column in columns], None)
-        rows = [Row(*pair) for pair in zip(columns, elements(best.params), strict=True)]
-        return Findings(best, rows, listed(self._study.distribution().effects))
+            return Findings(None, question(status.spec, None), [Row(column, None) for column in columns], None)
+        rows = [Row(*pair) for pair in zip(columns, elements(self._study.parameters, best.params), strict=True)]
+        return Findings(best, question(status.spec, best), rows, listed(self._study.distribution().effects))
 
     @staticmethod
     def _draw_progress(trials: Trials, model: Findings) -> charts.Progress | None:
-        return charts.progress(trials.results, model.best)
+        return charts.progress(trials.results, model.best, list(zip(model.question.limits, trials.terms, strict=True)))
 
     def _draw_tracks(self, _: Trials, model: Findings) -> list[charts.Track]:
         rows, strong = model.rows, model.effects.names if model.effects else ()
@@ -122,6 +100,7 @@ class View:
             trend=trials.trend,
             health=trials.health,
             best=model.best,
+            question=model.question,
             effects=model.effects,
             rows=model.rows[:ROWS],
             unlisted=len(model.rows[ROWS:]),

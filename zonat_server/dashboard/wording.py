@@ -23,6 +23,17 @@ def span(interval: Interval) -> str:
     return f"{number(interval[0], interval)} to {number(interval[1], interval)}"
 
 
+def chance(probability: float) -> str:
+    """Rounded down, so that none passes for more than it is."""
+    return (
+        "under 1%" if probability < 0.01 else "over 99%" if probability > 0.99 else f"{int(probability * 100 + 1e-9)}%"
+    )
+
+
+def tone(probability: float) -> str:
+    return "good" if probability >= 0.9 else "warn" if probability >= 0.5 else "bad"
+
+
 def setting(value: Any) -> str:
     if isinstance(value, bool):
         return json.dumps(value)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.server.dashboard.scenes import EVERY_KIND, MARKUP, PLANE, bowl, run, text
 from zonat_client import Float
-from zonat_server.dashboard import view, wording
+from zonat_server.dashboard import rationing, view, wording
 from zonat_server.dashboard.view import View
 
 pytestmark = pytest.mark.filterwarnings("error:::zonat_server.dashboard", "error:::matplotlib")
@@ -101,9 +101,9 @@ def test_work_is_repeated_only_after_a_change_and_a_rest(monkeypatch):
     clock, made = [0.0], []
     monkeypatch.setattr(view.time, "monotonic", lambda: clock[0])
     monkeypatch.setattr(view.time, "thread_time", lambda: float(len(made)))  # each turn takes a second
-    rationed = view.Rationed(lambda basis: made.append(basis) or basis)
+    rationed = rationing.Rationed(lambda basis: made.append(basis) or basis)
     assert [rationed.get("searching", basis) for basis in (1, 1, 2, 3)] == [1, 1, 2, 2]
-    clock[0] += view.REST
+    clock[0] += rationing.REST
     assert [rationed.get("searching", 3), rationed.get("searching", 4), rationed.get("finished", 5)] == [3, 3, 5]
     assert made == [1, 2, 3, 5]
 
