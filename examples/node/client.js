@@ -36,20 +36,24 @@ async function call(method, request) {
 
 const numbers = ({ fields }) => Object.fromEntries(Object.entries(fields).map(([name, v]) => [name, v.numberValue]));
 
-// Stands for a simulator: least at x = 1, y = -2, with noise that follows from the seed.
+// Stands for a simulator: the cost is least at x = 1, y = -2, with noise that follows from the seed.
 function simulate({ x, y }, seed) {
-  return (x - 1) ** 2 + (y + 2) ** 2 + Math.sin(seed + 1000 * x * y);
+  const cost = (x - 1) ** 2 + (y + 2) ** 2 + Math.sin(seed + 1000 * x * y);
+  return { cost, load: x + y + Math.cos(seed) };
 }
 
 const study = "node-demo";
 const real = { low: { numberValue: -5 }, high: { numberValue: 5 } };
-await call("createStudy", { spec: { name: study, budget: 300, parameters: [{ name: "x", real }, { name: "y", real }] } });
+const parameters = [{ name: "x", real }, { name: "y", real }];
+await call("getRevision", {}); // fails on a server that is too old for outputs and constraints
+await call("createStudy", { spec: { name: study, budget: 300, parameters, goalText: "minimize cost", constraints: ["load <= 2"] } });
 
 for (;;) {
   const { trials, finished } = await call("ask", { study, count: 4, leaseSeconds: 60, requestId: randomUUID() });
   if (trials.length) {
-    const results = trials.map(({ id, attempt, params, seed }) => ({ id, attempt, value: simulate(numbers(params), seed) }));
-    await call("tell", { study, results });
+    const results = trials.map(({ id, attempt, params, seed }) => ({ id, attempt, outputs: simulate(numbers(params), seed) }));
+    const { note } = await call("tell", { study, results });
+    if (note) console.error(note);
   } else if (finished) {
     break;
   } else {
@@ -58,5 +62,7 @@ for (;;) {
 }
 
 const best = await call("getBest", { study });
-console.log(JSON.stringify({ params: numbers(best.params), value: best.value ?? 0, interval: best.interval }));
+if (best.note) console.error(best.note);
+const { value = 0, interval, feasibility } = best;
+console.log(JSON.stringify({ params: numbers(best.params), value, interval, feasibility }));
 client.close();

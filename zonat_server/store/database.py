@@ -4,7 +4,8 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import filelock
@@ -22,6 +23,10 @@ NETWORK_FILE_SYSTEMS = (
 BUSY_SECONDS = 60
 
 
+class InUseError(ZonatError):
+    """Another process holds the database."""
+
+
 def on_network(path: Path) -> bool:
     mounts = [mount for mount in psutil.disk_partitions(all=True) if path.is_relative_to(mount.mountpoint)]
     # Of two mounts on one point, the later is in force.
@@ -34,6 +39,9 @@ class Database:
 
     With no path the store is private: it lives in memory, spills to a nameless file when large, and ends with the
     process. With `hold`, as for a server, no other process can hold it at the same time.
+
+    A file in an older format is migrated at once with `hold` or `create`, and otherwise read as it is until the first
+    write. It is never migrated under an older server.
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None, *, create: bool = True, hold: bool = False) -> None:
@@ -75,14 +83,14 @@ class Database:
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
-            raise ZonatError(f"{path} is in use by another server or run; connect to it, or use another file") from None
+            raise InUseError(f"{path} is in use by another server or run; connect to it, or use another file") from None
         except OSError as error:
             raise StorageError(f"cannot lock {path}: {error.strerror}") from None
         return lock
 
     def _prepare(self, hold: bool, create: bool) -> None:
         run = self._connection.execute
-        version = self._format()
+        version = self._tables.format = self._format()
         if hold and (fault := run("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise DamagedStoreError(f"{self.path} is damaged ({fault}); restore it from a backup")
         # The journal is stored in the file. One that is local here may be on a network for whoever else has it open,
@@ -96,13 +104,26 @@ class Database:
         run("PRAGMA fullfsync = ON")
         run("PRAGMA foreign_keys = ON")
         run("PRAGMA cache_size = -16000")
-        if version < FORMAT:
-            with self.write():
-                for migration in MIGRATIONS[self._format() :]:
-                    for statement in migration:
-                        run(statement)
-                run(f"PRAGMA application_id = {APPLICATION_ID}")
-                run(f"PRAGMA user_version = {FORMAT}")
+        if version < FORMAT and (hold or not version or (create and os.access(self.path or "", os.W_OK))):
+            with suppress(InUseError):
+                self._migrate()
+
+    def _migrate(self) -> None:
+        """In one transaction, so that a kill leaves the file as it was."""
+        with ExitStack() as held, self._transaction("BEGIN IMMEDIATE") as tables:
+            if self.path and 0 < tables.format < FORMAT and not self._hold:
+                try:
+                    held.callback(self._take_hold(self.path).release)
+                except InUseError:
+                    raise InUseError(
+                        f"{self.path} is in use by an older zonat, so this one can only read it; "
+                        "connect to that server, or stop it"
+                    ) from None
+            for statement in chain(*MIGRATIONS[tables.format :]):
+                self._connection.execute(statement)
+            self._connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+        self._tables.format = FORMAT
 
     def _format(self) -> int:
         owner, version, tables = self._connection.execute(
@@ -135,6 +156,8 @@ class Database:
             try:
                 try:
                     self._connection.execute(begin)
+                    if self._tables.format < FORMAT:  # another process may have migrated it since
+                        self._tables.format = self._format()
                     yield self._tables
                     self._connection.commit()
                 finally:
@@ -147,6 +170,8 @@ class Database:
 
     def write(self) -> AbstractContextManager[Tables]:
         """All or nothing, and on disk when the block ends."""
+        if self._tables.format < FORMAT:
+            self._migrate()
         return self._transaction("BEGIN IMMEDIATE")
 
     def back_up(self, target: Path) -> None:

@@ -3,11 +3,14 @@
 import dataclasses
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
+from zonat_client import limits
 from zonat_server.store.rows import DUE_PROPOSED, QUEUED, LogEntry, Standing, StudyRow, TrialRow
+from zonat_server.store.schema import FORMAT
 
 _STUDY = [field.name for field in dataclasses.fields(StudyRow)]
 _TRIAL = [field.name for field in dataclasses.fields(TrialRow)]
@@ -25,6 +28,7 @@ _UPDATE_STUDY = f"UPDATE studies SET {' = ?, '.join(_COUNTERS)} = ? WHERE id = ?
 _INSERT_TRIAL = f"INSERT INTO trials VALUES (?{', ?' * len(_TRIAL[1:])})"
 _INSERT_OPEN = f"INSERT INTO trials ({', '.join(_KNOWN_WHILE_OPEN)}) VALUES (?{', ?' * len(_KNOWN_WHILE_OPEN[1:])})"
 _UPDATE_TRIAL = f"UPDATE trials SET {' = ?, '.join(_PROGRESS)} = ? WHERE study = ? AND id = ?"
+_BEFORE_OUTPUTS = ", ".join(_TRIAL[: _TRIAL.index("outputs")])
 _OPEN = "INDEXED BY open_trials WHERE study = ? AND due IS NOT NULL"
 _FIRST_CHARGED = "WHERE study = ? AND attempt > 0 AND state != 'refunded' ORDER BY id LIMIT ?"
 _AMONG = "WHERE study = ? AND id IN (SELECT value FROM json_each(?))"
@@ -33,6 +37,11 @@ _AMONG = "WHERE study = ? AND id IN (SELECT value FROM json_each(?))"
 class Tables:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run, self._run_many = connection.execute, connection.executemany
+        self.format = FORMAT  # an older one can only be read
+
+    @property
+    def _outputs(self) -> str:
+        return "outputs, excesses" if self.format > 1 else "NULL, x''"
 
     def study(self, name: str) -> StudyRow | None:
         row = self._run("SELECT * FROM studies WHERE name = ?", (name,)).fetchone()
@@ -62,7 +71,12 @@ class Tables:
         self._run("UPDATE definitions SET objective = ? WHERE study = ?", (json.dumps(objective), study))
 
     def _trials(self, clause: str, *arguments: Any) -> list[TrialRow]:
-        return [TrialRow(*row) for row in self._run(f"SELECT * FROM trials {clause}", arguments)]
+        return list(self._each_trial(clause, *arguments))
+
+    def _each_trial(self, clause: str, *arguments: Any) -> Iterator[TrialRow]:
+        return starmap(
+            TrialRow, self._run(f"SELECT {_BEFORE_OUTPUTS}, {self._outputs} FROM trials {clause}", arguments)
+        )
 
     def insert_trials(self, trials: Iterable[TrialRow]) -> None:
         self._run_many(_INSERT_TRIAL, map(_trial_values, trials))
@@ -112,9 +126,21 @@ class Tables:
         return {trial.id: trial for trial in self._trials(_AMONG, study, json.dumps(ids))}
 
     def trial_page(self, study: int, after: int, count: int) -> list[TrialRow]:
-        return self._trials(
-            "WHERE study = ? AND id > ? AND state != ? ORDER BY id LIMIT ?", study, after, QUEUED, count
-        )
+        """It ends early once its outputs fill a reply."""
+        page, size = [], 0
+        clause = "WHERE study = ? AND id > ? AND state != ? ORDER BY id LIMIT ?"
+        for trial in self._each_trial(clause, study, after, QUEUED, count):
+            page.append(trial)
+            if (size := size + len(trial.outputs or "")) > limits.REPLY_BYTES:
+                break
+        return page
+
+    def all_trials(self, study: int) -> list[TrialRow]:
+        return self._trials("WHERE study = ? ORDER BY id", study)
+
+    def set_told_attempts(self, study: int, attempt: int) -> None:
+        """Of every trial that was issued."""
+        self._run("UPDATE trials SET told_attempt = ? WHERE study = ? AND attempt > 0", (attempt, study))
 
     def charged_trials(self, study: int, count: int = -1) -> list[TrialRow]:
         """The first `count` that were issued and not refunded."""
@@ -160,7 +186,7 @@ class Tables:
 
     def log(self, study: int, after: int, last: int) -> list[LogEntry]:
         rows = self._run(
-            """SELECT position, budget, forces_update, grp, role, seed, value, point, memo, outputs, excesses
+            f"""SELECT position, budget, forces_update, grp, role, seed, value, point, memo, {self._outputs}
             FROM log CROSS JOIN trials ON trials.study = log.study AND trials.id = log.trial
             WHERE log.study = ? AND position > ? AND position <= ? ORDER BY position""",
             (study, after, last),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zonat_client.errors import InvalidInputError
+from zonat_client.errors import InvalidInputError, brief
 from zonat_client.parameters import Params, typed_params
 from zonat_client.records import EarlierResult, Role, TrialState
 from zonat_server.optimizers.base import LARGEST_SEED, draw_seeds
@@ -28,6 +28,14 @@ def given_trials(learner: Learner, points: Sequence[Params]) -> list[TrialRow]:
     ]
 
 
+def enqueued_trials(learner: Learner, points: Sequence[Params]) -> list[TrialRow]:
+    trials, space = given_trials(learner, points), learner.space
+    for number, trial in enumerate(trials, 1):
+        if rule := space.broken_rule(space.to_params(trial.params)):
+            raise InvalidInputError(f"point {number}: it breaks the rule {brief(rule)}")
+    return trials
+
+
 def imported_trials(learner: Learner, earlier: Sequence[EarlierResult], now: float) -> list[TrialRow]:
     trials, gauge = given_trials(learner, [result.params for result in earlier]), Gauge(learner)
     for trial, result in zip(trials, earlier, strict=True):
@@ -40,13 +48,17 @@ def imported_trials(learner: Learner, earlier: Sequence[EarlierResult], now: flo
 
 
 def record(ledger: Ledger, trials: Sequence[TrialRow]) -> int:
+    first = ledger.add(trials)
+    count_imported(ledger, trials)
+    return first
+
+
+def count_imported(ledger: Ledger, trials: Sequence[TrialRow]) -> None:
     study = ledger.study
     study.imports_pending |= bool(trials)
-    first = ledger.add(trials)
     # A run from before an output existed says nothing of where runs fail.
     ledger.tables.append_log(study, [trial.id for trial in trials if not lacks_an_output(trial)])
     study.imported += len(trials)
-    return first
 
 
 def enqueue(ledger: Ledger, learner: Learner, trials: Sequence[TrialRow]) -> int:

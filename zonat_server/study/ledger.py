@@ -135,12 +135,17 @@ class Ledger:
             self._refund(self._failures())
 
     def refund_all(self) -> None:
-        """Before any success, as when the objective is replaced. Results still to come are superseded."""
+        """Before any success. Results still to come are superseded."""
         trials = self.tables.charged_trials(self.study.id)
         for trial in trials:
             if trial.due is not None:
                 trial.due, trial.told_attempt = None, NOBODY
         self._refund(trials)
+
+    def forget_objective(self) -> None:
+        """Refund its trials, and mark their outputs as nobody's, so that no corrected goal takes them up."""
+        self.refund_all()
+        self.tables.set_told_attempts(self.study.id, NOBODY)
 
     def _refund(self, trials: Sequence[TrialRow]) -> None:
         for trial in trials:

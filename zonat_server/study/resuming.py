@@ -1,11 +1,15 @@
 """Opening a study that exists, so that two problems are never mixed."""
 
 import uuid
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Hashable, Mapping
 
 from zonat_client.errors import ConflictError, brief
 from zonat_client.parameters import Parameter
+from zonat_client.spec import StudySpec
+from zonat_client.terms import Constraint, Part, Product, Share, Sum
 from zonat_server.optimizers.registry import chosen_options, resolve
+from zonat_server.study.correcting import is_a_correction
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger
 
@@ -17,7 +21,34 @@ def _written(parameter: Parameter) -> str:
     return f"{{ {', '.join(f'{key} = {brief(value)}' for key, value in fields.items())} }}"
 
 
-def _problem_differences(stored: Learner, offered: Learner) -> list[str]:
+def _meaning(term: Constraint | Sum | Part, sign: int = 1) -> Hashable:
+    """The same whatever the order of its parts, and the rounding that follows from that."""
+    match term:
+        case Constraint(relation="=="):
+            return frozenset({_meaning(term.excess), _meaning(term.excess, -1)})
+        case Constraint():
+            return term.relation, _meaning(term.excess)
+        case Sum():
+            weights = (*((_meaning(part), weight) for part, weight in term.parts), (None, term.constant))
+            return frozenset((part, float(f"{sign * weight:.14g}")) for part, weight in weights)
+        case Product():
+            return frozenset(Counter((_meaning(factor), exponent) for factor, exponent in term.factors).items())
+        case Share():
+            return frozenset(map(_meaning, term.conditions))
+    return term
+
+
+def _term_differences(old: StudySpec, new: StudySpec) -> list[str]:
+    was, now = ({_meaning(each): each.text for each in (*s.problem.rules, *s.problem.limits)} for s in (old, new))
+    same_goal = len({(spec.problem.maximize, _meaning(spec.problem.goal)) for spec in (old, new)}) == 1
+    return [
+        *([] if same_goal else [f"goal was {brief(old.goal)}, now {brief(new.goal)}"]),
+        *(f"constraint {brief(text)} was removed" for meaning, text in was.items() if meaning not in now),
+        *(f"constraint {brief(text)} was added" for meaning, text in now.items() if meaning not in was),
+    ]
+
+
+def _other_differences(stored: Learner, offered: Learner) -> list[str]:
     old, new = stored.spec, offered.spec
     differences = [f"parameter {name} was removed" for name in old.parameters if name not in new.parameters]
     for name, parameter in new.parameters.items():
@@ -27,7 +58,6 @@ def _problem_differences(stored: Learner, offered: Learner) -> list[str]:
             differences.append(f"parameter {name} was {_written(old.parameters[name])}, now {_written(parameter)}")
     as_chosen = old.options == chosen_options(new.method, new.options, offered.space.domain)
     for field, was, now in (
-        ("goal", old.goal, new.goal),
         ("method", resolve(old.method), resolve(new.method)),
         ("options", old.options, old.options if as_chosen else new.options),
         ("seed", old.seed, old.seed if new.seed is None else new.seed),
@@ -50,9 +80,12 @@ def _listed(differences: list[str]) -> str:
     return "".join(f"\n  {line}" for line in differences[:SHOWN] + more)
 
 
-def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bool) -> None:
+def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bool) -> bool:
+    """Returns whether the offered goal and constraints are a correction, which the caller then makes."""
     study, spec = ledger.study, offered.spec
-    if differences := _problem_differences(stored, offered):
+    corrected = is_a_correction(ledger.tables, study, stored.spec, spec)
+    terms = [] if corrected else _term_differences(stored.spec, spec)
+    if differences := terms + _other_differences(stored, offered):
         raise ConflictError(
             f"study {study.name!r} exists as another problem:{_listed(differences)}\n"
             "Give it a new name to start afresh."
@@ -67,9 +100,10 @@ def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bo
                     "Give it a new name or database to start afresh. If its values are unchanged, pass "
                     "--same-objective (in Python, same_objective=True)."
                 )
-            ledger.refund_all()
+            ledger.forget_objective()
             study.uid = uuid.uuid4().hex  # shuts out workers that still run the old one
         ledger.tables.set_objective(study.id, spec.objective)
     study.stopped = ""
     if spec.budget > study.budget:
         ledger.set_budget(spec.budget)
+    return corrected

@@ -27,7 +27,7 @@ from zonat_server.optimizers.registry import chosen_options
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
-from zonat_server.study import distribution, imports, planning, resuming, views
+from zonat_server.study import correcting, distribution, imports, planning, resuming, views
 from zonat_server.study.answer import answer
 from zonat_server.study.budget import can_confirm, search_room
 from zonat_server.study.learner import Learner
@@ -112,7 +112,11 @@ class Studies:
         if new:
             logger.info("study %r: created with a budget of %d", spec.name, spec.budget)
         with self._change(StudyRef(spec.name)) as (ledger, stored):
-            resuming.resume(ledger, stored, offered, same_objective)
+            if resuming.resume(ledger, stored, offered, same_objective):
+                self._learners.pop(ledger.study.id, None)
+                corrected = correcting.correct(ledger, spec)
+                logger.info("study %r: its goal and constraints were corrected", spec.name)
+                return views.status(ledger.tables, *corrected, ledger.now)
             return views.status(ledger.tables, ledger.study, stored, ledger.now)
 
     def get_study(self, study: StudyRef) -> Status:

@@ -31,24 +31,6 @@ from zonat_server.service.server import SERVICE, Server
 from zonat_server.study import planning
 
 
-@pytest.fixture
-def server(tmp_path):
-    with Server(tmp_path / "a.db") as server:
-        yield server
-
-
-@pytest.fixture
-def client(server):
-    with connect(server.address) as client:
-        yield client
-
-
-@pytest.fixture
-def channel(server):
-    with grpc.insecure_channel(server.address, [("grpc.enable_http_proxy", 0)]) as channel:
-        yield channel
-
-
 @pytest.mark.parametrize(("space", "point"), [(EVERY_KIND, START | {"only": "this"}), (SPACE, {"x": 0.0, "y": 1e-300})])
 def test_near_and_far_clients_see_the_same(client, space, point):
     def seen(client):

@@ -4,6 +4,7 @@ client read from it in `N.json`. `python -m tests.server.store.test_formats` wri
 
 import dataclasses
 import json
+import math
 import sqlite3
 import tempfile
 from contextlib import closing
@@ -17,6 +18,10 @@ from zonat_server.store.schema import APPLICATION_ID, FORMAT
 
 FOLDER = Path(__file__).parent / "formats"
 MIXED = SPACE | {"w": Float(1, 9, size=2, log=True), "k": Int(0, 5), "on": Bool(), "mode": Choice(["a", 2])}
+
+
+def with_outputs(trial):
+    return {"value": bowl(trial), "cost": bowl(trial), "late": trial.params["x"] / 10}
 
 
 def contents(client):
@@ -47,7 +52,7 @@ def test_a_stored_study_opens_whole_and_goes_on(tmp_path, version):
             study = client.study(status.name)
             study.release(worker="gone")
             study.set_budget(60)
-            spend(study)
+            spend(study, with_outputs)
             assert (study.best().evaluations, study.best().confirmed) == (60, True)
 
 
@@ -60,6 +65,12 @@ def write_the_present_format(path):
             failed, _, told = study.ask(3, worker="gone", request_id="first")
             study.fail(failed, "too slow", kind="timeout")
             study.tell(told, bowl(told))
+        space = SPACE | {"on": Bool(), "k": Int(0, 8, every=2, when={"on": True})}
+        constraints = ["late <= 0.05", "x + y <= 1"]
+        study = client.create_study("limited", space, budget=20, seed=3, goal="minimize cost", constraints=constraints)
+        spend(study, with_outputs, most=3)
+        study.tell(study.ask()[0], {"cost": 1.0, "spare": math.inf})
+        spend(study, with_outputs)
         (FOLDER / f"{FORMAT}.json").write_text(json.dumps(contents(client)) + "\n")
     with closing(sqlite3.connect(path)) as connection:
         header = f"PRAGMA application_id = {APPLICATION_ID};", f"PRAGMA user_version = {FORMAT};"
