@@ -8,7 +8,7 @@ function of the result log, which is what lets a study resume exactly.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -18,6 +18,7 @@ from zonat_server.arrays import Array, Integers
 State = TypeVar("State")
 
 LARGEST_SEED = 2**31 - 1
+CONFIDENCE = 0.95  # with which an answer should keep all its limits
 OUTSIDE = -1  # the group of a result that the method did not propose
 
 
@@ -63,6 +64,7 @@ class Results:
     groups: Integers  # unique in the study; OUTSIDE for imported and enqueued points
     roles: tuple[str, ...]
     memos: tuple[Array, ...]  # empty arrays for OUTSIDE
+    excesses: Array | None = None  # a column for each of the domain's limits, whose mean must be at most 0
 
     def __len__(self) -> int:
         return len(self.values)
@@ -77,6 +79,14 @@ class Progress:
     unseen_points: Callable[[], Array]  # points that are running, or finished since the last update
 
 
+class Excesses(NamedTuple):
+    """What a method knows of each limit at one point."""
+
+    means: Array
+    standard_errors: Array
+    noises: Array  # the standard deviation of one run
+
+
 @dataclass(frozen=True)
 class Rival:
     """A point that may be better than the recommended one, for the run-off."""
@@ -86,6 +96,7 @@ class Rival:
     value: float = np.nan
     standard_error: float = np.nan
     doubt: float = np.inf  # the standard error of its gap to the recommended point
+    excesses: Excesses | None = None
 
 
 @dataclass(frozen=True)
@@ -96,6 +107,7 @@ class Recommendation:
     rivals: tuple[Rival, ...] | None = None  # likeliest first; None if the method's answer stands without a run-off
     noise: Array | None = None  # a sample of how runs there depart from their mean, if the method has one
     failure_rate: float = 0.0  # by chance, wherever the point is
+    excesses: Excesses | None = None
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,12 @@ from zonat_client.records import Best, Interval, Role
 from zonat_server.optimizers.base import Recommendation
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
-from zonat_server.study.history import History
+from zonat_server.study.feasibility import unknown, updated
+from zonat_server.study.history import History, two_levels
 from zonat_server.study.intervals import exact_mean, finite, gain_interval, mean_interval, share_interval
 from zonat_server.study.learner import Learner
-from zonat_server.study.runoff import Candidate, fallback, loses, results_by_point
+from zonat_server.study.outputs import with_outputs
+from zonat_server.study.runoff import LIKELY, Candidate, fallback, loses, results_by_point
 from zonat_server.study.space import pack, unpack
 
 NEIGHBOURS = 60, 12  # runs of the search that help to tell how often the answer fails, and the start
@@ -36,7 +38,11 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     mostly_in = confirming and 2 * done > len(trials) + study.budget - study.planned
     if mostly_in and (best := _confirmed(learner, study, trials, history, found)):
         return best
-    best = _estimated(learner, study, found, history, confirming[-1] if confirming else None)
+    frozen = results_by_point(trials, learner.sign)[confirming[-1].point] if confirming else None
+    if not (frozen and frozen.prior):
+        frozen = Candidate(pack(found.point[None])[0])
+        frozen.name(found)
+    best = _estimated(learner, study, frozen, history)
     own = [trial for trial in confirming if learner.space.to_params(trial.params) == best.params]
     return _counted(best, own, [trial for trial in trials if trial.role == Role.CONFIRM_START])
 
@@ -59,19 +65,21 @@ def _in_users_terms(interval: Interval | None, sign: float, history: History) ->
     return low, high
 
 
-def _estimated(
-    learner: Learner, study: StudyRow, found: Recommendation, history: History, frozen: TrialRow | None
-) -> Best:
+def _estimated(learner: Learner, study: StudyRow, named: Candidate, history: History) -> Best:
     """A frozen point keeps the estimate that it was frozen with, whatever results have come in since."""
-    space, point, value, error = learner.space, found.point, float(found.value), float(found.standard_error)
-    if frozen and frozen.memo:
-        point, (value, error) = unpack([frozen.point], len(point))[0], np.frombuffer(frozen.memo, "<f8").tolist()
+    space, (value, error) = learner.space, map(float, named.estimate)
+    point = unpack([named.point], space.domain.size)[0]
     if not math.isfinite(value):
         value, error = exact_mean(history.nearest_values(point, 10)), math.nan
     interval = (value - 1.96 * error, value + 1.96 * error) if math.isfinite(error) else None
     params = space.to_params(pack(space.to_rows(point[None]))[0])
     value = float(np.clip(learner.sign * value, *history.possible))
-    return Best(params, value, _in_users_terms(interval, learner.sign, history), study.succeeded + study.failed)
+    best = Best(params, value, _in_users_terms(interval, learner.sign, history), study.succeeded + study.failed)
+    if len((limits := named.limits).means) < space.domain.limits:  # there is no fit yet
+        seen = history.excesses
+        limits = updated(unknown(seen.std(0)), seen[-1:] if np.ptp(seen, axis=0).any() else seen)
+        limits = limits._replace(standard_errors=np.where(len(seen) > 1, limits.standard_errors, np.inf))
+    return with_outputs(best, point, (), limits, history)
 
 
 def _confirmed(
@@ -93,7 +101,7 @@ def _confirmed(
         return None
 
     history.add([trial.value for trial in trials if trial.value is not None])
-    levels = history.two_levels if noise.any() else None
+    levels = two_levels(history.values) if noise.any() else None
     interval = share_interval(runs.values, levels) if levels else mean_interval(runs.values, noise)
     value, start_value = runs.mean, start.mean if start.values else None
     best = Best(
@@ -115,16 +123,19 @@ def _confirmed(
         notes.append(f"This answer fails more often than the start: in {winner.failures} of its {winner.tried} runs.")
     for dropped in (last, first):
         fails = dropped.fails(found.failure_rate)
-        if dropped is not winner and (fails or loses(dropped, winner, noise)):
-            why = (
-                f"failed {dropped.failures} of {dropped.tried} runs"
-                if fails or not dropped.values
-                else "ran clearly worse"
-            )
+        breaks = dropped.feasibility < LIKELY
+        if dropped is not winner and (fails or breaks or loses(dropped, winner, noise)):
+            why = "broke a limit" if breaks else "ran clearly worse"
+            if fails or not dropped.values:
+                why = f"failed {dropped.failures} of {dropped.tried} runs"
             instead = "the start" if is_start else "the next candidate"
             notes.append(f"The point that the search recommended {why}, so the answer fell back to {instead}.")
             break
-    return _counted(dataclasses.replace(best, note=" ".join(notes)), own, at_start)
+    best = dataclasses.replace(best, note=" ".join(notes))
+    if space.domain.limits and start.values:
+        best = dataclasses.replace(best, start_feasibility=start.feasibility)
+    best = with_outputs(best, unpack([winner.point], space.domain.size)[0], own, winner.limits, history)
+    return _counted(best, own, at_start)
 
 
 def _fails_more(answer: Candidate, start: Candidate, history: History) -> bool:

@@ -4,14 +4,14 @@ import dataclasses
 
 import numpy as np
 
-from zonat_client.records import Interval
+from zonat_client.records import Interval, Outputs
 from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.optimizers import registry
 from zonat_server.optimizers.base import OUTSIDE
 from zonat_server.optimizers.domain import Kind
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.store.database import Database
-from zonat_server.store.rows import StudyRow
+from zonat_server.store.rows import StudyRow, outputs_of
 from zonat_server.study.blas import single_threaded
 from zonat_server.study.learner import Learner
 from zonat_server.study.space import unpack
@@ -20,6 +20,20 @@ EARLIEST, LATEST = 200, 2000  # results: those around the start, and those aroun
 FOR_NOISE = 600
 WIDEST_FOR_NOISE = 200  # numbers, and values of switches and choices
 FEWEST = 10  # values, before their range says anything
+
+
+def possible(values: Array) -> Interval:
+    """An output that has kept to one sign, or to the range from 0 to 1, is taken to do so always."""
+    if len(values) < FEWEST:
+        return -np.inf, np.inf
+    low, high = values.min(), values.max()
+    return 0.0 if low >= 0 else -np.inf, 0.0 if high <= 0 else 1.0 if low >= 0 and high <= 1 else np.inf
+
+
+def two_levels(values: Array) -> Interval | None:
+    """If every run has given one of two values, as in a game that is won or lost."""
+    levels = np.unique(values)
+    return (levels[0], levels[1]) if len(levels) == 2 and len(values) >= FEWEST else None
 
 
 class History:
@@ -42,18 +56,17 @@ class History:
 
     @property
     def possible(self) -> Interval:
-        """An output that has kept to one sign, or to the range from 0 to 1, is taken to do so always."""
-        values = self.learner.sign * self.values
-        if len(values) < FEWEST:
-            return -np.inf, np.inf
-        low, high = values.min(), values.max()
-        return 0.0 if low >= 0 else -np.inf, 0.0 if high <= 0 else 1.0 if low >= 0 and high <= 1 else np.inf
+        return possible(self.learner.sign * self.values)
 
     @property
-    def two_levels(self) -> Interval | None:
-        """If every run has given one of two values, as in a game that is won or lost."""
-        levels = np.unique(self.values)
-        return (levels[0], levels[1]) if len(levels) == 2 and len(self.values) >= FEWEST else None
+    def excesses(self) -> Array:
+        return unpack([entry.excesses for entry in self.entries if entry.value is not None], self.domain.limits)
+
+    def nearest_outputs(self, point: Array, count: int) -> tuple[Array, list[Outputs]]:
+        """Of runs that succeeded, with their offsets from the point."""
+        order = self._by_distance(point)
+        order = order[~np.isnan(self.results[order])][:count]
+        return self._offsets(point)[order], [outputs_of(self.entries[at]) for at in order]
 
     def nearest_values(self, point: Array, count: int) -> Array:
         values = self.results[self._by_distance(point)]
@@ -63,10 +76,12 @@ class History:
         return np.isnan(self.results[self._by_distance(unpack([point], self.domain.size)[0])[:count]])
 
     def _by_distance(self, point: Array) -> Integers:
+        return np.argsort((self._offsets(point) ** 2).sum(1), kind="stable")
+
+    def _offsets(self, point: Array) -> Array:
         """In steps. A choice counts only as the point's or another."""
         points = np.clip(unpack([entry.point for entry in self.entries], len(point)), -FARTHEST, FARTHEST)
-        offsets = np.where(self.domain.kinds == Kind.CATEGORICAL, points != point, points - point)
-        return np.argsort((offsets**2).sum(1), kind="stable")
+        return np.where(self.domain.kinds == Kind.CATEGORICAL, points != point, points - point)
 
     def noise(self) -> Array:
         """For a method with no model of the noise: the default method's, fitted to the latest results."""

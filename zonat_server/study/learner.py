@@ -155,7 +155,8 @@ class Learner:
             yield from page
 
     def results(self, entries: Sequence[LogEntry]) -> Results:
-        _, _, _, groups, roles, seeds, values, points, memos, *_ = zip(*entries, strict=True)
+        _, _, _, groups, roles, seeds, values, points, memos, _, excesses = zip(*entries, strict=True)
+        failed = np.full(count := self.space.domain.limits, np.nan, "<f8").tobytes()
         outside = [role in OUTSIDE_ROLES for role in roles]
         return Results(
             points=unpack(points, self.space.domain.size),
@@ -164,6 +165,7 @@ class Learner:
             groups=np.where(outside, OUTSIDE, groups),
             roles=roles,
             memos=tuple(np.frombuffer(memo, "<f8") for memo in memos),
+            excesses=unpack([each or failed for each in excesses], count),
         )
 
     def unlearnt_points(self) -> list[bytes]:

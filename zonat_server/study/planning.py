@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from zonat_server.arrays import Array
-from zonat_server.optimizers.base import Progress, Recommendation, Rival, draw_seeds
+from zonat_server.optimizers.base import Progress, draw_seeds
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.budget import search_room
@@ -82,17 +82,14 @@ def _confirmation(database: Database, learner: Learner, study: StudyRow) -> list
         earlier = tables.confirmation_trials(study.id, study.round)
     learner.save_checkpoint(database, study, now_if_behind=True)
 
-    groups = RunOff(earlier, found, pack(space.domain.start[None])[0], learner.sign).next_runs(
-        study.budget - study.planned
-    )
+    runoff = RunOff(earlier, found, pack(space.domain.start[None])[0], learner.sign)
+    groups = runoff.next_runs(study.budget - study.planned)
     points = list({point for group in groups for _, point in group})
     params = dict(zip(points, pack(space.to_rows(unpack(points, space.domain.size))), strict=True))
-    named: list[Recommendation | Rival] = [found, *(found.rivals or ())]
-    memos = {pack(one.point[None])[0]: pack(np.array([[one.value, one.standard_error]]))[0] for one in named}
-    memos |= {trial.point: trial.memo for trial in earlier if trial.memo}
+    memos = {point: runoff.candidates[point].memo for point in points}
     seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), len(groups)).tolist()
     return [
-        TrialRow(0, 0, at, role, seeds[at], study.round, params=params[point], point=point, memo=memos.get(point, b""))
+        TrialRow(0, 0, at, role, seeds[at], study.round, params=params[point], point=point, memo=memos[point])
         for at, group in enumerate(groups)
         for role, point in group
     ]

@@ -11,18 +11,20 @@ from scipy import special
 
 from zonat_client.records import Role
 from zonat_server.arrays import Array
-from zonat_server.optimizers.base import Recommendation
+from zonat_server.optimizers.base import CONFIDENCE, Excesses, Recommendation, Rival
 from zonat_server.store.rows import TrialRow
+from zonat_server.study.feasibility import carried_over, chances, unknown, updated
 from zonat_server.study.intervals import Runs, exact_mean, gain_interval, mean_interval, unit_of
-from zonat_server.study.space import LARGEST, pack
+from zonat_server.study.space import LARGEST, pack, unpack
 
 RACE_SHARE = 0.45  # of the runs that are left, at most
 HOPE = 1.0  # standard errors by which a rival may trail and still race
 SURPRISE = 3.0  # standard errors by which runs must contradict the model to overrule it
+SURE, LIKELY = 0.9, 0.5  # feasibilities below which a leader yields: to a rival, and even to the start
 LEAST_FAILURE_RATE, UNLUCKY = 0.01, 0.02  # failures with less chance than this rule a candidate out
 
 
-@dataclass
+@dataclass(eq=False)
 class Candidate:
     point: bytes
     values: Runs = field(default_factory=dict)
@@ -30,6 +32,32 @@ class Candidate:
     gap: float = 0.0  # to the method's recommendation, by the model
     doubt: float = np.inf
     promise: float = np.inf  # a value that it beats even if the model misjudged the recommendation
+    estimate: tuple[float, float] = np.nan, np.nan  # the model's value and standard error
+    prior: Excesses | None = None
+    excesses: list[bytes] = field(default_factory=list)  # of its runs
+
+    def name(self, named: Recommendation | Rival) -> None:
+        """A candidate that has run keeps the estimates that it first ran with."""
+        if self.prior is None:
+            self.estimate, self.prior = (named.value, named.standard_error), named.excesses
+
+    @property
+    def memo(self) -> bytes:
+        """The model's estimates, as a trial stores them."""
+        return pack(np.r_[self.estimate, *(self.prior or ())][None])[0]
+
+    @property
+    def limits(self) -> Excesses:
+        count = len(self.excesses[0]) // 8 if self.excesses else 0
+        prior = self.prior if self.prior and len(self.prior.means) >= count else unknown(np.zeros(count))
+        return updated(prior, unpack(self.excesses, count))
+
+    @property
+    def feasibility(self) -> float:
+        return float(chances(self.limits).prod())
+
+    def may_replace(self, leader: "Candidate") -> bool:
+        return self.feasibility >= np.clip(leader.feasibility, LIKELY, CONFIDENCE)
 
     @property
     def tried(self) -> int:
@@ -49,7 +77,11 @@ def results_by_point(trials: Sequence[TrialRow], sign: float) -> dict[bytes, Can
     for trial in trials:
         candidate = found.setdefault(trial.point, Candidate(trial.point))
         candidate.failures += trial.failure is not None
+        if trial.memo:
+            value, error, *limits = np.frombuffer(trial.memo, "<f8").tolist()
+            candidate.estimate, candidate.prior = (value, error), Excesses(*np.reshape(limits, (3, -1)))
         if trial.value is not None:
+            candidate.excesses.append(trial.excesses)
             candidate.values[trial.grp] = sign * trial.value
     return found
 
@@ -65,9 +97,12 @@ def loses(leader: Candidate, other: Candidate, noise: Array) -> bool:
 
 
 def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array) -> Candidate:
-    """The best of those that have clearly beaten the leader, or the leader."""
+    """The best of those that have clearly beaten the leader, or that keep the limits that it breaks; or the leader."""
     as_safe = [other for other in others if other.failures * leader.tried <= leader.failures * other.tried]
-    better = [other for other in as_safe if loses(leader, other, noise)]
+    better = [other for other in as_safe if other.may_replace(leader) and loses(leader, other, noise)]
+    if leader.feasibility < LIKELY:
+        kept = [other for other in as_safe if other.values and other.feasibility >= LIKELY]
+        better = [other for other in kept if other.feasibility >= SURE] or kept
     return min(better, key=lambda other: other.mean, default=leader)
 
 
@@ -76,15 +111,21 @@ class RunOff:
         self.found, self.start, self.noise = found, start, np.empty(0) if found.noise is None else found.noise
         self.candidates = candidates = results_by_point(trials, sign)
         (recommended,) = pack(found.point[None])
-        self.rivals = []
+        named, self.rivals = candidates.setdefault(recommended, Candidate(recommended)), []
+        named.name(found)
         for rival in found.rivals or ():
             (point,) = pack(rival.point[None])
             candidate = candidates.setdefault(point, Candidate(point))
+            candidate.name(rival)
+            if candidate.prior and named.prior and not candidate.tried:
+                candidate.prior = carried_over(candidate.prior, named.prior, named.limits)
             if np.isfinite(rival.value):
                 candidate.gap, candidate.doubt = rival.value - found.value, rival.doubt
             if rival.independent:
                 candidate.promise = np.fmin(rival.value + SURPRISE * rival.standard_error, LARGEST)
             self.rivals.append(candidate)
+        at_start = candidates.setdefault(start, Candidate(start))
+        at_start.prior = at_start.prior or (found.excesses and unknown(found.excesses.noises))
         confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM] or [recommended]
         self.leader = candidates.setdefault(confirmed[-1], Candidate(confirmed[-1]))
         self.first = confirmed[0] == confirmed[-1]  # the leader is still the one that the model named
@@ -94,7 +135,7 @@ class RunOff:
         """The next stage, as groups that share a seed: a race if the leader is untried, or else all that is left."""
         leader = self._winner() if self.found.rivals is not None and self.leader.tried else self.leader
         start = [(Role.CONFIRM_START, self.start)] * (leader.point != self.start)
-        at_start = self.candidates.get(self.start, Candidate(self.start))
+        at_start = self.candidates[self.start]
         start *= bool(at_start.values or at_start.failures < 2)
         own = [(Role.CONFIRM, leader.point)]
         if self.found.rivals is not None and not leader.tried and left > 2:
@@ -120,6 +161,16 @@ class RunOff:
     def _winner(self) -> Candidate:
         leader, rate = self.leader, self.found.failure_rate
         others = [other for other in self.candidates.values() if other is not leader and not other.fails(rate)]
+        if leader.feasibility < SURE:
+            rivals = [
+                other for other in others if other in self.rivals and other.feasibility > leader.feasibility + 0.05
+            ]
+            sure = [other for other in rivals if other.feasibility >= CONFIDENCE]
+            if sure or (rivals := [other for other in rivals if other.feasibility >= LIKELY]):
+                return (
+                    min(sure, key=lambda other: other.gap) if sure else max(rivals, key=lambda other: other.feasibility)
+                )
+        others = [other for other in others if other.may_replace(leader)]
         untried = [other for other in others if not other.tried and other.promise < np.inf]
         spare = min(untried, key=lambda other: other.promise, default=None)
         if leader.fails(rate):

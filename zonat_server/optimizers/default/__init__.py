@@ -6,6 +6,7 @@ from typing import Any
 from zonat_server.optimizers.base import Settings
 from zonat_server.optimizers.default.embedding import is_small
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily
+from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.gaussian import GaussianFamily
 from zonat_server.optimizers.default.search import Search
 from zonat_server.optimizers.domain import Domain
@@ -18,7 +19,7 @@ class DefaultSettings(Settings):
 def build(options: Mapping[str, Any], domain: Domain, budget: int) -> Search:
     DefaultSettings(**options)
     budget = max(budget, 1)
-    if domain.continuous:
+    if domain.continuous and Chart(domain).size:
         return Search(GaussianFamily(domain, budget))
     if domain.unordered.all() and not is_small(domain.levels):
         from zonat_server.optimizers.default.proposals.field import FieldFamily  # its compiler is slow to load

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Generic
 
 import numpy as np
+from scipy import special
 
 from zonat_server.arrays import Array, Integers
+from zonat_server.optimizers.base import CONFIDENCE
 from zonat_server.optimizers.default.failures import Hazard
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.events import SURPRISE
@@ -14,6 +16,7 @@ from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, nois
 from zonat_server.optimizers.default.observations import Observations
 
 LATEST_EVENTS = 64  # are predicted again at each fit
+LEAST_DOUBT = 1e-5  # in units
 MOST_SCOUTING, ENOUGH_EVENTS, DECISIVE = 0.9, 20, 5.0  # a share of the runs; a count; log odds
 
 
@@ -23,6 +26,17 @@ class Fit(Generic[Model]):
     posterior: Model
     hazard: Hazard
     centre: float = 0.0  # the target at the leader
+    typical_rise: float = 0.0
+    limits: tuple["Fit[Model]", ...] = ()
+    threshold: float = 0.0  # if this is a limit's fit, the target at which it is just met
+
+    def margins(self, points: np.ndarray) -> tuple[Array, Array]:
+        """A column for each limit, on its link's scale: by how much it is exceeded, and the standard error of that."""
+        excesses, variances = np.zeros((2, len(points), len(self.limits)))
+        for at, limit in enumerate(self.limits):
+            means, variances[:, at] = limit.posterior.predict(points)
+            excesses[:, at] = means[:, 0] - limit.threshold
+        return excesses, np.sqrt(variances + LEAST_DOUBT**2)
 
     @property
     def noise(self) -> float:
@@ -74,3 +88,9 @@ class Fit(Generic[Model]):
         rate = self.likelihood.events.up
         share = 1 + rate.variation(point[None]) / rate.level if rate.level else 1.0
         return np.where(runs.event_sizes[rows] != 0, runs.event_sizes[rows] * np.sqrt(share), core)
+
+
+def shortfalls(excesses: Array, deviations: Array) -> Array:
+    """0 where the limits hold with enough confidence. Elsewhere, how far they are broken by a cautious reckoning."""
+    unsure = special.log_ndtr(-excesses / deviations).sum(1) < np.log(CONFIDENCE)
+    return unsure * (1e-9 + (excesses + special.ndtri(CONFIDENCE) * deviations).clip(0).sum(1))

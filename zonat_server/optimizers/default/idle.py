@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from zonat_server.arrays import Array, Mask
-from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Family
 
@@ -20,7 +20,19 @@ Joint = Callable[[np.ndarray], tuple[Array, Array]]
 
 
 def idle_parameters(family: Family, runs: Observations, fit: Fit, best: np.ndarray) -> Mask:
-    """Of those that have left their start at `best`. `runs` are the usable ones."""
+    """Of those that have left their start at `best`, and mean nothing to any limit. `runs` are the usable ones."""
+    domain, idle = family.domain, _without_effect(family, runs, fit, best)
+    if domain.rules:
+        idle &= ~domain.rules.involved
+    if idle.any() and fit.limits:
+        points = np.r_[best[None], family.encode(np.where(idle, domain.start, family.decode(best[None])))]
+        before, after = shortfalls(*fit.margins(points))
+        for at, limit in enumerate(fit.limits if after > before else ()):
+            idle &= _without_effect(family, runs.of_limit(at), limit, best)
+    return idle
+
+
+def _without_effect(family: Family, runs: Observations, fit: Fit, best: np.ndarray) -> Mask:
     domain, point = family.domain, family.decode(best[None])[0]
     if len(runs) < SEASONED or not len(moved := np.flatnonzero(point != domain.start)):
         return np.zeros(domain.size, bool)

@@ -1,6 +1,6 @@
 """The one archive: the runs that the search still learns from, and what the last fit made of each."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from hashlib import blake2b
 
@@ -10,6 +10,11 @@ from zonat_server.arrays import Array, Integers, Mask, row_bytes
 
 VALUE_SCALE = 2.0**-4  # so that sums and differences of the largest floats are finite
 KEPT_BEST = 8  # runs that outlast any pruning
+BY_CHANCE = 0.002  # that all repeats agree although there is noise
+
+
+def sites_of(points: np.ndarray) -> Integers:
+    return np.frombuffer(b"".join(blake2b(row, digest_size=8).digest() for row in row_bytes(points)), "<i8")
 
 
 @dataclass(frozen=True)
@@ -24,14 +29,28 @@ class Observations:
     expected: Array  # the ordinary value that the other runs predict; NaN until a model has said
     deviations: Array  # the standard deviation of that prediction's error
     event_sizes: Array  # what a rare event added; 0 for most
+    limits: Array  # (runs, limits, 3): the values, the expected ones and the deviations of each limit's excess
 
     @classmethod
-    def of(cls, points: np.ndarray, values: Array, seeds: Integers, first: int = 0) -> "Observations":
-        keys = b"".join(blake2b(row, digest_size=8).digest() for row in row_bytes(points))
+    def of(
+        cls, points: np.ndarray, values: Array, seeds: Integers, first: int = 0, excesses: Array | None = None
+    ) -> "Observations":
         values = np.where(np.isfinite(values), values * VALUE_SCALE, np.nan)
         unknown, zeros, arrivals = np.full(len(values), np.nan), np.zeros(len(values)), first + np.arange(len(values))
-        sites = np.frombuffer(keys, "<i8")
-        return cls(points, values, seeds.astype(np.int64), sites, arrivals, unknown, unknown, zeros)
+        limits = (
+            np.empty((len(values), 0, 3)) if excesses is None else excesses[..., None] * [VALUE_SCALE, np.nan, np.nan]
+        )
+        return cls(points, values, seeds.astype(np.int64), sites_of(points), arrivals, unknown, unknown, zeros, limits)
+
+    def of_limit(self, at: int) -> "Observations":
+        """The same runs, with a limit's excesses as their values."""
+        values, expected, deviations = self.limits[:, at].T
+        return replace(self, values=values, expected=expected, deviations=deviations, event_sizes=np.zeros(len(self)))
+
+    def with_limit(self, at: int, runs: "Observations") -> "Observations":
+        limits = self.limits.copy()
+        limits[:, at] = np.c_[runs.values, runs.expected, runs.deviations]
+        return replace(self, limits=limits)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -50,6 +69,18 @@ class Observations:
     def ordinary(self) -> Array:
         """The values, without what events added."""
         return np.where(self.event_sizes != 0, self.expected, self.values)
+
+    @property
+    def differ(self) -> bool:
+        return bool(np.ptp(np.c_[self.values, self.limits[..., 0]], axis=0).any())
+
+    @property
+    def ranked(self) -> Integers:
+        """Best first: those that keep the limits by their values, then the others by their violation."""
+        values, expected, _ = self.limits.transpose(2, 0, 1)
+        excesses = np.nan_to_num(np.where(np.isnan(expected), values, expected))
+        violations = (excesses.clip(0) / (np.abs(excesses).max(0, initial=0) + 1e-300)).sum(1)
+        return np.lexsort((self.ordinary, violations, self.failed))
 
     @cached_property
     def repeats(self) -> Integers:
@@ -83,6 +114,11 @@ class Observations:
     def chance_of_a_tie(self) -> float:
         return float(self._ties @ (self._ties - 1) / self._ties.sum() ** 2)
 
+    @property
+    def exact(self) -> bool:
+        """Whether all repeats have agreed, and not by chance."""
+        return bool(not self.gaps.any() and self.chance_of_a_tie ** len(self.gaps) <= BY_CHANCE)
+
     @cached_property
     def repeated(self) -> Mask:
         mask = np.zeros(len(self), bool)
@@ -91,7 +127,7 @@ class Observations:
 
     def survivors(self, capacity: int, priorities: Array) -> Mask:
         """The best few runs, then those of the highest priority, and of equal ones the latest."""
-        order = np.argsort(self.ordinary, kind="stable")
+        order = self.ranked
         best = np.r_[order[:KEPT_BEST], order[self.repeated[order]][:KEPT_BEST]]
         kept, priorities = np.zeros(len(self), bool), np.where(np.isin(np.arange(len(self)), best), np.inf, priorities)
         kept[np.argsort(priorities, kind="stable")[-capacity:]] = True

@@ -9,16 +9,18 @@ from zonat_server.arrays import among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
 from zonat_server.optimizers.default.failures import Hazard, lost_runs, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.limits import weigh_limit
 from zonat_server.optimizers.default.noise.events import LATEST, SURPRISE, Verdict, judge
+from zonat_server.optimizers.default.noise.likelihood import Likelihood
+from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.nomination import nominate
-from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.observations import BY_CHANCE, Observations
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.weighing import Selection, weigh
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.optimizers.random_search import scatter
 
 WEARINESS = 0.2  # each repeat that shows nothing new raises the logarithm of the surprise that the next one takes
-BY_CHANCE = 0.002  # that all repeats agree although there is noise
 FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
 PASSES_FOR_IMPORTS = 3
@@ -44,7 +46,8 @@ class Search:
 
     def start(self) -> State:
         nothing = self.family.encode(self.domain.start[None])[:0]
-        return State(Observations.of(nothing, np.empty(0), np.empty(0, np.int64)), self.family.start(), nothing)
+        runs = Observations.of(nothing, np.empty(0), np.empty(0, np.int64), 0, np.empty((0, self.domain.limits)))
+        return State(runs, self.family.start(), nothing)
 
     def due(self, state: State) -> int:
         return self.family.due(state.position, state.spent)
@@ -53,7 +56,8 @@ class Search:
         family, own = self.family, int((results.groups != OUTSIDE).sum())
         within = np.abs(results.points).max(1) <= FARTHEST  # an imported point beyond reach may overflow
         points = family.encode(results.points[within])
-        new = Observations.of(points, results.values[within], results.seeds[within], state.seen)
+        excesses = None if results.excesses is None else results.excesses[within]
+        new = Observations.of(points, results.values[within], results.seeds[within], state.seen, excesses)
         if len(new) > family.capacity:
             new = new[new.survivors(family.capacity, rng.random(len(new)))]
         state = replace(state, seen=state.seen + len(results), spent=state.spent + own, suspects=points[:0])
@@ -85,7 +89,7 @@ class Search:
         family, position, earlier = self.family, state.position, state.fit if state.carried else None
         near, recent = family.near(position, turn)
         usable, lost, fresh = near[~turn.lost[near]], near[turn.lost[near]], len(turn.runs) - turn.count
-        if not len(usable) or not (np.ptp(turn.runs.values[usable]) or len(lost)):
+        if not len(usable) or not (turn.runs[usable].differ or len(lost)):
             return state
 
         hazard, verdict = Hazard.of(turn.runs, turn.lost, near), Verdict(turn.runs, np.zeros(len(usable)))
@@ -100,10 +104,17 @@ class Search:
         if whole:
             sizes = likelihood.link.units(likelihood.link.level + verdict.runs.event_sizes[usable])
             sample = replace(sample, unremoved=float(np.mean(sizes**2)))
-        posterior, checks = family.fit(position, earlier.posterior if earlier else None, sample, turn)
-        link = likelihood.link.refitted(checks.sample.targets, checks.squares, checks.relevance)
-        fit = Fit(replace(likelihood, link=link), posterior, hazard)
-        runs, position = fit.review(runs, checks), family.moved(position, fit, checks, turn)
+        fit, checks = self._fitted(position, earlier, likelihood, sample, hazard, turn)
+        runs = fit.review(runs, checks)
+        for at in range(self.domain.limits):
+            own, before = runs.of_limit(at), None
+            if earlier:
+                own, before = earlier.limits[at].foresee(own, near, position.leaders[0])
+            likelihood, sample, threshold = weigh_limit(own, chosen, before)
+            limit, its_checks = self._fitted(position, before, likelihood, sample, Hazard(), turn)
+            runs = runs.with_limit(at, limit.review(own, its_checks))
+            fit = replace(fit, limits=(*fit.limits, replace(limit, threshold=threshold)))
+        position = family.moved(position, fit, checks, turn)
         walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
         state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
 
@@ -113,6 +124,13 @@ class Search:
         if not runs.gaps.any() and runs.chance_of_a_tie ** max(len(runs.gaps), 1) > BY_CHANCE:
             return replace(state, suspects=runs.points[usable[-1:]])
         return state
+
+    def _fitted(
+        self, position: Any, earlier: Fit | None, likelihood: Likelihood, sample: Sample, hazard: Hazard, turn: Turn
+    ) -> tuple[Fit, Checks]:
+        posterior, checks = self.family.fit(position, earlier.posterior if earlier else None, sample, turn)
+        link = likelihood.link.refitted(checks.sample.targets, checks.squares, checks.relevance)
+        return Fit(replace(likelihood, link=link), posterior, hazard, typical_rise=sample.typical_rise), checks
 
     def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
         finished = progress.proposed - progress.running
@@ -133,11 +151,11 @@ class Search:
     def _has_found_nothing(self, state: State, finished: int) -> bool:
         """Whether all runs have failed, which a study does not pass on, or all points have given one value."""
         if (ran := ~state.runs.failed).any():
-            return not state.fit and len(np.unique(state.runs.sites[ran])) >= 4 and not np.ptp(state.runs.values[ran])
+            return not state.fit and len(np.unique(state.runs.sites[ran])) >= 4 and not state.runs[ran].differ
         return finished >= max(FIRST_LOOK, 0 if state.seen else self.due(state))
 
     def recommend(self, state: State) -> Recommendation:
-        return nominate(self.family, state.runs, state.position.leaders, state.fit, state.walls)
+        return nominate(self.family, state.runs, state.position, state.fit, state.walls)
 
     def describe(self, state: State) -> Summary:
         return self.family.describe(state.position, state.fit, state.runs)

@@ -29,9 +29,12 @@ class Selection(NamedTuple):
 
 
 def weigh(
-    runs: Observations, chosen: Selection, fit: Fit | None, lopsided: bool, whole: bool
+    runs: Observations, chosen: Selection, fit: Fit | None, lopsided: bool, whole: bool, straight: float = -np.inf
 ) -> tuple[Likelihood, Sample]:
-    """`lopsided` events belong to the mean. If `whole`, they are still in the values, and keep their weight."""
+    """`lopsided` events belong to the mean. If `whole`, they are still in the values, and keep their weight.
+
+    The link does not bend below the value `straight`.
+    """
     usable, recent, blamed, fresh = chosen
     events = Tail.of(runs.points[usable], runs.event_sizes[usable], np.inf) if lopsided and not whole else SYMMETRIC
     values = runs.ordinary[recent] + events.variation(runs.points[recent])
@@ -43,7 +46,9 @@ def weigh(
     repeats = runs.repeats[:, ~runs.event_sizes[runs.repeats].any(0)]
     units = link.units(runs.values[repeats])
     gaps = np.ptp(units[:, units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)], axis=0)
-    likelihood = Likelihood(link := link.above(centre, gaps.max(initial=0)), events)
+    likelihood = Likelihood(
+        link := link.above(max(centre, float(link.units(np.array(straight)))), gaps.max(initial=0)), events
+    )
 
     rows = np.union1d(usable[runs.event_sizes[usable] == 0], blamed)
     points, priced, (scores, deviations) = runs.points[rows], np.isin(rows, blamed), likelihood.scores(runs, rows)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zonat_server.arrays import Array, among
+from zonat_server.arrays import Array, among, distinct
 from zonat_server.optimizers.base import Progress, Summary
 from zonat_server.optimizers.default.effects import kernel_effects
 from zonat_server.optimizers.default.embedding import Embedding
@@ -51,7 +51,7 @@ class CandidateFamily(Family[Position, Process]):
         count = self.due(at, progress.proposed - progress.running)
         if not fit:
             return Draws.first(neighbourhood.first_points(self.embedding, count, rng), self.domain.start, progress)
-        candidates = np.r_[at.leaders, self._pool(at, rng), rng.permutation(fit.posterior.points)[:48]]
+        candidates = np.r_[at.leaders, self._pool(at, fit, rng), rng.permutation(fit.posterior.points)[:48]]
         design = Design.of(candidates, self.encode(progress.unseen_points()), fit)
 
         # A repeat takes no room in the table of runs, so a full table favours repeats.
@@ -73,8 +73,8 @@ class CandidateFamily(Family[Position, Process]):
         pool = np.r_[rows[np.argsort(heights, kind="stable")[:8]], rows[-8:]]
         for remaining in reversed(range(3 if self.embedding.listing is None else 2)):
             leaders = leaders_of(np.r_[at.leaders, pool], fit)
-            at = replace(at, leaders=leaders, near=neighbourhood.survey(self.embedding, fit.posterior, leaders[0]))
-            pool = self._pool(at, turn.rng) if remaining else pool
+            at = replace(at, leaders=leaders, near=neighbourhood.survey(self.embedding, fit, leaders[0]))
+            pool = self._pool(at, fit, turn.rng) if remaining else pool
         return at
 
     def describe(self, at: Position, fit: Fit[Process] | None, runs: Observations) -> Summary:
@@ -84,10 +84,13 @@ class CandidateFamily(Family[Position, Process]):
         effects = kernel_effects(fit.posterior, fit.likelihood.link, self.embedding, best)
         return Summary(best, self.decode(runs.points[-32:]).std(0), effects=effects)
 
-    def _pool(self, at: Position, rng: np.random.Generator) -> Array:
+    def _pool(self, at: Position, fit: Fit[Process], rng: np.random.Generator) -> Array:
         embedding, near = self.embedding, at.near
         if embedding.listing is not None:
-            return self.encode(embedding.listing)
+            return self.encode(distinct(embedding.listing))
         assert near
         nearby = neighbourhood.around(embedding, near, at.leaders, CANDIDATES * 3 // 4, rng)
-        return self.encode(np.r_[nearby, neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)])
+        pool = self.encode(np.r_[nearby, neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)])
+        if fit.limits:
+            pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
+        return pool

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from zonat_server.arrays import Array, distinct, first_of_each
-from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.noise.sample import Noise
 
 CONTENDERS = 24
@@ -21,62 +21,100 @@ def expected_gain(gaps: Array, deviations: Array) -> Array:
     return deviations * (gaussian + 1e-4 / (1 + z**2) ** 2)
 
 
+def kept_by(excesses: Array, deviations: Array) -> Array:
+    """The chance that each limit holds, with heavy tails for the same reason."""
+    return special.stdtr(5, np.clip(-excesses / deviations, -1e6, 1e6))
+
+
 def leaders_of(pool: np.ndarray, fit: Fit) -> np.ndarray:
     """The best of the safe candidates, then those that may beat it: by a bold reckoning and a sober one in turn."""
     pool = distinct(pool)
-    (means, variances), safety = fit.posterior.predict(pool), fit.hazard.safety(pool)
-    means, deviations = means[:, 0], np.sqrt(variances)
-    best = np.lexsort((means + CAUTION * deviations, np.round(-np.log(safety))))[0]
-    order = np.argsort(-expected_gain(means - means[best], deviations * np.c_[[1, 0.3]]) * safety, kind="stable")
+    (means, variances), safety, margins = fit.posterior.predict(pool), fit.hazard.safety(pool), fit.margins(pool)
+    means, deviations, short = means[:, 0], np.sqrt(variances), shortfalls(*margins)
+    best = np.lexsort((means + CAUTION * deviations, short, np.round(-np.log(safety))))[0]
+    gains = expected_gain(means - means[best], deviations * np.c_[[1, 0.3]]) + bool(short[best])
+    order = np.argsort(-gains * safety * kept_by(*margins).prod(1), kind="stable")
     return distinct(pool[np.r_[best, order[:, : CONTENDERS // 2].T.ravel()]])
+
+
+@dataclass
+class Belief:
+    """Of one output in a pool, as it will be once the runs that have been chosen are in."""
+
+    gaps: Array  # over the current best, or over the limit
+    covariance: Array
+    noises: Array
+    floor: float
+
+    @classmethod
+    def of(cls, pool: np.ndarray, fit: Fit, is_limit: bool) -> "Belief":
+        means, covariance = fit.posterior.joint(pool)
+        gaps = means[:, 0] - (fit.threshold if is_limit else means[0, 0])
+        # What a seed shares cancels out of a comparison, but not out of a level.
+        own, growing = (
+            fit.posterior.variances[: Noise.SEED] + is_limit * fit.posterior.variances[Noise.SEED : len(Noise)]
+        )
+        floor = max(1e-14 * covariance.diagonal().max(), 1e-30)
+        return cls(gaps, covariance, own + growing * np.maximum(gaps, 0) ** 2, floor)
+
+    @property
+    def variances(self) -> Array:
+        return np.maximum(self.covariance.diagonal(), self.floor)
+
+    def shares(self, covariances: Array, doubts: Array) -> Array:
+        """Of each of these doubts, the part that each run would remove."""
+        return np.minimum(covariances**2 / doubts[:, None] / (self.variances + self.noises), 1)
+
+    def observe(self, index: int) -> None:
+        variances = self.variances
+        largest = np.sqrt(variances * variances[index])  # which rounding may have broken
+        column = np.clip(self.covariance[index], -largest, largest)
+        self.covariance -= np.outer(column, column / (variances[index] + self.noises[index]))
 
 
 @dataclass
 class Design:
     """Greedy choice in a pool whose first member is the current best.
 
-    A run at x removes a share of the doubt about each difference f(j) - f(best). Its worth is the sum of these
-    shares, weighted by what j may gain. Where the model trusts its trend, that favours points far out, which have
-    leverage; where it does not, the contenders themselves; and under noise, repeats.
+    A run at x removes a share of the doubt about each difference f(j) - f(best), and about each limit at j. Its worth
+    is the sum of these shares, weighted by what j may gain. Where the model trusts its trend, that favours points far
+    out, which have leverage; where it does not, the contenders themselves; and under noise, repeats.
     """
 
     pool: np.ndarray
-    gaps: Array
-    covariance: Array
-    noises: Array
+    goal: Belief
+    limits: list[Belief]
     safety: Array
-    floor: float
+    unsure: bool  # of the current best's limits, so that any point that keeps them is a gain
 
     @classmethod
     def of(cls, candidates: np.ndarray, pending: np.ndarray, fit: Fit) -> "Design":
         pool = np.r_[candidates, pending[-MOST_PENDING:]]
         kept, places = np.unique(first_of_each(pool), return_inverse=True)
-        means, covariance = fit.posterior.joint(pool := pool[kept])
-        gaps, floor = means[:, 0] - means[0, 0], max(1e-14 * covariance.diagonal().max(), 1e-30)
-        own, growing = fit.posterior.variances[: Noise.SEED]
-        noises = own + growing * np.maximum(gaps, 0) ** 2
-        design = cls(pool, gaps, covariance, noises, fit.hazard.safety(pool), floor)
+        goal, limits = Belief.of(pool := pool[kept], fit, False), [Belief.of(pool, each, True) for each in fit.limits]
+        design = cls(pool, goal, limits, fit.hazard.safety(pool), bool(shortfalls(*fit.margins(pool[:1]))[0]))
         for index in places[len(candidates) :]:
             design._observe(index)
         return design
 
     def pick(self, optimism: float, preference: Array | float = 1.0) -> int:
         """`optimism` scales the doubts: the larger, the less likely the contenders that count."""
-        covariance, variances = self.covariance, self._variances()
-        doubts = np.maximum(variances + variances[0] - 2 * covariance[0], self.floor)
-        gains = expected_gain(self.gaps, optimism * np.sqrt(doubts)) * self.safety
+        goal, covariance, variances = self.goal, self.goal.covariance, self.goal.variances
+        doubts = np.maximum(variances + variances[0] - 2 * covariance[0], goal.floor)
+        gains = expected_gain(goal.gaps, optimism * np.sqrt(doubts))
         gains[0] = 0
+        chances = np.array([kept_by(each.gaps, np.sqrt(max(optimism, 1) * each.variances)) for each in self.limits])
+        gains = (gains + self.unsure) * self.safety * chances.prod(0)
         top = np.argsort(-gains, kind="stable")[:CONTENDERS]
-        shares = np.minimum((covariance[top] - covariance[0]) ** 2 / doubts[top, None] / (variances + self.noises), 1)
+        shares = goal.shares(covariance[top] - covariance[0], doubts[top])
+        if self.limits:  # each doubt counts by the chance that it is what rules a contender out
+            risks = np.r_[[special.ndtr(goal.gaps / np.sqrt(doubts)) * (not self.unsure)], 1 - chances][:, top] + 1e-9
+            tables = [shares, *(each.shares(each.covariance[top], each.variances[top]) for each in self.limits)]
+            shares = np.einsum("kj,kjx->jx", risks / risks.sum(0), np.array(tables))
         index = int(np.argmax(gains[top] @ shares * self.safety * preference))
         self._observe(index)
         return index
 
-    def _variances(self) -> Array:
-        return np.maximum(self.covariance.diagonal(), self.floor)
-
     def _observe(self, index: int) -> None:
-        variances = self._variances()
-        largest = np.sqrt(variances * variances[index])  # which rounding may have broken
-        column = np.clip(self.covariance[index], -largest, largest)
-        self.covariance -= np.outer(column, column / (variances[index] + self.noises[index]))
+        for belief in self.goal, *self.limits:
+            belief.observe(index)

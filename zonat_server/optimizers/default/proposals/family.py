@@ -89,5 +89,9 @@ class Family(ABC, Generic[Position, Model]):
     @abstractmethod
     def moved(self, at: Position, fit: Fit[Model], checks: Checks, turn: Turn) -> Position: ...
 
+    def answers(self, at: Position, fit: Fit[Model]) -> np.ndarray:
+        """The points that the model would name. With limits, some should stand further back from them than others."""
+        return at.leaders  # type: ignore[attr-defined]
+
     @abstractmethod
     def describe(self, at: Position, fit: Fit[Model] | None, runs: Observations) -> Summary: ...

@@ -11,13 +11,14 @@ from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models import quadratic
 from zonat_server.optimizers.default.models.basis import squared_radii
 from zonat_server.optimizers.default.models.quadratic import Quadratic, error_variance
-from zonat_server.optimizers.default.noise.sample import Checks, Sample
+from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
+from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
-from zonat_server.optimizers.default.proposals.newton import Move, descend
+from zonat_server.optimizers.default.proposals.lagrangian import Lagrangian
+from zonat_server.optimizers.default.proposals.newton import Move
 from zonat_server.optimizers.default.proposals.width import impatience, lasting_noise, noise_balance, reshape
 from zonat_server.optimizers.domain import Domain
-from zonat_server.optimizers.projection import FARTHEST
 
 FIRST_WIDTH = 0.5  # in steps
 LEAST_REPEATS = 0.12  # the share of centres that run twice, however little noise has been seen
@@ -27,6 +28,7 @@ NEAR, OUTSKIRTS, LEFT_BEHIND, OUT_OF_SIGHT = 12.0, 6.0, 30.0, 1e6
 REACH = 0.6  # typical radii by which the mean may pass the nearest run
 MOSTLY_LOST = 0.75
 STALE = 4.0  # an average that is this many times worse than chance explains has fallen behind
+MARGINS = 1.66, 1.8, 2.0, 2.2, 2.5, 3.0, 4.0, 6.0, 1.0, 0.0  # standard errors by which an answer may keep its limits
 RESOLUTION = 1e-14  # of floating point, for values and for coordinates
 
 
@@ -46,17 +48,17 @@ class GaussianFamily(Family[Position, Quadratic]):
     local = True
 
     def __init__(self, domain: Domain, budget: int) -> None:
-        self.domain, self.budget, self.size = domain, budget, domain.size
-        self.lower, self.upper = np.maximum(domain.lower, -FARTHEST), np.minimum(domain.upper, FARTHEST)
+        self.domain, self.budget, self.chart = domain, budget, (chart := Chart(domain))
+        self.size, self.lower, self.upper = chart.size, chart.lower, chart.upper
         self.terms = quadratic.count_terms(self.size)
         self.pairs = max(1, min(round(0.4 * self.size + 0.4), round(budget / 200)))  # in a batch
         self.window = 2 * self.size + 10  # the latest results, which stand for the distribution
         # Rows are cheap when there are few parameters, and needed when there are many.
         self.capacity = max(ROWS, 4 * ROWS // self.size, min(40 * self.size, 2 * ROWS), 4 * self.terms + 30)
-        self.intake, self.encode, self.decode = self.capacity, np.asarray, domain.snap
+        self.intake, self.encode, self.decode = self.capacity, chart.encode, chart.decode
 
     def start(self) -> Position:
-        return self._around(self.domain.start, FIRST_WIDTH)
+        return self._around(self.chart.start, FIRST_WIDTH)
 
     def due(self, at: Position, spent: int) -> int:
         """A batch; more when a fit has many terms or many rows, as it then costs more and moves less."""
@@ -71,7 +73,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         draws = orthogonal_draws(rng, self.pairs, self.size)
         whitened = np.vstack([np.zeros((centres, self.size)), np.hstack([draws, -draws]).reshape(-1, self.size)])
         groups = np.concatenate([np.arange(centres), centres + np.repeat(np.arange(self.pairs), 2)])
-        points = self.decode(at.gaussian.reflected(whitened, self.lower, self.upper))
+        points = self.decode(self.chart.reflected(at.gaussian, whitened))
         return Draws(points, groups, ("centre",) * centres + ("plus", "minus") * self.pairs)
 
     def relocated(self, at: Position, turn: Turn) -> Position | None:
@@ -79,7 +81,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         runs, lost = turn.runs[current & ~turn.lost], turn.lost[current]
         if not len(runs):
             return None
-        ranked, latest = np.argsort(runs.ordinary, kind="stable"), runs.values[-self.window - 1 :]
+        ranked, latest = runs.ranked, np.c_[runs.values, runs.limits[..., 0]][-self.window - 1 :]
         best = runs[ranked[:1]]
 
         # Nearly all runs are lost, but not by chance: go to the best, and narrow until they are on the outskirts.
@@ -92,9 +94,9 @@ class GaussianFamily(Family[Position, Quadratic]):
             return replace(at, gaussian=Gaussian(moved.mean, factor), leaders=best.points)
 
         # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
-        flat = len(latest) > self.window and np.ptp(latest) <= RESOLUTION * np.abs(latest).max()
+        flat = len(latest) > self.window and (np.ptp(latest, axis=0) <= RESOLUTION * np.abs(latest).max(0)).all()
         too_narrow = np.abs(gaussian.inverse * (np.abs(gaussian.mean) + 1e-3)).max() > 1 / RESOLUTION
-        if too_narrow or (flat and np.ptp(turn.runs.values[~turn.lost])):
+        if too_narrow or (flat and turn.runs[~turn.lost].differ):
             fresh = self._around(best.points[0], FIRST_WIDTH * 2.0 ** min(at.restarts + 1, 40))
             return replace(fresh, since=int(turn.runs.arrivals[-1]) + 1, restarts=at.restarts + 1)
 
@@ -121,11 +123,13 @@ class GaussianFamily(Family[Position, Quadratic]):
 
     def moved(self, at: Position, fit: Fit[Quadratic], checks: Checks, turn: Turn) -> Position:
         """One step, as long as the new results warrant: equations (8) to (10)."""
-        gaussian, sample, posterior, variances = at.gaussian, checks.sample, fit.posterior, fit.posterior.variances
-        move, whitened = descend(posterior, self.lower, self.upper), gaussian.whiten(sample.points)
+        move, posterior, rise, _, _ = Lagrangian(fit, self.chart).step()
+        gaussian, sample, variances = at.gaussian, replace(checks.sample, typical_rise=rise), posterior.variances
+        whitened = gaussian.whiten(sample.points)
         # Results that were proposed long ago must not push the mean on and on.
         beyond = np.sqrt(squared_radii(move.shift - whitened).min())
         mean = np.clip(gaussian.locate(move.shift * min(1, REACH / max(beyond, 1e-9))), self.lower, self.upper)
+        mean = self.encode(self.decode(mean[None]))[0]
         moves = np.vstack([mean - gaussian.mean, at.moves])[: quadratic.MOVES]
 
         seen = float((1 / (1 + (quadratic.pair_radii(whitened, sample.seeds) / 2) ** 3)).sum())
@@ -142,19 +146,32 @@ class GaussianFamily(Family[Position, Quadratic]):
         leader, retired = self._averaged(at, posterior, move, mean, turn.count)
         retired += int((sample.members < len(turn.runs) - self.capacity).sum())
         at = replace(at, gaussian=Gaussian(mean, factor).limited(widest), leaders=leader[None], moves=moves)
-        return replace(at, rows=len(sample), noise_share=fit.noise**2 / float(error), retired=retired)
+        return replace(at, rows=len(sample), noise_share=float(variances[AT_CENTRE].sum() / error), retired=retired)
+
+    def answers(self, at: Position, fit: Fit[Quadratic]) -> Array:
+        """The search keeps to the limits' edge, where it learns the most. The answer stands back."""
+        if not fit.limits:
+            return at.leaders
+        lagrangian = Lagrangian(fit, self.chart)
+        pressure = lagrangian.step().pressure
+        return self.encode(
+            self.decode(np.array([lagrangian.standing_back(at.leaders[0], pressure, z) for z in MARGINS]))
+        )
 
     def describe(self, at: Position, fit: Fit[Quadratic] | None, runs: Observations) -> Summary:
         """After a restart the distribution is the new search's, so it need not be centred on the recommendation."""
         gaussian = at.gaussian
+        spread = np.linalg.norm(self.chart.jacobian(gaussian.mean) @ gaussian.factor, axis=1)
+        summary = Summary(self.decode(gaussian.mean[None])[0], spread)
         if not fit:
-            return Summary(gaussian.mean, gaussian.spread)
+            return summary
         frame = fit.posterior.frame
         value, gradient, hessian = fit.posterior.surface.at(frame.whiten(gaussian.mean))
-        slope = fit.likelihood.link.slope(np.array(value)) / VALUE_SCALE
+        slope, inverse = fit.likelihood.link.slope(np.array(value)) / VALUE_SCALE, np.zeros((self.size, len(spread)))
+        inverse[:, self.chart.free] = frame.inverse
         with np.errstate(over="ignore", invalid="ignore"):
-            derivatives = gradient @ frame.inverse * slope, frame.inverse.T @ hessian @ frame.inverse * slope
-        return Summary(gaussian.mean, gaussian.spread, np.nan_to_num(derivatives[0]), np.nan_to_num(derivatives[1]))
+            derivatives = gradient @ inverse * slope, inverse.T @ hessian @ inverse * slope
+        return replace(summary, gradient=np.nan_to_num(derivatives[0]), hessian=np.nan_to_num(derivatives[1]))
 
     def _averaged(self, at: Position, posterior: Quadratic, move: Move, mean: Array, count: int) -> tuple[Array, float]:
         """A running average of the means keeps what useful results told once they leave the archive. Also how many."""
@@ -167,11 +184,15 @@ class GaussianFamily(Family[Position, Quadratic]):
         return earlier + min(1, 2 * count / (retired + 1)) * (mean - earlier), float(retired)
 
     def _around(self, mean: Array, width: Array | float) -> Position:
-        gaussian = Gaussian(mean, np.diag(np.minimum(width, self._widest(mean))))
+        factor = np.diag(np.minimum(width, self._widest(mean)))
+        if len(self.chart.pivots):  # so that a pivot spreads no more than the others
+            jacobian = self.chart.jacobian(mean)
+            factor = factor @ np.linalg.inv(np.linalg.cholesky(jacobian.T @ jacobian)).T
+        gaussian = Gaussian(mean, factor)
         return Position(mean[None], gaussian, np.empty((0, self.size)))
 
     def _widest(self, mean: Array) -> Array:
-        return np.minimum(0.3 * (self.upper - self.lower), 10 + 0.3 * np.abs(mean - self.domain.start))
+        return np.minimum(0.3 * (self.upper - self.lower), 10 + 0.3 * np.abs(mean - self.chart.start))
 
     def _clear_of_bounds(self, mean: Array) -> Array:
         """The widest that seldom nears the one bound of a half-open axis, unless the start is there.
@@ -179,7 +200,6 @@ class GaussianFamily(Family[Position, Quadratic]):
         Such a parameter is often a rate or a capacity, whose cost soars at the bound. A few runs there would swamp
         the fit, so it pays to keep away unless noise calls for the width.
         """
-        domain = self.domain
-        now, at_start = (np.minimum(point - domain.lower, domain.upper - point) for point in (mean, domain.start))
-        wary = np.isinf(domain.upper - domain.lower) & (at_start >= 1)
+        now, at_start = (np.minimum(point - self.lower, self.upper - point) for point in (mean, self.chart.start))
+        wary = np.isinf(self.encode(self.domain.upper - self.domain.lower)) & (at_start >= 1)
         return np.minimum(self._widest(mean), np.where(wary, 0.3 * now + 0.03, np.inf))

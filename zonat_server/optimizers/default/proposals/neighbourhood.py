@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import optimize
 
 from zonat_server.arrays import Array
 from zonat_server.estimators.variance_components import root
 from zonat_server.families import lattice
 from zonat_server.optimizers.default.embedding import Embedding
+from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.kernel import Process
 from zonat_server.optimizers.default.noise.sample import Noise
 
@@ -20,11 +22,21 @@ class Neighbourhood:
     shape: Array  # a covariance whose widest coordinate has variance 1
     finest: float  # the least and the greatest standard deviation to draw with
     widest: float
+    normals: Array  # the gradient of each limit
 
 
-def survey(embedding: Embedding, posterior: Process, centre: Array) -> Neighbourhood:
+def survey(embedding: Embedding, fit: Fit[Process], centre: Array) -> Neighbourhood:
     """Take the inverse Hessian as the shape, with its flat directions floored in the model's metric."""
-    hessian = posterior.derivatives(centre)[1]
+    posterior, limits = fit.posterior, [limit.posterior.derivatives(centre) for limit in fit.limits]
+    (gradient, hessian), normals = (
+        posterior.derivatives(centre),
+        np.reshape([each[0] for each in limits], (-1, len(centre))),
+    )
+    if limits and len(embedding.ordered):  # that of the Lagrangian, with the multipliers that best balance the gradient
+        excesses, deviations = fit.margins(centre[None])
+        close = excesses[0] + 3 * deviations[0] > -np.linalg.norm(normals, axis=1)
+        prices = optimize.nnls((normals.T * close)[embedding.hot :], -gradient[embedding.hot :])[0]
+        hessian = hessian + np.tensordot(prices, [each[1] for each in limits], 1)
     inverse_root = np.linalg.inv(posterior.kernel.root_metric)
     curvatures, axes = np.linalg.eigh(inverse_root @ hessian @ inverse_root)
     axes = inverse_root @ axes
@@ -41,7 +53,7 @@ def survey(embedding: Embedding, posterior: Process, centre: Array) -> Neighbour
     # There is nothing to gain from points much closer than those already run, or so close that noise hides them.
     visible = np.sqrt(0.1 * np.sqrt(posterior.variances[Noise.OWN]) / (abs(np.vdot(hessian, shape)) + 1e-100))
     finest = float(np.clip(max(distances[:3].mean() / 8, visible), 1e-12, widest / 8))
-    return Neighbourhood(centre, shape, finest, widest)
+    return Neighbourhood(centre, shape, finest, widest, normals)
 
 
 def first_points(embedding: Embedding, count: int, rng: np.random.Generator) -> Array:
@@ -91,3 +103,23 @@ def along_axes(embedding: Embedding, near: Neighbourhood, count: int, rng: np.ra
     moves = near.widest * rng.normal(size=chosen.shape) * np.where(embedding.whole, 1, rng.random(chosen.shape) ** 2)
     moves[:, : embedding.hot] = 10 * rng.random((count, embedding.hot))
     return embedding.points(near.centre + chosen * moves)
+
+
+def onto_limits(
+    embedding: Embedding, near: Neighbourhood, fit: Fit[Process], vectors: Array, rng: np.random.Generator
+) -> Array:
+    """Slide each candidate to where its tightest limit holds by 1.7 to 4 standard errors, since the best are there.
+
+    All numbers move at first. Once the whole ones are rounded, the reals make up the difference.
+    """
+    margins, numbers = 1.7 + 2.3 * rng.random((len(vectors), 1)) ** 3, np.arange(embedding.size) >= embedding.hot
+    for free in numbers, *[~embedding.whole] * 2 * (not embedding.whole.all()):
+        directions = (near.normals * free) @ near.shape * free
+        slopes = (directions * near.normals).sum(1) + 1e-30
+        excesses, deviations = fit.margins(vectors)
+        lengths = (excesses + margins * deviations) / np.sqrt(slopes)
+        tightest = lengths.argmax(1)
+        moves = (lengths.max(1) / np.sqrt(slopes[tightest]))[:, None] * directions[tightest]
+        moves *= np.abs(moves).max(1, keepdims=True) < near.widest
+        vectors = embedding.embed(embedding.points(vectors - moves))
+    return vectors

@@ -38,14 +38,18 @@ def _step(model: Quadratic, lower: Array, upper: Array, radius: float) -> Move:
     gaussian, surface, zeros = model.frame, model.surface, np.zeros(len(lower))
     value, gradient, hessian = surface.at(zeros)
     curvatures, axes = np.linalg.eigh(hessian)
-    # A curvature counts as no less than its own error.
-    floored = np.hypot(np.maximum(curvatures, 0), 0.6 * model.curvature_error) + 1e-9 * np.linalg.norm(gradient) + 1e-30
-    compliance = (axes / (floored + damping(floored, gradient @ axes, radius))) @ axes.T
+    curvatures = floored(curvatures, model.curvature_error, gradient)
+    compliance = (axes / (curvatures + damping(curvatures, gradient @ axes, radius))) @ axes.T
     room = (lower - gaussian.mean) / gaussian.spread, (upper - gaussian.mean) / gaussian.spread
     target, reactions = nearest_within(-compliance @ gradient, compliance, gaussian.normals, *room)
     shift = target * radius / max(float(np.linalg.norm(target)), radius)
     reached, _, there = surface.at(shift)
     return Move(gradient, shift, there, reactions) if reached <= value else Move(gradient, zeros, hessian, zeros)
+
+
+def floored(curvatures: Array, error: float, gradient: Array) -> Array:
+    """A curvature counts as no less than its own error."""
+    return np.hypot(np.maximum(curvatures, 0), 0.6 * error) + 1e-9 * np.linalg.norm(gradient) + 1e-30
 
 
 def damping(curvatures: Array, slopes: Array, radius: float) -> float:

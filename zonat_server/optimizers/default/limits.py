@@ -1,0 +1,57 @@
+"""Limits on the means of outputs. Each has its own fit, of how far a run exceeds it: equation (17)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from zonat_server.arrays import Array
+from zonat_server.optimizers.base import Excesses
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.noise.likelihood import Likelihood
+from zonat_server.optimizers.default.noise.sample import Sample, noise_variance
+from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations, sites_of
+from zonat_server.optimizers.default.weighing import Selection, weigh
+
+HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie on the link's bend
+
+
+def weigh_limit(runs: Observations, chosen: Selection, fit: Fit | None) -> tuple[Likelihood, Sample, float]:
+    """Also the target at which the limit is just met. No run is discounted, since that would flatter the answer."""
+    values, expected = runs.values[chosen.usable], runs.expected[chosen.usable]
+    levels, inside = np.unique(values), np.sort(values[~(expected > max(np.fmin.reduce(expected), 0))])
+    straight = max(0.0, levels[len(levels) // 2], inside[-HIGHEST:][0])
+    likelihood, sample = weigh(runs, chosen._replace(blamed=chosen.blamed[:0]), fit, False, True, straight)
+    allowed = 0.0
+    if runs.exact:
+        # A count may sit on its bound exactly, and the model cannot say so.
+        allowed = runs.values[runs.values > 0].min(initial=np.inf) / 2 if 0 in levels and levels[-1] > 0 else 0.0
+    elif len(levels) == 2:
+        # Results of 0 or 1 have a known variance at the limit, however seldom the rarer one has been seen.
+        variance = max(-np.prod(levels / likelihood.link.unit), 0)
+        sample = replace(sample, noise_limit=np.inf, unremoved=2 * variance)
+    return likelihood, sample, float(likelihood.link(np.array(allowed)))
+
+
+def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Array]:
+    """As `Fit.margins`, but a point's own runs count where the model's doubt is beyond the noise: equation (14)."""
+    excesses, deviations = fit.margins(points)
+    sites, places = np.unique(np.r_[runs.sites, sites_of(points)], return_inverse=True)
+    ran, asked = places[: len(runs)], places[len(runs) :]
+    counts = np.bincount(ran, minlength=len(sites))[asked]
+    for at, limit in enumerate(fit.limits):
+        own = runs.of_limit(at)
+        observed = limit.likelihood.link(np.bincount(ran, own.values, len(sites))[asked] / counts.clip(1))
+        noises = noise_variance(limit.posterior.variances, excesses[:, at].clip(0)) * (not own.exact) + 1e-60
+        trust = noises / (noises + counts * (deviations[:, at] ** 2 - noises).clip(0))
+        excesses[:, at] = trust * excesses[:, at] + (1 - trust) * (observed - limit.threshold)
+        deviations[:, at] *= np.sqrt(trust)
+    return excesses, deviations
+
+
+def in_users_units(runs: Observations, fit: Fit, points: np.ndarray) -> list[Excesses]:
+    table, (excesses, deviations) = np.zeros((len(points), 3, len(fit.limits))), margins(runs, fit, points)
+    for at, limit in enumerate(fit.limits):
+        link, targets = limit.likelihood.link, excesses[:, at] + limit.threshold
+        slopes, noise = link.slope(targets), limit.noise * (not runs.of_limit(at).exact)
+        table[..., at] = np.c_[link.inverse(targets), slopes * deviations[:, at], slopes * noise]
+    return [Excesses(*row) for row in np.nan_to_num(table / VALUE_SCALE)]

@@ -1,0 +1,133 @@
+"""The mean's step under limits and rules, equation (18): sequential quadratic programming on the fitted surfaces.
+
+All is whitened. Limits are elastic, so where none of the steps keeps them, the step lessens their violation.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+
+from zonat_server.arrays import Array
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.models.quadratic import Misfit, Quadratic
+from zonat_server.optimizers.default.noise.sample import GROWING
+from zonat_server.optimizers.default.proposals.chart import Chart
+from zonat_server.optimizers.default.proposals.newton import TRUST_RADIUS, Move, descend, floored
+
+ELASTICITY = 1e-8  # a limit's violation over its multiplier
+PASSES = 3
+
+
+class Step(NamedTuple):
+    move: Move  # of the Lagrangian, with what the mean presses on as walls
+    model: Quadratic  # with the Lagrangian's variances and errors
+    rise: float  # a typical run's, as that model counts it
+    pressure: Array  # the sum of the unit normals of what it presses on
+    prices: Array  # the limits' multipliers
+
+
+class Lagrangian:
+    def __init__(self, fit: Fit[Quadratic], chart: Chart) -> None:
+        self.fit, self.chart, self.frame = fit, chart, fit.posterior.frame
+        self.goal, *self.limits = (each.posterior.surface for each in (fit, *fit.limits))
+        self.radius, self.origin = TRUST_RADIUS * chart.size**0.5, np.zeros(chart.size)
+        frame = self.frame
+        room = np.r_[(chart.upper - frame.mean) / frame.spread, (frame.mean - chart.lower) / frame.spread]
+        self.bounds, self.room = (
+            np.r_[frame.normals, -frame.normals][room < 4 * self.radius],
+            room[room < 4 * self.radius],
+        )
+
+    def step(self) -> Step:
+        """The plain Newton step, if that breaks nothing."""
+        count, plain = len(self.limits), descend(self.fit.posterior, self.chart.lower, self.chart.upper)
+        if (
+            not (count or self.chart.ruled)
+            or (self._linearised(plain.shift, 0)[1][: -len(self.room) or None] <= 0).all()
+        ):
+            return Step(plain, self.fit.posterior, self.fit.typical_rise, self.origin, np.zeros(count))
+        shift, (_, gradient, hessian) = self.origin, self.goal.at(self.origin)
+        prices = np.zeros(len(self._linearised(shift, 0)[1]))
+        for _ in range(PASSES):
+            rows, excesses, bends = self._linearised(shift, 0)
+            curvatures, axes = np.linalg.eigh(hessian + self._curvature(shift, prices, bends))
+            curvatures = floored(curvatures, self._model(prices).curvature_error, gradient)
+            turned, prices = self._within_radius(curvatures, gradient @ axes, rows @ axes, excesses - rows @ shift)
+            shift = axes @ turned
+        rows, _, bends = self._linearised(shift, 0)
+        lengths, model = np.linalg.norm(rows, axis=1) + 1e-100, self._model(prices)
+        hessian = self.goal.at(shift)[2] + self._curvature(shift, prices, bends) + (rows.T * (prices / lengths)) @ rows
+        move = Move(gradient + prices @ rows, shift, hessian, self.origin)
+        return Step(move, model, 1.0, (prices > 0) / lengths @ rows, prices[:count])
+
+    def standing_back(self, point: Array, pressure: Array, errors: float) -> Array:
+        """The nearest point that touches what the mean presses on, with each limit this many standard errors away."""
+        first = shift = self.frame.whiten(point)
+        for _ in range(PASSES):
+            margins = errors * self.fit.margins(self.frame.locate(shift[None]))[1][0]
+            rows, excesses, _ = self._linearised(shift, margins)
+            ones, pull = np.ones(len(shift)), -pressure * self.radius / 2
+            shift = first + self._within_radius(ones, pull, rows, excesses - rows @ (shift - first), 2)[0]
+        return self.frame.locate(shift)
+
+    def _linearised(self, shift: Array, margins: Array | float) -> tuple[Array, Array, list[Array]]:
+        """Gradients and excesses: of the limits, the rules and the bounds. Also the limits' Hessians."""
+        limits = [surface.at(shift) for surface in self.limits]
+        excesses = np.array([each[0] - limit.threshold for each, limit in zip(limits, self.fit.limits, strict=True)])
+        broken, slopes = self.chart.rules(self.frame.locate(shift[None]))
+        rows = np.vstack([*(each[1] for each in limits), slopes[0] @ self.frame.factor, self.bounds])
+        return rows, np.r_[excesses + margins, broken[0], self.bounds @ shift - self.room], [each[2] for each in limits]
+
+    def _curvature(self, shift: Array, prices: Array, bends: list[Array]) -> Array:
+        of_rules = self.chart.curvature(self.frame.locate(shift), prices[len(bends) : len(prices) - len(self.room)])
+        return sum(map(np.multiply, prices, bends)) + self.frame.factor.T @ of_rules @ self.frame.factor
+
+    def _model(self, prices: Array) -> Quadratic:
+        """The fits' errors count as independent. What grows with the value is stated for a rise of 1."""
+        fits, growing = (self.fit, *self.fit.limits), [*GROWING, Misfit.GROWING_RIPPLES]
+        weights, models = np.r_[1, prices[: len(self.limits)]], [fit.posterior for fit in fits]
+        variances = np.array([model.variances for model in models])
+        variances[:, growing] *= np.c_[[fit.typical_rise**2 for fit in fits]]
+        errors = np.sqrt(weights**2 @ np.array([(each.gradient_error, each.curvature_error) for each in models]) ** 2)
+        return replace(models[0], variances=weights**2 @ variances, gradient_error=errors[0], curvature_error=errors[1])
+
+    def _within_radius(
+        self, curvatures: Array, gradient: Array, rows: Array, excesses: Array, radii: float = 1
+    ) -> tuple[Array, Array]:
+        """The step and its multipliers, with as much added to the curvatures as keeps it in the trust region."""
+        radius, elastic = radii * self.radius, np.arange(len(rows)) < len(self.limits)
+
+        def solved(log_damping: float) -> tuple[Array, Array]:
+            return quadratic_program(curvatures + np.exp(log_damping), gradient, rows, excesses, ELASTICITY * elastic)
+
+        def too_long(log_damping: float) -> float:
+            return float(np.log(np.linalg.norm(solved(log_damping)[0]) / radius + 1e-9))
+
+        least, most = np.log(1e-6 * curvatures.min()), 60.0
+        damping = (
+            least if too_long(least) <= 0 or too_long(most) > 0 else optimize.brentq(too_long, least, most, xtol=0.03)
+        )
+        step, prices = solved(damping)
+        return step * radius / max(float(np.linalg.norm(step)), radius), prices
+
+
+def quadratic_program(
+    curvatures: Array, gradient: Array, rows: Array, excesses: Array, elasticities: Array
+) -> tuple[Array, Array]:
+    """The least of gradient's + s'diag(curvatures)s / 2 with excesses + rows s <= elasticities * multipliers.
+
+    Its dual is a non-negative least squares problem.
+    """
+    if not len(rows):
+        return -gradient / curvatures, excesses
+    coupling = (rows / curvatures) @ rows.T + np.diag(elasticities)
+    scales = np.sqrt(coupling.diagonal()) + 1e-150
+    root = np.linalg.cholesky(coupling / np.outer(scales, scales) + 1e-11 * np.eye(len(rows)))
+    broken = (excesses - rows @ (gradient / curvatures)) / scales
+    # A constraint that is very slack would swamp the others in rounding.
+    broken = np.maximum(broken, -1e4 * max(broken.max(), 0))
+    targets = linalg.solve_triangular(root, broken, lower=True, check_finite=False)
+    multipliers = optimize.nnls(root.T, targets, maxiter=30 * len(rows))[0] / scales
+    return -(gradient + multipliers @ rows) / curvatures, multipliers

@@ -1,0 +1,45 @@
+"""Whether a point keeps its limits, from the method's estimate and from fresh runs: equation (19)."""
+
+import numpy as np
+from scipy import special
+
+from zonat_server.arrays import Array
+from zonat_server.optimizers.base import Excesses
+
+SURPRISE = 2.0  # standard errors by which runs may differ from the method's estimate before it counts for less
+LENT_RUNS = 4  # the noise that the search saw counts as that of so many runs
+
+
+def unknown(noises: Array) -> Excesses:
+    return Excesses(np.zeros(len(noises)), np.full(len(noises), np.inf), noises)
+
+
+@np.errstate(all="ignore")
+def updated(prior: Excesses, runs: Array) -> Excesses:
+    """`runs` has a row of excesses for each."""
+    if not (count := len(runs)):
+        return prior
+    unit = np.abs(np.r_[runs, [prior.noises]]).max(0) + 1e-300
+    (means, errors, noises), runs = np.array(prior) / unit, runs / unit
+    observed = runs[0] + (runs - runs[0]).mean(0)
+    # Where every run sits on the bound itself, as a count of faults does on 0, none has exceeded it.
+    noises = noises * (runs.any(0) | (count < 2))
+    variances = (((runs - observed) ** 2).sum(0) + LENT_RUNS * noises**2) / (count - 1 + LENT_RUNS)
+    doubts = np.maximum(errors**2, (observed - means) ** 2 - SURPRISE**2 * variances / count)
+    shares = np.where(variances > 0, 1 / (1 + variances / count / doubts), 1)
+    means = shares * observed + (1 - shares) * means
+    return Excesses(means * unit, np.sqrt(shares * variances / count) * unit, np.sqrt(variances) * unit)
+
+
+@np.errstate(all="ignore")
+def chances(excesses: Excesses) -> Array:
+    """That each limit holds."""
+    means, errors, _ = excesses
+    return np.where(errors > 0, special.ndtr(-means / errors), means <= 0)
+
+
+@np.errstate(all="ignore")
+def carried_over(other: Excesses, before: Excesses, after: Excesses) -> Excesses:
+    """One model judged two points, so bad news of one is bad news of the other, as far as that is in doubt."""
+    shares = np.nan_to_num(np.minimum(other.standard_errors / before.standard_errors, 1))
+    return other._replace(means=other.means + shares * (after.means - before.means).clip(0))

@@ -1,0 +1,114 @@
+"""The mean of each output at the answer, and of each limit's term, with their intervals."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from zonat_client.records import Best, Estimate, LimitEstimate
+from zonat_client.terms import Constraint, Output, Share, Sum
+from zonat_server.arrays import Array
+from zonat_server.optimizers.base import Excesses
+from zonat_server.store.rows import TrialRow, outputs_of
+from zonat_server.study.feasibility import chances
+from zonat_server.study.history import History, possible, two_levels
+from zonat_server.study.intervals import exact_mean, finite, mean_interval, share_interval, unit_of
+
+NEIGHBOURS = 120  # runs of the search
+SURE = 0.9  # a feasibility below this is worth a sentence
+
+
+def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: Excesses, history: History) -> Best:
+    """`runs` are the answer's own, if it is confirmed."""
+    problem = history.learner.spec.problem
+    seen, own = history.excesses, [outputs_of(run) for run in runs if run.value is not None]
+    figures = zip(problem.limits, excesses.means, excesses.standard_errors, chances(excesses), seen.T, strict=True)
+    limits = tuple(_limit(*each) for each in figures)
+
+    # The goal and the limits have models, which know more than the nearest runs do.
+    modelled = [(limit.excess, limit.sign, each) for limit, each in zip(problem.limits, limits, strict=True)]
+    terms = [*modelled, *[(problem.goal, 1.0, best)] * (not problem.goal.constant)]
+    outputs = {name: Estimate(each.value, each.interval) for term, sign, each in terms if (name := _plain(term, sign))}
+    if any(row.outputs for row in (*runs, *history.entries)):
+        offsets, near = history.nearest_outputs(point, NEIGHBOURS)
+        for name in sorted({name for run in (*own, *near) for name in run} - {*outputs}):
+            columns = (np.array([run.get(name, np.nan) for run in some], float) for some in (own, near))
+            if estimate := _output(*columns, offsets):
+                outputs[name] = estimate
+    feasibility = float(np.prod([limit.probability for limit in limits]))
+    best = dataclasses.replace(best, outputs=dict(sorted(outputs.items())), limits=limits, feasibility=feasibility)
+    return dataclasses.replace(best, note=f"{_warning(best)} {best.note}".strip())
+
+
+def _plain(term: Sum, sign: float) -> str:
+    """The name of the output that a term is, if it is no more than that."""
+    (part, weight), *others = term.parts
+    return part.name if isinstance(part, Output) and weight == sign and not others else ""
+
+
+def _limit(limit: Constraint, excess: float, error: float, chance: float, seen: Array) -> LimitEstimate:
+    value, seen = limit.bound + limit.sign * excess, limit.bound + limit.sign * seen
+    low, high = value - 1.96 * error, value + 1.96 * error
+    (part, weight), *others = limit.excess.parts
+    if isinstance(part, Share) and weight == limit.sign and not others and len(seen) and not np.ptp(seen):
+        # No run has shown the other outcome, so no model knows of it. Its rate has the posterior Beta(1, n + 1).
+        hits = round(seen[0]) * len(seen)
+        shape = 1 + hits, 1 + len(seen) - hits
+        below = special.betainc(*shape, np.clip(limit.bound, 0, 1))
+        value, chance = float(round(seen[0])), float(below if limit.sign > 0 else 1 - below)
+        low, high = sorted((value, special.betaincinv(*shape, 0.025 if hits else 0.975)))
+    elif not error and not excess and limit.relation == "<":
+        chance = 0.0
+    value, low, high = map(finite, np.clip([value, low, high], *possible(seen.round(12))))
+    return LimitEstimate(limit.text, value, (low, high) if np.isfinite(error) else None, float(chance))
+
+
+def _output(own: Array, near: Array, offsets: Array) -> Estimate | None:
+    """From the answer's runs, with the noise of the search's nearest ones. With none, from a plane through those."""
+    own, offsets, near = own[np.isfinite(own)], offsets[np.isfinite(near)], near[np.isfinite(near)]
+    if not len(seen := np.r_[own, near]):
+        return None
+    value, noise, error = _plane(near, offsets) if len(near) else (0.0, near, np.inf)
+    interval = (value - 2 * error, value + 2 * error) if np.isfinite(error) else None
+    if len(own):
+        # Runs that agree where their neighbours all differ have no noise: what the plane misses is its own fault.
+        exact = len(own) > 1 and not np.ptp(own) and _repeats_agree(near, offsets)
+        value, runs, levels = exact_mean(own), dict(enumerate(own)), None if exact else two_levels(seen)
+        interval = share_interval(runs, levels) if levels else mean_interval(runs, noise * (not exact))
+    low, high = possible(seen)
+    value, *ends = (finite(min(max(each, low), high)) for each in (value, *(interval or ())))
+    return Estimate(value, (ends[0], ends[1]) if ends else None)
+
+
+def _repeats_agree(values: Array, offsets: Array) -> bool:
+    """Whether no point has given two values, and no one value is so common that repeats would agree by chance."""
+    points = len(np.unique(offsets, axis=0))
+    common = np.unique(values, return_counts=True)[1].max(initial=0) > len(values) / 2
+    return len(np.unique(np.c_[offsets, values], axis=0)) == points and (not common or points < len(values) / 2)
+
+
+def _plane(values: Array, offsets: Array) -> tuple[float, Array, float]:
+    """Least squares: the value at no offset, the residuals, and an error that takes a misfit for a bias."""
+    offsets = offsets[:, np.ptp(offsets, axis=0) > 0]
+    design, unit = (
+        np.c_[np.ones(len(values)), offsets[:, : None if len(values) > 3 * offsets.shape[1] else 0]],
+        unit_of(values),
+    )
+    solver, freedom = np.linalg.pinv(design), len(values) - design.shape[1]
+    fitted = solver @ (values / unit - values[0] / unit)
+    residuals = (values / unit - values[0] / unit - design @ fitted) * np.sqrt(len(values) / max(freedom, 1))
+    error = residuals.std() * np.sqrt(solver[0] @ solver[0] + 0.25) if freedom > 1 else np.inf
+    return float(fitted[0] * unit + values[0]), residuals * unit, float(error * unit)
+
+
+def _warning(best: Best) -> str:
+    if best.feasibility >= SURE:
+        return ""
+    worst = min(best.limits, key=lambda limit: limit.probability)
+    figure = f"`{worst.constraint}`, at {worst.value:.4g}"
+    if best.feasible:
+        return f"This answer keeps its limits with a probability of only {best.feasibility:.0%}; the least sure is {figure}."
+    found = "was found" if best.confirmed else "has been found yet"
+    verb = "breaks" if worst.probability < 0.5 else "may break"
+    return f"Nothing feasible {found}. This answer is the least violation, and {verb} {figure}."
