@@ -1,5 +1,6 @@
 """A study file, in TOML. docs/study-file.md describes it."""
 
+import difflib
 import json
 import logging
 import os
@@ -7,24 +8,28 @@ import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
+from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.farm.workers import Workers
 from zonat_client.objectives.base import Objective
 from zonat_client.objectives.command import Command, named_files
 from zonat_client.objectives.files import Files, digest, is_ignored, listed_files, python_sources, read_whole
+from zonat_client.objectives.output import Patterns
 from zonat_client.objectives.python import FunctionInFile
-from zonat_client.objectives.templates import check_placeholders
+from zonat_client.objectives.templates import check_absences, check_arguments, check_placeholders, optional_names
 from zonat_client.parameters import Definition, Parameter
-from zonat_client.spec import StudySpec
+from zonat_client.parsing import DIRECTION
+from zonat_client.spec import StudySpec, check_name
 
 FILE_BYTES = 2**21
 DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){50}""")  # slow to parse
+TOP_KEYS = {"goal": DIRECTION, "constraints": re.compile(r"\[|.*[<>=][= ]")}  # and how their values look
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +46,31 @@ def _arguments(value: Any) -> Any:
     return [str(word) if type(word) is int else word for word in value] if isinstance(value, list) else value
 
 
+def _patterns(value: Any) -> str | dict[str, str]:
+    if not value or not isinstance(value, str | dict):
+        raise ValueError(f"must be a regular expression, or a table of one for each output, not {brief(value)}")
+    if isinstance(value, str):
+        return _text(value)
+    if len(value) > limits.OUTPUTS:
+        raise ValueError(f"{len(value)} outputs are past the limit of {limits.OUTPUTS}")
+    for name, text in value.items():
+        check_name(name)
+        if not text or not isinstance(text, str):
+            hint = "; a name with a dot goes in quotes" if isinstance(text, dict) else ""
+            raise ValueError(f"the output {brief(name)} needs a regular expression, not {brief(text)}{hint}")
+    return value
+
+
+def _compiled(key: str, text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(text, re.MULTILINE)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"{key}: is not a regular expression: {error}") from None
+    if pattern.groups > 1:
+        raise ValueError(f"{key}: must have one group, around the number; write any other as (?:...)")
+    return pattern
+
+
 Text = Annotated[str, AfterValidator(_text)]
 Name = Annotated[Text, Field(min_length=1)]
 Names = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -50,7 +80,7 @@ class ObjectiveTable(Definition):
     python: Name | None = None
     command: Annotated[list[Text], BeforeValidator(_arguments), Field(min_length=1)] | None = None
     template: Name | None = None
-    pattern: Name | None = None
+    pattern: Annotated[Any, PlainValidator(_patterns)] = None
     result: Name | None = None
     workdir: Name | None = None
     timeout: Annotated[float, Field(strict=True, gt=0)] | None = None
@@ -72,14 +102,19 @@ class ObjectiveTable(Definition):
         self.compiled_pattern()
         return self
 
-    def compiled_pattern(self) -> re.Pattern[str] | None:
-        try:
-            pattern = re.compile(self.pattern, re.MULTILINE) if self.pattern else None
-        except (re.error, RecursionError, OverflowError) as error:
-            raise ValueError(f"pattern: is not a regular expression: {error}") from None
-        if pattern and pattern.groups > 1:
-            raise ValueError("pattern: must have one group, around the number; write any other as (?:...)")
-        return pattern
+    def compiled_pattern(self) -> Patterns | None:
+        if isinstance(self.pattern, dict):
+            return {name: _compiled(f"pattern.{name}", text) for name, text in self.pattern.items()}
+        return _compiled("pattern", self.pattern) if self.pattern else None
+
+    def check_gives(self, needed: tuple[str, ...]) -> None:
+        if isinstance(self.pattern, dict) and (lacking := [name for name in needed if name not in self.pattern]):
+            close = difflib.get_close_matches(lacking[0], self.pattern.keys() - needed, 1)
+            raise InvalidInputError(
+                f"objective.pattern: the goal or a constraint needs the output {brief(lacking[0])}, and there are "
+                f"patterns only for {brief(list(self.pattern)).strip('[]')}"
+                + "".join(f"; did you mean {brief(name)}?" for name in close)
+            )
 
 
 @dataclass(frozen=True)
@@ -123,13 +158,16 @@ def _command(
     table: ObjectiveTable, folder: Path, listed: list[str], parameters: Mapping[str, Parameter]
 ) -> tuple[Objective, dict[str, str]]:
     arguments, template = table.command or [], table.template and str(PurePath(table.template))
-    held, used = {}, set()
+    held, used, optional = {}, set(), optional_names(parameters)
     if template:
         with _under("objective.template"):
             held[template] = read_whole(folder, template)
-            used = check_placeholders(held[template].decode(errors="replace"), parameters, has_input=True)
+            used = check_placeholders(text := held[template].decode(errors="replace"), parameters, has_input=True)
+            check_absences(text, optional, "line")
     with _under("objective.command"):
         used |= check_placeholders("\n".join(arguments), parameters, has_input=bool(template))
+        for option, value in check_arguments(arguments, optional):
+            logger.info("In a trial without a value for %s, the command has no %s either.", value, option)
         named = named_files(folder, arguments)
         named += [source for name in named if name.endswith(".py") for source in python_sources(folder, name)]
     if unused := [name for name in parameters if name not in used]:
@@ -139,9 +177,10 @@ def _command(
     watched = [name for name in (*named, *listed) if name not in own and not is_ignored(name, table.ignore)]
     files = Files.hashed(folder, held, watched)
     workdir = folder / table.workdir if table.workdir else None
-    command = Command(files, table.timeout, tuple(arguments), template, table.compiled_pattern(), table.result, workdir)
+    pattern = table.compiled_pattern()
+    command = Command(files, table.timeout, tuple(arguments), template, pattern, table.result, workdir, optional)
     parts = {"command": arguments, "pattern": table.pattern, "result": table.result}
-    return command, {part: digest(json.dumps(value).encode()) for part, value in parts.items() if value}
+    return command, {part: digest(json.dumps(v, sort_keys=True).encode()) for part, v in parts.items() if v}
 
 
 def _objective(table: ObjectiveTable, path: Path, spec: StudySpec) -> tuple[Objective, dict[str, str]]:
@@ -152,7 +191,19 @@ def _objective(table: ObjectiveTable, path: Path, spec: StudySpec) -> tuple[Obje
         objective, parts = _function(table, folder, listed)
     else:
         objective, parts = _command(table, folder, listed, spec.parameters)
-    return objective, parts | objective.files.fingerprint()
+    return replace(objective, needed=spec.problem.outputs), parts | objective.files.fingerprint()
+
+
+def _check_places(table: dict[str, Any], path: tuple[str, ...] = ()) -> None:
+    """A line at the end of a TOML file belongs to the last table, where it could pass for something else."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            if key == "constraints" and not path:
+                raise InvalidInputError('constraints: must be a list, not a table: constraints = ["late <= 0.05"]')
+            if key != "when" and len(path) < 2:
+                _check_places(value, (*path, key))
+        elif path and key in TOP_KEYS and TOP_KEYS[key].match(str(value)):
+            raise InvalidInputError(f"{key}: is under [{'.'.join(path)}]; move it above the file's first table")
 
 
 def _parse(path: Path) -> dict[str, Any]:
@@ -183,13 +234,14 @@ def read_study_file(path: str | os.PathLike[str], *, to_run: bool = False) -> St
     Only with `to_run` must there be an objective whose files are on this machine.
     """
     with _under(str(path := Path(path))):
-        fields = _parse(path)
+        _check_places(fields := _parse(path))
         table = _table(ObjectiveTable, "objective", fields.pop("objective")) if "objective" in fields else None
         workers = _table(Workers, "workers", fields.pop("workers", {}))
         if isinstance(budget := fields.get("budget"), float) and budget.is_integer():  # as in 1e4
             fields["budget"] = int(budget)
         spec = StudySpec(**fields)
         if table:
+            table.check_gives(spec.problem.outputs)
             try:
                 objective, fingerprint = _objective(table, path, spec)
                 return StudyFile(spec.model_copy(update={"objective": fingerprint}), objective, workers)

@@ -60,7 +60,22 @@ def test_only_a_worker_needs_the_objective(tmp_path):
             read(tmp_path, text, to_run=True)
 
 
+LIMIT = 'constraints = ["late <= 0.05"]\n'
+SOMETIMES = COMMAND.replace("high = 1 }", "high = 1, when = { on = true } }\non = { type = 'bool' }")
 MISTAKES = {
+    r"constraints: is under \[objective\]; move it above": COMMAND + LIMIT,
+    r"constraints: is under \[parameters\]": STUDY + LIMIT,
+    r"constraints: is under \[objective.pattern\]": COMMAND + "[objective.pattern]\nconstraints = 'late <= 1'",
+    r"goal: is under \[options\]": COMMAND + "[options]\ngoal = 'maximize'",
+    "constraints: must be a list, not a table": COMMAND + "[constraints]\nlate = 0.05",
+    "constraints: write an equality as ==": "constraints = ['x = 1']\n" + COMMAND,
+    "needs the output 'late'.*did you mean 'lat'": LIMIT + COMMAND + "pattern = { value = 'v', lat = 'l' }",
+    "objective.pattern.cost: must have one group": COMMAND + "pattern = { cost = '(a)(b)' }",
+    "a name with a dot goes in quotes": COMMAND + "pattern = { queue.mean = 'a' }",
+    "objective.pattern: must be a regular expression, or a table": COMMAND + "pattern = ['a']",
+    "objective.command: 'x' has a `when`.*whole argument": SOMETIMES.replace("{{x}}", "sim {{x}}"),
+    "objective.command: the program cannot be left out": SOMETIMES.replace('"echo", ', ""),
+    "objective.template: 'x' has a `when`.*leave out the line": SOMETIMES + "template = 'study.toml'",
     "budjet: unknown key": "budjet = 3\n" + COMMAND,
     "budget: is missing": COMMAND.replace("budget = 40", ""),
     "parameters.x: hihg: unknown key": COMMAND.replace("high", "hihg"),
@@ -126,3 +141,15 @@ def test_the_fingerprint_covers_a_command_and_the_files_it_names_but_not_how_it_
     moved = write_study(tmp_path / "b", objective | {"timeout": 5}, files, top="budget = 99", workers="count = 2")
     assert fingerprint(moved) == before
     assert changed(before, fingerprint(write_study(tmp_path / "a", objective | {"pattern": "(.)"}))) == {"pattern"}
+
+
+def test_the_fingerprint_of_a_command_is_that_of_format_1_and_ignores_the_order_of_patterns(tmp_path):
+    def parts(pattern):
+        return read(tmp_path, f"{COMMAND}result = 'out'\npattern = {pattern}").spec.objective
+
+    assert parts("'a(.)'") == {
+        "command": "e561336f9eb8a798d7c951551851060e",
+        "pattern": "fb42a5ae82545c78b4dec936480ad9ae",
+        "result": "1f3055ba62bd8a1dfab19f5f663c71d9",
+    }
+    assert parts("{ value = 'a', b = 'b' }") == parts("{ b = 'b', value = 'a' }") != parts("{ value = 'b', b = 'a' }")

@@ -116,7 +116,10 @@ class Leases:
         count = self._failures[result.failure] = self._failures.get(result.failure, 0) + 1
         if count <= FAILURES_SHOWN:
             more = " (later ones of this kind are only counted)" if count == FAILURES_SHOWN else ""
-            logger.info("Trial %d failed: %s%s", trial.id, result.message.partition("\n")[0][:300], more)
+            cause, _, rest = result.message.partition("\n")
+            if result.value is not None:  # the stored message is then the server's, which names no folder
+                more += "".join(f"\n{line}" for line in rest.splitlines()[:1])
+            logger.info("Trial %d failed: %s%s", trial.id, cause[:300], more)
 
     def _tell(self) -> None:
         values = [(trial, result.value) for trial, result in self._untold if result.value is not None]

@@ -3,25 +3,51 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from zonat_client.errors import InvalidInputError
+from zonat_client.errors import InvalidInputError, brief
+from zonat_client.numbers import as_result
 from zonat_client.objectives.files import Files, Watch
 from zonat_client.objectives.processes import Sink, Supervisor
-from zonat_client.records import Failure, Trial
+from zonat_client.records import Failure, Outputs, Trial
+from zonat_client.terms import VALUE
+
+Given = float | Mapping[str, float | str]  # by a run; a text shows an entry that is no number
 
 
 class Result(NamedTuple):
-    value: float | None
+    """With both a value and a failure, the value is told, and the server records what is wrong with it."""
+
+    value: float | Outputs | None
     failure: Failure | None = None
     message: str = ""
 
     @classmethod
-    def of(cls, value: float) -> "Result":
-        return cls(value) if math.isfinite(value) else cls(None, Failure.NON_FINITE, f"the value was {value}")
+    def of(cls, given: Given, needed: Sequence[str] = ()) -> "Result":
+        """Entries that are no numbers, such as a status, are left out unless a term needs them."""
+        value: float | Outputs
+        if isinstance(given, Mapping):
+            if name := next((name for name in needed if isinstance(given.get(name), str)), None):
+                return cls(None, Failure.ERROR, f"the output {brief(name)} must be a number, not {given[name]}")
+            if not (outputs := {name: entry for name, entry in given.items() if not isinstance(entry, str)}):
+                entries = ", ".join(f"{name!r}: {entry}" for name, entry in given.items())
+                return cls(None, Failure.ERROR, f"some output must be a number, not {{{entries:.500}}}")
+            try:
+                value = as_result("the result", outputs)
+            except InvalidInputError as error:
+                return cls(None, Failure.ERROR, str(error))
+        elif math.isfinite(given):
+            value, outputs = given, {VALUE: given}
+        else:
+            return cls(None, Failure.NON_FINITE, f"the value was {given}")
+        if name := next((name for name in needed if name not in outputs), None):
+            return cls(value, Failure.ERROR, f"the run gave no output named {brief(name)}")
+        if name := next((name for name in needed if not math.isfinite(outputs[name])), None):
+            return cls(value, Failure.NON_FINITE, f"the output {brief(name)} was {outputs[name]}")
+        return cls(value)
 
 
 Evaluate = Callable[[Trial], Result]
@@ -37,6 +63,7 @@ class Objective(ABC):
 
     files: Files
     timeout: float | None
+    needed: tuple[str, ...] = field(default=(), kw_only=True)  # the outputs that the study's terms name
 
     @abstractmethod
     def _start(self, supervisor: Supervisor, echo: Sink) -> AbstractContextManager[Evaluate]: ...

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 
 from zonat_client.objectives.base import Evaluate, LoadError, Objective, Result
 from zonat_client.objectives.files import TRIAL_FOLDER, digest, is_file
-from zonat_client.objectives.output import Tail, ValueReader
+from zonat_client.objectives.output import Patterns, Tail, ValueReader
 from zonat_client.objectives.processes import CHUNK, Child, Sink, Supervisor
 from zonat_client.objectives.retention import keep
 from zonat_client.objectives.supervisor import remove
@@ -37,9 +37,10 @@ def named_files(folder: Path, arguments: Sequence[str]) -> list[str]:
 class Command(Objective):
     arguments: tuple[str, ...]
     template: str | None = None  # the name of one of the held files
-    pattern: re.Pattern[str] | None = None
+    pattern: Patterns | None = None
     result: str | None = None  # a file in the trial's folder; without it, the value is in the standard output
     workdir: Path | None = None  # where the trials' folders are made
+    optional: frozenset[str] = frozenset()  # the parameters that have a `when`, and their elements
 
     @cached_property
     def _tag(self) -> str:
@@ -70,15 +71,13 @@ class Command(Objective):
         folder = supervisor.scratch(f"{TRIAL_FOLDER}{trial.id}-{self._tag}-", self.workdir)
         self.files.place_in(folder)
         input_path = folder / PurePath(self.template).name if self.template else None
-        filling = Filling(trial, input_path)
+        filling = Filling(trial, input_path, self.optional)
         if self.template and input_path:
             text = filling.text(self.files.held[self.template].decode(errors="surrogateescape"))
             input_path.unlink(missing_ok=True)  # it could be a link to a file of the user's
             input_path.write_bytes(text.encode(errors="surrogateescape"))
         stdout, stderr = ValueReader(None if self.result else self.pattern), Tail()
-        child = Child(
-            supervisor, [word for each in arguments for word in filling.arguments(each)], folder, stdout, stderr
-        )
+        child = Child(supervisor, filling.arguments(arguments), folder, stdout, stderr)
         try:
             in_time = child.wait(self.timeout)
         finally:
@@ -116,6 +115,6 @@ class Command(Objective):
                 while data := file.read(CHUNK):
                     reader(data)
         try:
-            return Result.of(reader.value(self.result or "the standard output"))
+            return Result.of(reader.value(self.result or "the standard output", self.needed), self.needed)
         except ValueError as error:
             return Result(None, Failure.ERROR, str(error))

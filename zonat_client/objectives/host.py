@@ -6,11 +6,13 @@ It imports only the standard library, so that it starts quickly after a crash an
 import faulthandler
 import importlib.util
 import linecache
+import math
 import os
 import pickle
+import reprlib
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import reduce
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from multiprocessing.connection import Connection
@@ -61,15 +63,43 @@ def explained(error: BaseException) -> str:
     return (whole if whole == summary else summary + whole).strip()
 
 
-def call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> tuple[float | None, str | None, str]:
+def _is_masked(value: Any) -> bool:
+    """The `item()` of such a value is 0."""
+    return bool((masked := sys.modules.get("numpy.ma")) and masked.is_masked(value))
+
+
+def _number(value: Any) -> float | None:
+    number = value.item() if hasattr(value, "item") and getattr(value, "size", None) == 1 else value
+    is_one = hasattr(number, "__float__") and not getattr(number, "ndim", 0) and not isinstance(number, str | complex)
+    return float(number) if is_one else None
+
+
+def flattened(table: Mapping[Any, Any], prefix: str = "") -> dict[str, float | str]:
+    """The entries of nested tables too, as `queue.mean`. None is NaN, and what is no number is a text that shows it."""
+    entries: dict[str, float | str] = {}
+    for key, value in table.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            found = flattened(value, f"{name}.")
+        elif (number := math.nan if value is None or _is_masked(value) else _number(value)) is None:
+            found = {name: reprlib.repr(value)}
+        else:
+            found = {name: number}
+        if twice := found.keys() & entries.keys():
+            raise ValueError(f"two outputs have the name {min(twice)!r:.200}")
+        entries |= found
+    return entries
+
+
+def call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> tuple[Any, str | None, str]:
     try:
-        value = function(params, seed)
-        number = value.item() if hasattr(value, "item") and getattr(value, "size", None) == 1 else value
-        if (masked := sys.modules.get("numpy.ma")) and masked.is_masked(value):  # whose `item()` is 0
+        if isinstance(value := function(params, seed), Mapping):
+            return flattened(value), None, ""
+        if _is_masked(value):
             return None, "error", "the function returned a masked value"
-        if not hasattr(number, "__float__") or getattr(number, "ndim", 0) > 0:
-            return None, "error", f"the function must return one number, not {value!r:.200}"
-        return float(number), None, ""
+        if (number := _number(value)) is None:
+            return None, "error", f"the function must return one number, not {value!r:.200}; several go in a dict"
+        return number, None, ""
     except BaseException as error:
         if os.getpid() != PROCESS:  # a child that the function forked ends as it would in a script
             raise

@@ -1,10 +1,14 @@
-"""What a program writes: the end of it, and the value in it."""
+"""What a program writes: the end of it, and the value or the outputs in it."""
 
+import json
 import re
 from collections import deque
+from collections.abc import Mapping, Sequence
 
 from zonat_client.errors import brief
-from zonat_client.numbers import parse_number
+from zonat_client.numbers import NUMBER, parse_number
+from zonat_client.objectives.base import Given
+from zonat_client.objectives.host import flattened
 
 KEPT_BYTES = 2**20  # of each stream; at most twice this is held
 QUOTED_BYTES = 3000
@@ -14,6 +18,9 @@ CUT = b"[...]"  # marks a line that has lost its start, and so can never be read
 NUMERAL = re.compile(r"(?:(?<![\w-])[+\-\u2212])?(?:\d++|\.\d++)(?:\.\d*+)?+(?:[eEdD][+-]?\d++|[+-]\d{3}\b)?")
 # What a pattern written for plain digits passes over.
 UNFORESEEN = re.compile(rf"(?<![\w.+-])(?:[+-]?(?i:nan|inf|infinity)(?![\w-])|(?=-){NUMERAL.pattern})")
+IN_JSON = re.compile(rf'("(?:[^"\\]|\\.)*+"?)|(?<![\w.]){NUMBER.pattern}(?![\w.])', NUMBER.flags)  # a text or a number
+
+Patterns = re.Pattern[str] | dict[str, re.Pattern[str]]  # one, or one for each output
 
 
 def _text(data: bytes | bytearray) -> str:
@@ -72,36 +79,44 @@ def _passed_over(pattern: re.Pattern[str], text: str, start: int, last: int, rea
     return line if match[0].strip() != readable or UNFORESEEN.fullmatch(line) else ""
 
 
-class ValueReader(Tail):
-    """Finds the pattern's last match, or else the last non-empty line, in a stream of any length."""
+def parse_printed(text: str, where: str) -> Given:
+    """One number, or a JSON object. Its numbers may be as C, Fortran and bc print them: `-nan`, `1.0D-03`, `.5`."""
+    try:
+        if not text.lstrip().startswith("{"):
+            return parse_number(text)
+    except ValueError as error:
+        raise ValueError(f"{error} ({where})") from None
+    try:
+        return flattened(json.loads(IN_JSON.sub(lambda m: m[1] or json.dumps(parse_number(m[0])), text), strict=False))
+    except (json.JSONDecodeError, RecursionError) as error:
+        cause = error.msg if isinstance(error, json.JSONDecodeError) else "it is nested too deeply"
+        raise ValueError(f"{brief(text.strip())} is not a number ({where}), nor valid JSON: {cause}") from None
+
+
+class _Search:
+    """For a pattern's last match, or else the last non-empty line, in a text that is seen a part at a time."""
 
     def __init__(self, pattern: re.Pattern[str] | None) -> None:
-        super().__init__()
         self._pattern = pattern
         self._found: tuple[str, str] | None = None
         self._later = ""  # a line that shows that what was found is not the program's last word
 
-    def _search(self, unfinished: int = 0) -> None:
-        """A match that ends in the last `unfinished` characters is left for later, as it may yet grow."""
-        text = _text(self.data)
+    def look(self, text: str, first: int, last: int) -> None:
+        """For a match between these places."""
         if self._pattern:
-            first, last = len(CUT) + 100 if self.data.startswith(CUT) else -1, len(text) - unfinished
             group = self._pattern.groups
             whole = (m for m in self._pattern.finditer(text) if m.start(group) >= first and m.end() <= last)
             for match in deque(whole, maxlen=1):
                 self._found, self._later, first = _capture(match), "", match.end()
             if self._found:
                 self._later = _passed_over(self._pattern, text, max(first, 0), last, self._found[0]) or self._later
-        elif line := text.rstrip().rpartition("\n")[2]:
+        elif line := (text := text.rstrip()).rpartition("\n")[2]:
+            if line.endswith("}") and not line.lstrip().startswith("{"):  # an object may be spread over lines
+                spread = text[text.rfind("\n{") + 1 :]
+                line = spread if spread.lstrip().startswith("{") else line
             self._found = line, ""
 
-    def _cut(self) -> None:
-        self._search(unfinished=LINE_BYTES)
-        super()._cut()
-
-    def value(self, source: str) -> float:
-        """Raises `ValueError`, which quotes the text, unless there is one whole number."""
-        self._search()
+    def value(self, source: str) -> Given:
         if not self._found:
             cause = f"has no match for {brief(self._pattern.pattern)}" if self._pattern else "is empty"
             raise ValueError(f"{source} {cause}")
@@ -110,8 +125,41 @@ class ValueReader(Tail):
             raise ValueError(f"the pattern matched {brief(text)}, which is only part of {brief(whole)}, in {source}")
         if self._later:
             raise ValueError(f"the pattern cannot read the last value, in {brief(self._later)}, in {source}")
-        try:
-            return parse_number(text)
-        except ValueError as error:
-            where = "the pattern's match in" if self._pattern else "the last line of"
-            raise ValueError(f"{error} ({where} {source})") from None
+        where = "the pattern's match in" if self._pattern else "the last line of"
+        return parse_printed(text, f"{where} {source}")
+
+
+class ValueReader(Tail):
+    """Finds the value, or the outputs, in a stream of any length."""
+
+    def __init__(self, pattern: Patterns | None) -> None:
+        super().__init__()
+        patterns: Mapping[str, re.Pattern[str] | None] = pattern if isinstance(pattern, dict) else {"": pattern}
+        self._searches = {name: _Search(each) for name, each in patterns.items()}
+
+    def _search(self, unfinished: int = 0) -> None:
+        """A match that ends in the last `unfinished` characters is left for later, as it may yet grow."""
+        text = _text(self.data)
+        for search in self._searches.values():
+            search.look(text, len(CUT) + 100 if self.data.startswith(CUT) else -1, len(text) - unfinished)
+
+    def _cut(self) -> None:
+        self._search(unfinished=LINE_BYTES)
+        super()._cut()
+
+    def value(self, source: str, needed: Sequence[str] = ()) -> Given:
+        """Raises `ValueError`, which quotes the text, if it cannot be read. In a table, only `needed` must be."""
+        self._search()
+        if "" in self._searches:
+            return self._searches[""].value(source)
+        found, faults = {}, {}
+        for name, search in self._searches.items():
+            try:
+                found[name] = search.value(source)
+            except ValueError as error:
+                faults[name] = error
+        for name, fault in faults.items():
+            if name in needed or not (needed or found):
+                others = f"; the run gave {brief(list(found)).strip('[]')}" if found else ""
+                raise ValueError(f"{fault}, for the output {brief(name)}{others}")
+        return flattened(found)

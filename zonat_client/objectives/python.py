@@ -55,7 +55,7 @@ class PickledFunction(PythonObjective):
     search_path: list[str]
 
     @classmethod
-    def of(cls, function: Callable[[Params, int], float], timeout: float | None = None) -> "PickledFunction":
+    def of(cls, function: Callable[[Params, int], Any], timeout: float | None = None) -> "PickledFunction":
         """Lambdas, closures and what `__main__` defines travel whole; the rest is imported by its name."""
         import cloudpickle
 
@@ -127,7 +127,7 @@ class Host:
             self._objective.timeout,
             "the function ran past its timeout",
         )
-        return Result(None, Failure(failure), message) if failure else Result.of(value)
+        return Result(None, Failure(failure), message) if failure else Result.of(value, self._objective.needed)
 
     def close(self) -> None:
         if self._running:

@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,26 @@ from zonat_client.records import Trial
 
 PLACEHOLDER = re.compile(r'\{\{( *"\{\{" *|[^{}\n]{1,300}+)\}\}')
 ESCAPE = '"{{"'
+ABSENCE = re.compile(r"([^|]+?)(\?|\|.*)")  # {{relax?}} and {{relax|1.0}}
+MARKED_LINE = re.compile(r"(?<![^\r\n])[^\r\n]*\{\{[^\r\n]*(?:\r\n?|\n)?")
+OPTION = re.compile(r"--?[^\W\d][\w.-]*")
+
+
+def optional_names(parameters: Mapping[str, Parameter]) -> frozenset[str]:
+    """The placeholders that some trials have no value for."""
+    return frozenset(each for name, p in parameters.items() if p.when for each in (name, *element_names(name, p)))
+
+
+def _parts(match: re.Match[str], optional: Collection[str]) -> tuple[str, str]:
+    """The name, and what is to happen where it is absent: nothing said, "?", or "|" and a text."""
+    inside = match[1].strip()
+    if inside not in optional and (split := ABSENCE.fullmatch(inside)) and split[1].strip() in optional:
+        return split[1].strip(), split[2]
+    return inside, ""
+
+
+def _optional_in(text: str, optional: Collection[str]) -> list[tuple[str, str]]:
+    return [parts for match in PLACEHOLDER.finditer(text) if (parts := _parts(match, optional))[0] in optional]
 
 
 def check_placeholders(text: str, parameters: Mapping[str, Parameter], has_input: bool) -> set[str]:
@@ -21,8 +41,9 @@ def check_placeholders(text: str, parameters: Mapping[str, Parameter], has_input
         return set()
     owners = {element: name for name, p in parameters.items() for element in (name, *element_names(name, p))}
     used: set[str] = set()
+    optional = optional_names(parameters)
     for match in PLACEHOLDER.finditer(text):
-        name = match[1].strip()
+        name = _parts(match, optional)[0]
         if name in owners:
             used.add(owners[name])
         elif name == "params":
@@ -36,28 +57,71 @@ def check_placeholders(text: str, parameters: Mapping[str, Parameter], has_input
     return used
 
 
+def check_absences(text: str, optional: Collection[str], holder: str) -> None:
+    """Refuses a text that does not say what it becomes without a parameter."""
+    for name, absence in _optional_in(text, optional):
+        if not absence:
+            raise InvalidInputError(
+                f"{brief(name)} has a `when`, so some trials have no value for it. Write {{{{{name}|TEXT}}}} to put "
+                f"TEXT in its place, or {{{{{name}?}}}} to leave out the {holder}"
+            )
+
+
+def _value_of_option(arguments: Sequence[str], at: int) -> bool:
+    return at > 1 and bool(OPTION.fullmatch(arguments[at - 1])) and not arguments[at].startswith("-")
+
+
+def check_arguments(arguments: Sequence[str], optional: Collection[str]) -> Iterator[Sequence[str]]:
+    """Yields each option and its value that are left out together, as the first could also be a flag."""
+    for at, argument in enumerate(arguments):
+        unsaid = [name for name, absence in _optional_in(argument, optional) if not absence.startswith("|")]
+        if unsaid and not at:
+            raise InvalidInputError(f"the program cannot be left out; write {{{{{unsaid[0]}|PROGRAM}}}}")
+        if re.search(r"\s|\{\{", PLACEHOLDER.sub("", argument, 1)):  # more would go than the parameter
+            check_absences(argument, optional, "whole argument")
+        if unsaid and _value_of_option(arguments, at):
+            yield arguments[at - 1 : at + 1]
+
+
 def _written(value: Any) -> str:
     """A float is the shortest text that reads back as the same number."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 class Filling:
-    def __init__(self, trial: Trial, input_path: Path | None) -> None:
+    def __init__(self, trial: Trial, input_path: Path | None, optional: frozenset[str]) -> None:
         self._words = {"seed": [str(trial.seed)], "trial": [str(trial.id)], "input": [str(input_path)], ESCAPE: ["{{"]}
         self._words["params"] = [json.dumps(trial.params)]
         for name, value in trial.params.items():
             self._words[name] = list(map(_written, value if isinstance(value, list) else [value]))
             if isinstance(value, list):
                 self._words |= {f"{name}[{at}]": [word] for at, word in enumerate(self._words[name])}
+        self._optional, self._absent = optional, optional.difference(self._words)
 
     def _lookup(self, match: re.Match[str]) -> list[str]:
-        return self._words.get(match[1].strip(), [match[0]])
+        name, absence = _parts(match, self._optional)
+        return [absence[1:].strip()] if name in self._absent else self._words.get(name, [match[0]])
+
+    def _is_left_out(self, text: str) -> bool:
+        found = _optional_in(text, self._optional)
+        return any(name in self._absent and not absence.startswith("|") for name, absence in found)
+
+    def _filled(self, text: str) -> str:
+        """A vector's elements are separated by spaces."""
+        return PLACEHOLDER.sub(lambda match: " ".join(self._lookup(match)), text)
 
     def text(self, template: str) -> str:
-        """A vector's elements are separated by spaces."""
-        return PLACEHOLDER.sub(lambda match: " ".join(self._lookup(match)), template)
+        if self._absent:
+            template = MARKED_LINE.sub(lambda line: "" if self._is_left_out(line[0]) else line[0], template)
+        return self._filled(template)
 
-    def arguments(self, argument: str) -> list[str]:
+    def arguments(self, arguments: Sequence[str]) -> list[str]:
         """A vector that stands alone gives an argument for each element. Nothing else is ever split."""
-        alone = PLACEHOLDER.fullmatch(argument)
-        return self._lookup(alone) if alone else [self.text(argument)]
+        words: list[str] = []
+        for at, argument in enumerate(arguments):
+            if not self._is_left_out(argument):
+                alone = PLACEHOLDER.fullmatch(argument)
+                words += self._lookup(alone) if alone else [self._filled(argument)]
+            elif _value_of_option(arguments, at):
+                words.pop()
+        return words
