@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
@@ -18,6 +18,7 @@ from zonat_client.errors import InvalidInputError, brief
 from zonat_client.exchange.reading import Reading, read_results
 from zonat_client.exchange.repeats import split_repeats
 from zonat_client.exchange.writing import csv_lines, json_lines
+from zonat_client.objectives.base import Result
 from zonat_client.records import EarlierResult
 
 IMPORT_BYTES = 2**30
@@ -77,7 +78,7 @@ def export(
         raise InvalidInputError(f"{output} is the database; give the export another name")
     with target.open() as client:
         study = client.study(name)
-        lines = json_lines(study.trials()) if format == Format.JSONL else csv_lines(study.parameters, study.trials())
+        lines = (json_lines if format == Format.JSONL else csv_lines)(study.status().spec, study.trials())
         if output and str(output) != "-":
             save_lines(lines, output)
         elif sys.stdout.isatty():
@@ -100,10 +101,12 @@ def _load(path: Path) -> bytes:
     return data
 
 
-def _to_add(study: Study, results: list[EarlierResult], repeats: Repeats | None) -> list[EarlierResult]:
+def _to_add(
+    study: Study, results: list[EarlierResult], needed: Sequence[str], repeats: Repeats | None
+) -> list[EarlierResult]:
     if repeats == Repeats.ADD:
         return results
-    new, repeated = split_repeats(results, study.trials())
+    new, repeated = split_repeats(results, study.trials(), needed)
     # Two runs without a seed can agree by chance, and to drop the commonest values would bias the mean.
     if new and repeats is None and (doubtful := sum(not result.seed for result in repeated)):
         raise InvalidInputError(
@@ -113,7 +116,13 @@ def _to_add(study: Study, results: list[EarlierResult], repeats: Repeats | None)
     return new
 
 
+def _has_failed(result: EarlierResult, needed: Sequence[str]) -> bool:
+    return result.value is None or bool(result.failure or Result.of(result.value, needed).failure)
+
+
 def _note_left_out(reading: Reading, repeated: int) -> None:
+    if reading.further:
+        note(f"Read as outputs that no goal or constraint names: {brief(reading.further).strip('[]')}")
     if reading.ignored:
         note(f"Not read, as the study has no such parameter: {brief(reading.ignored).strip('[]')}")
     if reading.unfinished:
@@ -135,18 +144,19 @@ def import_results(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Add earlier results, all or none: a column for each parameter, and `value`. They use no budget."""
+    """Add earlier results, all or none: a column for each parameter and needed output. They use no budget."""
     with target.open() as client:
         study = client.study(name)
+        needed = study.status().spec.problem.outputs
         try:
-            reading = read_results(_load(file), study.parameters, decimal=MARKS[decimal], encoding=encoding)
-            results = _to_add(study, reading.results, repeats)
+            reading = read_results(_load(file), study.parameters, needed, decimal=MARKS[decimal], encoding=encoding)
+            results = _to_add(study, reading.results, needed, repeats)
         except InvalidInputError as error:
             raise InvalidInputError(f"{file}: {error}\nNothing was imported.") from None
         if results:
             study.add_many(results)
     _note_left_out(reading, repeated := len(reading.results) - len(results))
-    failed = sum(result.failure is not None for result in results)
+    failed = sum(_has_failed(result, needed) for result in results)
     if as_json:
         print_json({"imported": len(results), "failed": failed, "unfinished": reading.unfinished, "repeated": repeated})
     else:

@@ -26,6 +26,8 @@ def create(file: StudyPath, target: Target, same_objective: SameObjective = Fals
     spec = read_study_file(file).spec
     with target.open(create=True) as client:
         status = client.register(spec, same_objective=same_objective).status()
+    if status.note:
+        note(status.note)
     if status.budget > spec.budget:
         note(f"The study keeps its budget of {status.budget:,}; `zonat budget` lowers it.")
     _print_progress(status, as_json)

@@ -73,6 +73,8 @@ def work(
                 if not status.finished:
                     where = target.address or target.path
                     note(f"Working on {study.name!r} at {where}: {status.evaluations:,} of {status.budget:,} done.")
+                    if status.note:
+                        note(status.note)
                     with Supervisor() as supervisor, study_file.objective.start(supervisor, echo) as evaluate:
                         seconds = math.inf if max_time is None else max_time
                         count = work_on(leases, evaluate, max_trials or math.inf, seconds)

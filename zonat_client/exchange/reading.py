@@ -4,7 +4,7 @@ import io
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,12 +12,13 @@ from typing import Any
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.exchange.cells import choice_cells, unguarded
-from zonat_client.exchange.columns import Columns, loose
+from zonat_client.exchange.columns import OUTPUT, Columns, label, loose
 from zonat_client.exchange.decimals import Decimals
 from zonat_client.exchange.sources import Objects, Row, Table
-from zonat_client.parameters import Bool, Choice, Parameter, Scalar
-from zonat_client.records import EarlierResult, Failure, TrialState
+from zonat_client.parameters import Bool, Choice, Parameter, Scalar, active_params
+from zonat_client.records import EarlierResult, Failure, Outputs, TrialState
 from zonat_client.spec import TRIAL_FIELDS
+from zonat_client.terms import VALUE
 
 NOT_RESULTS = (TrialState.RUNNING, TrialState.WAITING, TrialState.REFUNDED)
 FAILED = (TrialState.FAILED, "fail")  # the second is Optuna's
@@ -34,6 +35,7 @@ class Reading:
     results: list[EarlierResult] = field(default_factory=list)
     unfinished: int = 0  # rows of an export that are running, waiting or refunded
     ignored: list[str] = field(default_factory=list)  # columns
+    further: list[str] = field(default_factory=list)  # outputs that no term needs
 
 
 class _CellError(ValueError):
@@ -54,8 +56,16 @@ def _elements(parameter: Parameter) -> list[Parameter]:
         return [parameter]
     if isinstance(parameter, Bool):
         return [Bool()] * parameter.size
-    bounds = zip(parameter.each("low"), parameter.each("high"), strict=True)
-    return [parameter.model_copy(update={"size": None, "low": low, "high": high}) for low, high in bounds]
+    keys = ("low", "high", "every")
+    entries = zip(*map(parameter.each, keys), strict=True)
+    return [parameter.model_copy(update=dict(zip(keys, each, strict=True), size=None)) for each in entries]
+
+
+def _without(names: Sequence[str], result: EarlierResult) -> EarlierResult:
+    """A column of notes may hold a number here and there."""
+    if not isinstance(result.value, dict):
+        return result
+    return result._replace(value={name: value for name, value in result.value.items() if name not in names} or None)
 
 
 class _Choices:
@@ -80,9 +90,12 @@ class _Choices:
 
 
 class _Reader:
-    def __init__(self, source: Table | Objects, parameters: Mapping[str, Parameter], decimal: str | None) -> None:
+    def __init__(
+        self, source: Table | Objects, parameters: Mapping[str, Parameter], columns: Columns, decimal: str | None
+    ) -> None:
         self._source, self._parameters, self._in_table = source, parameters, isinstance(source, Table)
-        self._columns = Columns(parameters).elements
+        self._columns, self._needed = columns.elements, columns.needed
+        self._further: dict[str, bool] = {}  # whether it has held only numbers
         self._elements = {name: _elements(parameter) for name, parameter in parameters.items()}
         self._choices = {name: _Choices(p, self._in_table) for name, p in parameters.items() if isinstance(p, Choice)}
         self._decimals = Decimals(decimal, source.usual_decimal, self._number_cells)
@@ -144,23 +157,48 @@ class _Reader:
             raise _CellError(name, f"must be a list of {size}, not {brief(cell)}")
         return entries
 
-    def _outcome(self, cells: Mapping[str, Any]) -> tuple[float | None, Failure | None]:
-        kind = _word(cells.get("failure"))
-        failure = Failure(kind) if kind in tuple(Failure) else None
-        failed = failure or _word(cells.get("state")) in FAILED
-        cell = cells.get("value") if failed else self._cell(cells, "value")
+    def _output(self, column: str, cell: Any) -> float:
+        if isinstance(cell, bool) or (isinstance(cell, str) and cell.strip().lower() in ("true", "false")):
+            return float(FLAGS[loose(str(cell))])
+        return self._number(column, cell)
+
+    def _further_outputs(self, row: Row) -> Outputs:
+        outputs = {}
+        for name, cell in row.further.items():
+            try:
+                if self._further.setdefault(name, True):
+                    outputs[name] = self._output(OUTPUT + name, cell)
+            except (ValueError, OverflowError):
+                self._further[name] = False
+        return outputs
+
+    def _needed_output(self, name: str, cells: Mapping[str, Any], failed: bool) -> float | None:
+        """None if a run that failed did not give it."""
+        key = VALUE if name == VALUE and OUTPUT + name not in cells else OUTPUT + name
+        cell = cells.get(key) if failed else self._cell(cells, key)
         try:
             if _is_empty(cell) and not failed:
                 raise ValueError("is empty")
-            value = math.nan if _is_empty(cell) else self._number("value", cell)
+            value = None if _is_empty(cell) else (self._number if key == VALUE else self._output)(key, cell)
         except (ValueError, OverflowError) as error:
             hint = "" if "--decimal" in str(error) else "; for a run that failed, write nan"
-            raise _CellError("value", f"{error}{hint}") from None
-        if failed and math.isfinite(value):
-            raise _CellError("value", f"is {value!r}, but the row says that the run failed; clear one of the two")
-        if math.isfinite(value):
+            raise _CellError(key, f"{error}{hint}") from None
+        if key == VALUE and failed and value is not None and math.isfinite(value):
+            raise _CellError(key, f"is {value!r}, but the row says that the run failed; clear one of the two")
+        return value
+
+    def _outcome(self, row: Row) -> tuple[float | Outputs | None, Failure | None]:
+        kind = _word(row.cells.get("failure"))
+        failure = Failure(kind) if kind in tuple(Failure) else None
+        if _word(row.cells.get("state")) in FAILED:
+            failure = failure or Failure.ERROR
+        given = {name: self._needed_output(name, row.cells, bool(failure)) for name in self._needed}
+        outputs = {name: value for name, value in given.items() if value is not None} | self._further_outputs(row)
+        if outputs.keys() - {VALUE} or (outputs and failure and math.isfinite(outputs[VALUE])):
+            return outputs, failure  # the server names an output that is not finite
+        if math.isfinite(value := outputs.get(VALUE, math.nan)):
             return value, None
-        return None, failure or (Failure.ERROR if failed else Failure.NON_FINITE)
+        return None, failure or Failure.NON_FINITE
 
     def _seed(self, cell: Any) -> int:
         try:
@@ -171,9 +209,10 @@ class _Reader:
             raise _CellError("seed", f"{error}; it may be left out") from None
         return int(seed)
 
-    def _result(self, cells: Mapping[str, Any]) -> EarlierResult:
-        params = {name: self._parameter(name, cells) for name in self._parameters}
-        value, failure = self._outcome(cells)
+    def _result(self, row: Row) -> EarlierResult:
+        cells = row.cells
+        params = active_params(self._parameters, lambda name: self._parameter(name, cells))
+        value, failure = self._outcome(row)
         message = str(cells.get("message") or "") if failure else ""
         seed = self._seed(cells.get("seed"))
         return EarlierResult(params, value, seed, failure, unguarded(message) if self._in_table else message)
@@ -182,26 +221,37 @@ class _Reader:
         if self._in_table and all(map(_is_empty, row.cells.values())):
             return
         state = _word(row.cells.get("state"))
-        if state == PRUNED or (state in NOT_RESULTS and _is_empty(row.cells.get("value"))):
+        results = [VALUE] if VALUE in row.cells else [OUTPUT + name for name in self._needed]
+        if state == PRUNED or (state in NOT_RESULTS and all(_is_empty(row.cells.get(key)) for key in results)):
             reading.unfinished += 1
             return
         if len(reading.results) == limits.IMPORT_ROWS:
             raise InvalidInputError(f"{row.place}: is past the limit of {limits.IMPORT_ROWS:,} results in one import")
         try:
-            reading.results.append(self._result(row.cells))
+            reading.results.append(self._result(row))
         except _CellError as error:
-            raise InvalidInputError(f"{row.place}, {self._source.noun} {error.args[0]!r}: {error.args[1]}") from None
+            column, cause = error.args
+            raise InvalidInputError(f"{row.place}, {self._source.noun} {label(column)!r}: {cause}") from None
 
     def read(self) -> Reading:
         reading = Reading()
         for row in self._source.rows():
             self._add(reading, row)
-        reading.ignored = [name for name in self._source.ignored if name not in TRIAL_FIELDS]
+        reading.further = [name for name, numeric in self._further.items() if numeric]
+        notes = [name for name, numeric in self._further.items() if not numeric]
+        reading.ignored = [name for name in self._source.ignored if name not in TRIAL_FIELDS] + notes
+        if notes:
+            reading.results = [_without(notes, result) for result in reading.results]
         return reading
 
 
 def read_results(
-    data: bytes, parameters: Mapping[str, Parameter], *, decimal: str | None = None, encoding: str | None = None
+    data: bytes,
+    parameters: Mapping[str, Parameter],
+    needed: Sequence[str] = (VALUE,),
+    *,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Reading:
     """The results in a CSV or JSON Lines file. `decimal` is "." or ","; by default the file's own cells show it."""
     if data.startswith(WORKBOOKS):
@@ -216,8 +266,8 @@ def read_results(
     except (LookupError, UnicodeError) as error:
         raise InvalidInputError(f"--encoding: {error}") from None
     try:
-        source = (Objects if Objects.START.match(start) else Table)(text, Columns(parameters))
-        return _Reader(source, parameters, decimal).read()
+        source = (Objects if Objects.START.match(start) else Table)(text, columns := Columns(parameters, needed))
+        return _Reader(source, parameters, columns, decimal).read()
     except InvalidInputError as error:
         if "\N{REPLACEMENT CHARACTER}" not in str(error):
             raise

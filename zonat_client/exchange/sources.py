@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
@@ -10,7 +11,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.exchange.columns import OPTIONAL, Columns, loose
+from zonat_client.exchange.columns import OPTIONAL, OUTPUT, Columns, loose
 from zonat_client.exchange.decimals import is_number
 
 SEPARATORS = ",;\t| "
@@ -24,6 +25,7 @@ Text = Callable[[], io.TextIOBase]  # opens the file anew
 class Row(NamedTuple):
     place: str  # for messages
     cells: dict[str, Any]  # by the study's names
+    further: dict[str, Any]  # by name, what may be outputs that no term needs
 
 
 def _listed(names: list[str]) -> str:
@@ -49,7 +51,8 @@ class Table:
                 raise ValueError(f"there is no column {_listed(missing)}; the header has {_listed(names)}")
         except ValueError as error:
             raise InvalidInputError(f"row {self._above + 1}: {error}") from None
-        used = set(self._places.values())
+        self._further = columns.further_outputs(self._header, self._places)
+        used = {*self._places.values(), *self._further}
         self.ignored = dict.fromkeys(name for at, name in enumerate(self._header) if name and at not in used)
         self._first = next((name for name, at in self._places.items() if at == 0), None)  # None if it is not read
         self._first_choices = columns.choices.get(self._first or "", set())
@@ -149,7 +152,8 @@ class Table:
                     hint = f"a cell that holds {self.separator!r} needs quotes around it"
                 raise InvalidInputError(f"{place}: has {len(cells)} cells, and the header {width}: {hint}")
             cells += [""] * (width - len(cells))
-            yield Row(place, {name: cells[at] for name, at in self._places.items()})
+            further = {name: cells[at] for at, name in self._further.items() if cells[at].strip()}
+            yield Row(place, {name: cells[at] for name, at in self._places.items()}, further)
 
 
 def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -161,7 +165,7 @@ def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class Objects:
-    """JSON objects, each flat or with its parameters under `params`: one a line, spread over lines, or in a list."""
+    """JSON objects, each flat or with `params` and `outputs`: one a line, spread over lines, or in a list."""
 
     noun = "key"
     usual_decimal = "."
@@ -173,19 +177,24 @@ class Objects:
         self._layout = lru_cache(100)(self._find)
         self.ignored: dict[str, None] = {}
 
-    def _find(self, keys: tuple[str, ...]) -> dict[str, int]:
-        places = self._columns.find(keys)
-        used = set(places.values())
+    def _find(self, keys: tuple[str, ...]) -> tuple[dict[str, int], dict[int, str]]:
+        further = self._columns.further_outputs(keys, places := self._columns.find(keys))
+        used = {*places.values(), *further}
         self.ignored |= dict.fromkeys(key for at, key in enumerate(keys) if at not in used)
-        return places
+        return places, further
 
-    def _cells(self, entry: Any) -> dict[str, Any]:
+    def _row(self, place: str, entry: Any) -> Row:
         if not isinstance(entry, dict):
             raise ValueError(f"must be an object, not {brief(entry)}")
         pairs: list[tuple[str, Any]] = []
         for key, value in entry.items():
-            pairs += value.items() if key.lower() == "params" and isinstance(value, dict) else [(key, value)]
-        return {name: pairs[at][1] for name, at in self._layout(tuple(key for key, _ in pairs)).items()}
+            if key.lower() == "outputs" and isinstance(value, dict):
+                pairs += ((OUTPUT + name, math.nan if number is None else number) for name, number in value.items())
+            else:
+                pairs += value.items() if key.lower() == "params" and isinstance(value, dict) else [(key, value)]
+        places, further = self._layout(tuple(key for key, _ in pairs))
+        given = {name: pairs[at][1] for at, name in further.items() if pairs[at][1] not in (None, "")}
+        return Row(place, {name: pairs[at][1] for name, at in places.items()}, given)
 
     def rows(self) -> Iterator[Row]:
         text, decoder = self._text, json.JSONDecoder(object_pairs_hook=_unrepeated)
@@ -196,11 +205,11 @@ class Objects:
             place = f"line {line}" if on_line == 1 else f"line {line}, object {on_line}"
             try:
                 entry, end = decoder.raw_decode(text, start)
-                cells = self._cells(entry)
+                row = self._row(place, entry)
             except RecursionError:
                 raise InvalidInputError(f"{place}: is nested too deeply") from None
             except json.JSONDecodeError as error:
                 raise InvalidInputError(f"{place}: is not valid JSON: {error}") from None
             except ValueError as error:
                 raise InvalidInputError(f"{place}: {error}") from None
-            yield Row(place, cells)
+            yield row

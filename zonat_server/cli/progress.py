@@ -14,23 +14,37 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from zonat_client.client import Study
-from zonat_client.commands.answer import figure
+from zonat_client.commands.answer import chance, figure, has_details, one_line, standing
 from zonat_client.commands.output import note
 from zonat_client.errors import NoAnswerError, ZonatError
-from zonat_client.records import Status, StudyState
+from zonat_client.records import Best, Status, StudyState
 
 LIVE_SECONDS = 0.25
 FIRST_LINE_SECONDS, LONGEST_SILENCE = 5.0, 300.0
 ESTIMATE_SECONDS = 2.0
 ESTIMATE_SHARE = 0.04  # of the time. An estimate takes a fit, and asks wait for it.
 PACE_POINTS = 200
+SHOWN = 4  # outputs, and as many limits
+NOTHING_FEASIBLE = "nothing feasible so far"
+
+
+def _estimates(best: Best) -> list[str]:
+    """The limits that are least likely to hold come first."""
+    lines = [f"estimate {figure(best.value, best.interval)}"]
+    if has_details(best):
+        lines += (f"{name} {figure(each.value, each.interval)}" for name, each in list(best.outputs.items())[:SHOWN])
+        limits = sorted(best.limits, key=lambda limit: limit.probability)[:SHOWN]
+        lines += (f"{one_line(limit.constraint)}: {standing(limit)}" for limit in limits)
+        lines += [f"feasibility {chance(best.feasibility)}"] * (len(best.limits) > 1)
+    return lines
 
 
 class Meter:
     def __init__(self, study: Study, clock: Callable[[], float] = time.monotonic) -> None:
         self._study, self._clock = study, clock
         self._pace: deque[tuple[float, int]] = deque(maxlen=PACE_POINTS)
-        self._estimate, self._estimated_at, self._next_estimate = "", -1, 0.0
+        self._best: Best | None = None
+        self._estimated_at, self._next_estimate = -1, 0.0
 
     def observe(self) -> Status:
         status = self._study.status()
@@ -45,20 +59,21 @@ class Meter:
         seconds = (self._pace[-1][0] - self._pace[0][0]) / gained * (status.budget - status.evaluations)
         return f"{timedelta(seconds=round(min(seconds, 1e10)))} left"
 
-    def _current_estimate(self, status: Status) -> str:
+    def _current_best(self, status: Status) -> Best | None:
         if (began := self._clock()) >= self._next_estimate and status.succeeded != self._estimated_at:
             with suppress(NoAnswerError):
-                best = self._study.best()
-                self._estimate = f"estimate {figure(best.value, best.interval)}"
+                self._best = self._study.best()
             self._estimated_at = status.succeeded
             self._next_estimate = began + max(ESTIMATE_SECONDS, (self._clock() - began) / ESTIMATE_SHARE)
-        return self._estimate
+        return self._best
 
     def lines(self, status: Status) -> list[str]:
         counts = f"{status.evaluations:,}/{status.budget:,} done, {status.running:,} running, {status.failed:,} failed"
         phase = "confirming" if status.state == StudyState.CONFIRMING else ""
         first = ", ".join(filter(None, (counts, phase, self._time_left(status))))
-        return [line for line in (first, self._current_estimate(status)) if line]
+        if not (best := self._current_best(status)):
+            return [first]
+        return [NOTHING_FEASIBLE] * (not best.feasible) + [first, *_estimates(best)]
 
 
 def _keep_showing(meter: Meter, live: Live | None, ended: threading.Event) -> None:
@@ -70,7 +85,7 @@ def _keep_showing(meter: Meter, live: Live | None, ended: threading.Event) -> No
                 bar = ProgressBar(status.budget, status.evaluations)
                 live.update(Group(*map(Text, meter.lines(status)), bar), refresh=True)
             elif time.monotonic() - last_line >= silence and (lines := meter.lines(status)) and not ended.is_set():
-                note(", ".join(lines))
+                note(", ".join(lines) if len(lines) <= 2 else "\n  ".join(lines))
                 silence, last_line = min(1.25 * silence, LONGEST_SILENCE), time.monotonic()
 
 

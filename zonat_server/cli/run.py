@@ -137,6 +137,8 @@ def run(
             if not (status := study.status()).finished:
                 verb, where = "Resuming" if status.evaluations else "Starting", target.address or target.path
                 note(f"{verb} {spec.name!r} at {where}: {status.evaluations:,} of {status.budget:,} done.")
+                if status.note:
+                    note(status.note)
                 if server and status.running:
                     _name_trials_held(study)
                 with redirect_stdout(sys.stderr), showing_progress(study):

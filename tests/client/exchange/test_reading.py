@@ -204,3 +204,41 @@ def test_a_row_that_starts_like_a_comment_is_never_lost_in_silence():
         read("run,x,value\nfirst,1,2\n# 2,3,4")
     assert numbers("run,x,value\n# on Monday, twice, by hand\n#1,1,2\n# 5") == [(1, 2)]
     assert numbers("x,value,note\n# 3,4,5\n1,2") == [(1, 2)]
+
+
+def read_outputs(text, needed=("cost", "lost")):
+    return read_results(text.encode(), X, needed)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,cost,lost,wait,note\n1,2.5,1,4,7\n2,nan,0,,broke",
+        "Runs\nNote;Lost;X;Cost;wait\n7;TRUE;1;2,5;4\nbroke;false;2;nan;".replace("Note", "note"),
+        "params_x,value,user_attrs_cost,user_attrs_lost,wait,note,state\n1,9,2.5,1,4,,COMPLETE\n2,9,nan,0,,a,COMPLETE\n"
+        "3,,,,,,RUNNING",
+        '{"x": 1, "cost": 2.5, "lost": true, "wait": 4, "note": [1]}\n{"x": 2, "outputs": {"cost": null, "lost": 0}}',
+    ],
+)
+def test_another_tools_file_has_a_column_for_each_output(text):
+    reading = read_outputs(text)
+    assert repr([result.value for result in reading.results]) == (
+        "[{'cost': 2.5, 'lost': 1.0, 'wait': 4.0}, {'cost': nan, 'lost': 0.0}]"
+    )
+    assert (reading.further, reading.ignored) == (["wait"], ["note"])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("x,value,lost\n1,2,3", "no column 'cost'; the header has 'x', 'value', 'lost'"),
+        ("x,cost,lost\n1,,3", "row 2, column 'cost': is empty"),
+        ("x,cost,lost\n1,2,5%", "row 2, column 'lost': '5%' is not a number"),
+        ("x,cost,Cost,lost\n1,2,3,4", "'cost' and 'Cost' both stand for 'cost'"),
+        ("x,cost,lost,issued_at,finished_at\n1,2,0,,", "no column 'lost'"),
+        ('{"x": 1, "cost": 2}', "line 1, key 'lost': is missing"),
+    ],
+)
+def test_an_output_that_cannot_be_read_is_named(text, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        read_outputs(text)

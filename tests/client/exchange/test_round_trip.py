@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from zonat_client import Bool, Choice, EarlierResult, Failure, Float, Int, Trial, TrialState
 from zonat_client.exchange.reading import read_results
 from zonat_client.exchange.writing import csv_lines, json_lines
+from zonat_client.spec import StudySpec
 
 CHOICES = ["=1+1", "'=1+1", "-O2", "1", 1, "'1", 2.0, -3, "false", False, "", " a", "a", "A", 'x,"y"\n', "#", "\r", "é"]
 SPACE = {
@@ -21,6 +23,7 @@ SPACE = {
     "bits": Bool(size=2),
     "mode": Choice(CHOICES),
 }
+SPEC = StudySpec(name="demo", parameters=SPACE, budget=10)
 FLOATS = st.floats(allow_nan=False, allow_infinity=False) | st.just(1.234)
 POINTS = st.fixed_dictionaries(
     {
@@ -44,8 +47,8 @@ def trial(number, result):
     return Trial(number, result.params, result.seed, 0, "sample", state, 1, *outcome, worker="=w", issued_at=1e9)
 
 
-def export(form, trials):
-    return "".join(f"{line}\n" for line in (csv_lines(SPACE, trials) if form == "csv" else json_lines(trials)))
+def export(form, trials, spec=SPEC):
+    return "".join(f"{line}\n" for line in (csv_lines if form == "csv" else json_lines)(spec, trials))
 
 
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
@@ -85,7 +88,48 @@ def test_pandas_opens_both_forms():
     assert (table["w[1]"][0], table["k"].dtype, table["bits[0]"].dtype) == (1 / 3, "int64", "bool")
 
 
-@pytest.mark.parametrize("lines", [json_lines, lambda trials: csv_lines(SPACE, trials)])
-def test_an_export_streams(lines):
+def test_json_lines_stream():
     endless = itertools.cycle(every_choice()[1])
-    assert len(list(itertools.islice(lines(endless), 100))) == 100
+    assert len(list(itertools.islice(json_lines(SPEC, endless), 100))) == 100
+
+
+CONDITIONAL = {
+    "rate": Float(0, 1),
+    "mode": Choice(["", "fine"]),
+    "kind": Choice(["", "b"], when={"mode": "fine"}),
+    "w": Float(0, 1, size=2, every=[0.5, 0.25], when={"kind": ""}),
+}
+ODD_NAMES = ["rate", "Rate", "params_rate", "w[0]", "w_2", "seed", "lost", "Message", "value", "outputs.cost", "=1+1"]
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+@pytest.mark.parametrize("goal", ["minimize", "minimize cost + lost", "maximize value - failure", "minimize Rate"])
+def test_outputs_of_any_name_and_absent_parameters_come_back(form, goal):
+    spec = StudySpec(name="demo", parameters=CONDITIONAL, budget=10, goal=goal)
+    whole = {name: at + 0.125 for at, name in enumerate([*ODD_NAMES, "cost", "Cost", "failure", "issued_at"])}
+    needed = {name: whole[name] for name in spec.problem.outputs}
+    results = [
+        EarlierResult({"rate": 0.5, "mode": ""}, whole | {"spare": math.nan}, 1),
+        EarlierResult({"rate": 0.5, "mode": "fine", "kind": "b"}, needed | {"once": -1.0}, 2),
+        EarlierResult({"rate": 0.5, "mode": "fine", "kind": "", "w": [0.5, 0.75]}, whole, 3, Failure.ERROR, "late"),
+        EarlierResult({"rate": 0.5, "mode": ""}, {"cots": 3.0}, 4, Failure.ERROR, "misspelt"),
+        EarlierResult({"rate": 0.5, "mode": ""}, None, 5, Failure.TIMEOUT, "slow"),
+    ]
+    trials = [trial(*pair) for pair in enumerate(results)]
+    for each in trials:
+        each.outputs = each.value or {}
+        each.value = None if each.failure else spec.problem.measure({}, each.outputs).value
+
+    def comparable(result):
+        return repr(result._replace(value=result.value and sorted(result.value.items())))
+
+    text = export(form, trials, spec)
+    reading = read_results(text.encode(), CONDITIONAL, spec.problem.outputs)
+    assert list(map(comparable, reading.results)) == list(map(comparable, results))
+    assert not reading.ignored
+    if form == "csv":
+        header = next(csv.reader(io.StringIO(text)))
+        assert {"once", "'=1+1", "outputs.seed"} <= set(header)
+        assert len(set(header)) == len(header)
+    else:
+        assert "NaN" not in text
