@@ -2,6 +2,8 @@
 
 COORDINATES = 10_000  # numbers and choices in a study, each element of a vector counted
 CHOICES = 1_000
+CONDITIONS = 100  # parameters that one depends on by `when`, directly or not
+GRID_STEPS = 10**14  # a bound or a start, as a multiple of `every`
 NAME_LENGTH = 200  # of studies, parameters, workers and request ids
 CHOICE_LENGTH = 1_000
 MESSAGE_LENGTH = 10_000  # of a failure's text; the middle of a longer one is cut out

@@ -1,13 +1,14 @@
 """The kinds of parameter that a study tunes."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from numbers import Real
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, model_validator
 
-from zonat_client import limits
+from zonat_client import grids, limits
 from zonat_client.errors import InvalidInputError, brief, explain
 
 Scalar = bool | int | float | str
@@ -57,6 +58,15 @@ def _choices(values: Any) -> tuple[Scalar, ...]:
     return tuple(map(_scalar, values))
 
 
+def _conditions(table: Any) -> dict[str, tuple[Scalar, ...]] | None:
+    if table is None:
+        return None
+    if not isinstance(table, Mapping) or not all(isinstance(name, str) for name in table):
+        raise ValueError(f'must map names to values, as in {{ solver = "iterative" }}, not {brief(table)}')
+    listed = {name: plain(values) for name, values in table.items()}
+    return {name: _choices(v if isinstance(v, list | tuple | range) else [v]) for name, v in listed.items()} or None
+
+
 def _one_or_many(check: Any) -> PlainValidator:
     def validate(value: Any) -> Any:
         value = plain(value)
@@ -68,6 +78,7 @@ def _one_or_many(check: Any) -> PlainValidator:
 
 
 Numbers = Annotated[Any, _one_or_many(_number)]  # None, one number, or a tuple with one for each element
+When = Annotated[dict[str, tuple[Any, ...]] | None, BeforeValidator(_conditions)]  # each must have one of its values
 Whole = Annotated[int, BeforeValidator(plain), Field(strict=True)]
 Size = Annotated[Whole, Field(ge=1, le=limits.COORDINATES)] | None
 
@@ -88,7 +99,7 @@ class _Elements(Definition):
     """A single value or, with `size`, a vector of them."""
 
     size: Size = None
-    when: None = None
+    when: When = None
 
     def each(self, field: str) -> tuple[Any, ...]:
         """A field's entry for each element."""
@@ -124,6 +135,7 @@ class _Number(_Elements):
     high: Numbers = None
     start: Numbers = None
     step: Numbers = None
+    every: Numbers = None
     log: Annotated[bool, PlainValidator(_flag)] = False
     whole: ClassVar[bool]
 
@@ -133,12 +145,18 @@ class _Number(_Elements):
         return self
 
     def axes(self) -> Iterator[Axis]:
-        for entries in zip(*map(self.each, Axis._fields), strict=True):
+        for entries in zip(*map(self.each, (*Axis._fields, "every")), strict=True):
             yield self._axis(*entries)
 
-    def _axis(self, low: float | None, high: float | None, start: float | None, step: float | None) -> Axis:
+    def _axis(
+        self, low: float | None, high: float | None, start: float | None, step: float | None, every: float | None
+    ) -> Axis:
         low, high = -math.inf if low is None else low, math.inf if high is None else high
         self._check_entries(low, high, start, step)
+        if every is not None:
+            self._check_grid(low, high, start, every)
+            start = None if start is None else self._on_grid(low, high, every, start, "start ")
+            high = high if math.isinf(high) else grids.nearest(low, high, every, high)
         if self.log and self.whole:
             low = max(low, 1.0)
         scale = math.log if self.log else float
@@ -147,6 +165,7 @@ class _Number(_Elements):
             if not bounded:
                 raise ValueError("needs both low and high, or a start")
             start = math.sqrt(low) * math.sqrt(high) if self.log else low / 2 + high / 2
+            start = grids.nearest(low, high, every, start) if every else start
             start = min(max(float(round(start)) if self.whole else start, low), high)
         if step is not None:
             step = min(step, high - low) or step
@@ -159,7 +178,25 @@ class _Number(_Elements):
             step = math.log(2)
         else:
             step = abs(start - next(filter(math.isfinite, (low, high, 0.0)))) / 2 or 1.0
-        return Axis(low, high, start, max(step, 1.0) if self.whole and not self.log else step)
+        return Axis(low, high, start, step if self.log else max(step, every or float(self.whole)))
+
+    def _check_grid(self, low: float, high: float, start: float | None, every: float) -> None:
+        if not 0 < every < math.inf or (self.whole and not every.is_integer()):
+            raise ValueError(f"every must be a {'whole' if self.whole else 'finite'} number above 0, not {every:g}")
+        if math.isinf(low):
+            raise ValueError("every counts from low, so it needs a low")
+        if (largest := max(abs(x) for x in (low, high, start or 0) if math.isfinite(x))) / every > limits.GRID_STEPS:
+            raise ValueError(f"every ({every:g}) is too fine for numbers as large as {largest:g}")
+
+    def _on_grid(self, low: float, high: float, every: float, value: float, field: str = "") -> float:
+        nearest = grids.nearest(low, high, every, value)
+        if abs(value - nearest) <= (0 if self.whole else max(grids.ROUNDING * every, 2 * math.ulp(nearest))):
+            return nearest
+        if not low <= value <= high:
+            return value  # the bound is the better complaint
+        raise ValueError(
+            f"{field}{value:.15g} is not on the grid of every {every:.15g} from {low:.15g}; the nearest is {nearest:.15g}"
+        )
 
     def _check_entries(self, low: float, high: float, start: float | None, step: float | None) -> None:
         if low > high or low == math.inf or high == -math.inf:
@@ -179,6 +216,9 @@ class _Number(_Elements):
     def typed(self, value: Any) -> Any:
         """The value as an objective receives it. Raises `ValueError` if the parameter cannot take it."""
         numbers = [_number(element) for element in self._elements(value)]
+        if self.every is not None:
+            entries = zip(*map(self.each, ("low", "high", "every")), numbers, strict=True)
+            numbers = [self._on_grid(low, math.inf if high is None else high, *rest) for low, high, *rest in entries]
         for number, low, high in zip(numbers, self.each("low"), self.each("high"), strict=True):
             if math.isinf(number):
                 raise ValueError(f"must be finite, not {number}")
@@ -198,7 +238,9 @@ class Float(_Number):
     """A real number: `Float(-5, 5)`, `Float(1e3, 1e5, log=True)`, `Float(low=0, start=5, step=2)`.
 
     `step` is the distance from the start over which the objective is expected to change. With `size` the value is
-    a list, and `low`, `high`, `start` and `step` may be lists too. `low == high` fixes the value.
+    a list, and `low`, `high`, `start`, `step` and `every` may be lists too. `low == high` fixes the value.
+    `every=0.1` allows only low, low + 0.1, and so on. With `when={"solver": "iterative"}`, which any kind of
+    parameter takes, it is absent from the params of trials that have another solver.
     """
 
     type: Literal["float"] = "float"
@@ -240,7 +282,7 @@ class Choice(Definition):
     type: Literal["choice"] = "choice"
     choices: Annotated[tuple[Any, ...], BeforeValidator(_choices)]
     start: Annotated[Any, BeforeValidator(plain)] = None
-    when: None = None
+    when: When = None
     size: ClassVar[None] = None
 
     def __init__(self, choices: Any = (), **fields: Any) -> None:
@@ -282,18 +324,74 @@ def element_names(name: str, parameter: Parameter) -> list[str]:
     return [f"{name}[{index}]" for index in range(parameter.size)] if parameter.size else [name]
 
 
+def check_conditions(parameters: Mapping[str, Parameter]) -> None:
+    """Refuse a `when` that cannot be judged, or that can never hold."""
+    if not (conditions := {name: parameter.when for name, parameter in parameters.items() if parameter.when}):
+        return
+    needs: dict[str, dict[str, set[Scalar]]] = {}  # directly or through others
+    try:
+        order = [name for name in TopologicalSorter(conditions).static_order() if name in conditions]
+    except CycleError as error:
+        circle = error.args[1][::-1]
+        raise InvalidInputError(f"parameters.{circle[0]}.when: it depends on itself: {brief(circle)}") from None
+    for name in order:
+        try:
+            needs[name] = _needs(parameters, conditions[name], needs)
+        except ValueError as error:
+            raise InvalidInputError(f"parameters.{name}.when: {error}") from None
+
+
+def _needs(
+    parameters: Mapping[str, Parameter],
+    when: Mapping[str, tuple[Scalar, ...]],
+    earlier: Mapping[str, dict[str, set[Scalar]]],
+) -> dict[str, set[Scalar]]:
+    needs: dict[str, set[Scalar]] = {}
+    for name, values in when.items():
+        if (parameter := parameters.get(name)) is None:
+            raise ValueError(f"{brief(name)} is not a parameter")
+        if parameter.size or isinstance(parameter, Float):
+            raise ValueError(f"{brief(name)} must be a single choice, bool or int")
+        try:
+            wanted = {name: set(map(parameter.typed, values))}
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        for other, allowed in (earlier.get(name, {}) | wanted).items():
+            needs[other] = needs[other] & allowed if other in needs else allowed
+            if not needs[other]:
+                raise ValueError(f"it can never hold, since it needs {brief(other)} to have two values at once")
+        if len(needs) > limits.CONDITIONS:
+            raise ValueError(f"it depends on more parameters than the limit of {limits.CONDITIONS}")
+    return needs
+
+
+def active_params(parameters: Mapping[str, Parameter], value_of: Callable[[str], Any]) -> Params:
+    """The parameters whose `when` holds, with their values. `value_of` is asked about no others."""
+    found = {name: value_of(name) for name, parameter in parameters.items() if not parameter.when}
+    if len(found) == len(parameters):
+        return found
+    while ready := [
+        name
+        for name, parameter in parameters.items()
+        if name not in found and all(found.get(other) in values for other, values in (parameter.when or {}).items())
+    ]:
+        found |= {name: value_of(name) for name in ready}
+    return {name: found[name] for name in parameters if name in found}
+
+
 def typed_params(parameters: Mapping[str, Parameter], params: Mapping[str, Any]) -> Params:
-    """A whole point, checked against the parameters."""
+    """A whole point, checked against the parameters. One whose `when` does not hold is left out, given or not."""
     if not isinstance(params, Mapping):
         raise InvalidInputError(f"params must map names to values, not {brief(params)}")
     if unknown := [name for name in params if name not in parameters]:
         raise InvalidInputError(f"{brief(unknown[0])} is not a parameter of the study")
-    typed = {}
-    for name, parameter in parameters.items():
+
+    def typed(name: str) -> Any:
         if name not in params:
             raise InvalidInputError(f"{name}: is missing")
         try:
-            typed[name] = parameter.typed(params[name])
+            return parameters[name].typed(params[name])
         except ValueError as error:
             raise InvalidInputError(f"{name}: {error}") from None
-    return typed
+
+    return active_params(parameters, typed)

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Choice, Parameter
+from zonat_client.parameters import Choice, Parameter, check_conditions
 from zonat_client.terms import VALUE, Constraint, Element, Output, Part, Problem, Product, Share, Sum
 
 DIRECTION = re.compile(r"\s*(min|max)imi[sz]e\b\s*", re.IGNORECASE)
@@ -22,6 +22,7 @@ SHOWN = 36  # characters on each side of a fault
 
 
 def parse_problem(goal: str, constraints: Sequence[str], parameters: Mapping[str, Parameter]) -> Problem:
+    check_conditions(parameters)
     if not (direction := DIRECTION.match(goal)):
         raise InvalidInputError(f"goal: must start with 'minimize' or 'maximize', not {brief(goal)}")
     term = Sum(((Output(VALUE), 1.0),))

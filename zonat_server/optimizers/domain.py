@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zonat_server.arrays import Array
+from zonat_server.arrays import Array, Mask
 
 
 class Kind(IntEnum):
@@ -17,13 +18,46 @@ class Kind(IntEnum):
     CATEGORICAL = 3
 
 
+class Rules(Protocol):
+    """k rules on d coordinates. The methods take n points as rows."""
+
+    equal: Mask  # (k,): the excess must be 0; that of the others may be below
+    involved: Mask  # (d,): some rule names the coordinate
+
+    def excesses(self, points: Array) -> Array:
+        """(n, k), in the user's units and without rounding the points. Infinite where a rule has no value."""
+
+    def gradients(self, points: Array) -> Array:
+        """(n, k, d), of the excesses. 0 along a choice, and where there is none."""
+
+    def hold(self, points: Array) -> Mask:
+        """(n,), for points that keep the bounds and are whole where they must be."""
+
+    def repair(self, points: Array) -> Array:
+        """Points near these that keep the rules, and in the involved coordinates the bounds and kinds too."""
+
+    def spread(self, points: Array, rng: np.random.Generator, reach: float) -> Array:
+        """As many points, spread about evenly where the rules hold, within some `reach` where nothing bounds them.
+
+        They are yet to be snapped.
+        """
+
+
+class Condition(NamedTuple):
+    """The `dependents` matter only while `coordinate` matters itself and stands for one of `values`."""
+
+    dependents: NDArray[np.int64]
+    coordinate: int
+    values: Array  # as `to_values` gives them
+
+
 @dataclass(frozen=True, eq=False)
 class Domain:
     """One entry a free coordinate; fixed parameters are left out.
 
     A real or integer value x has the coordinate (t(x) - origin) / step, where t is the logarithm or the identity:
     the start is at 0 and the user's step is 1. A binary coordinate is -1 or +1. A categorical one is the index of
-    the choice, from 0 to `upper`, and its order means nothing.
+    the choice, from 0 to `upper`, and its order means nothing. A number on a grid is an integer that counts along it.
     """
 
     kinds: NDArray[np.int8]
@@ -33,6 +67,10 @@ class Domain:
     origin: Array
     step: Array
     log: NDArray[np.bool_]
+    rules: Rules | None = None  # the start keeps them
+    conditions: tuple[Condition, ...] = ()  # those on a coordinate come before those that read it
+    limits: int = 0  # how many there are on outputs
+    gridded: bool = False  # whether some integer counts along a grid
 
     @classmethod
     def box(cls, lower: Array, upper: Array) -> "Domain":
@@ -73,7 +111,41 @@ class Domain:
         return (scaled - self.origin) / self.step
 
     def snap(self, points: Array) -> Array:
-        """The nearest points that can be run: inside the bounds, and whole where the kind is not real."""
+        """Points nearby that can be run, for one point or rows of them. One that can be run stays as it is.
+
+        They keep the bounds, the kinds and the rules. A coordinate that does not matter is at its start, so equal
+        settings are equal points.
+        """
+        snapped = self.rounded(points)
+        if self.rules is None and not self.conditions:
+            return snapped
+        rows = snapped.reshape(-1, self.size)
+        if self.rules is not None and (broken := ~self.rules.hold(rows)).any():
+            repaired = self.rules.repair(np.reshape(points, rows.shape)[broken])
+            rows[broken] = np.where(self.rules.involved, repaired, rows[broken])
+        return np.where(self.active(rows), rows, self.start).reshape(snapped.shape)
+
+    def allows(self, points: Array) -> Mask:
+        """Whether `snap` has nothing to mend, but for the last digits of a whole coordinate."""
+        rows = np.reshape(points, (-1, self.size))
+        rounded = self.rounded(rows)
+        settled = np.where(self.active(rounded), rounded, self.start)
+        allowed = (np.abs(settled - rows) <= 1e-12 * (self.kinds != Kind.REAL) * (1 + np.abs(settled))).all(1)
+        if self.rules is not None:
+            allowed &= self.rules.hold(rounded)
+        return allowed.reshape(np.shape(points)[:-1])
+
+    def active(self, points: Array) -> Mask:
+        """For rows of rounded points, which coordinates matter."""
+        active = np.ones(points.shape, bool)
+        values = np.round(self.to_values(points)) if self.conditions else points
+        for dependents, coordinate, wanted in self.conditions:
+            met = active[:, coordinate] & (values[:, [coordinate]] == wanted).any(1)
+            active[:, dependents] &= met[:, None]
+        return active
+
+    def rounded(self, points: Array) -> Array:
+        """The nearest points inside the bounds that are whole where the kind is not real."""
         points = np.clip(points, self.lower, self.upper)
         if self.continuous:
             return points

@@ -14,6 +14,7 @@ from zonat_server.optimizers.domain import Domain, Kind
 
 BATCH = 64
 LEADERS = 32
+REDRAWS, MOST_DRAWN = 30, 2**17  # for each point that must keep rules; numbers in all
 
 
 class RandomSettings(Settings):
@@ -29,14 +30,27 @@ def _range(domain: Domain) -> Array:
 
 
 def scatter(domain: Domain, count: int, rng: np.random.Generator, reach: float = 1.0) -> Array:
-    """Uniform between two bounds. Elsewhere Gaussian around the start, mirrored at the bound if there is one."""
+    """Uniform between two bounds. Elsewhere Gaussian around the start, mirrored at the bound if there is one.
+
+    A point that breaks a rule is drawn again, since mending it would heap the points on the rule's edge.
+    """
+    if (rules := domain.rules) is None:
+        return domain.snap(_draws(domain, count, rng, reach))
+    points = domain.rounded(_draws(domain, max(count, min(REDRAWS * count, MOST_DRAWN // domain.size)), rng, reach))
+    kept = points[(held := rules.hold(points))][:count]
+    if len(kept) < count:
+        kept = np.r_[kept, rules.spread(points[~held][: count - len(kept)], rng, reach)]
+    return domain.snap(kept)
+
+
+def _draws(domain: Domain, count: int, rng: np.random.Generator, reach: float) -> Array:
     (lower, upper), points = _range(domain), np.empty((count, domain.size))
     bounded = np.isfinite(lower) & np.isfinite(upper)
     points[:, bounded] = rng.uniform(lower[bounded], upper[bounded], (count, bounded.sum()))
     if (free := ~bounded).any():
         normal = domain.start[free] + reach * rng.standard_normal((count, free.sum()))
         points[:, free] = 2 * np.clip(normal, lower[free], upper[free]) - normal
-    return domain.snap(points)
+    return points
 
 
 @dataclass(frozen=True)

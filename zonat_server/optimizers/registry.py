@@ -35,6 +35,7 @@ LARGEST_DENSE = 2000  # real parameters; the default's memory grows with their s
 def chosen_options(method: str, options: Mapping[str, Any], domain: Domain) -> dict[str, Any]:
     """What a new study records: the user's options, or for `auto` with none, those that suit the space."""
     too_large = method == "auto" and not options and domain.continuous and domain.size > LARGEST_DENSE
+    too_large = too_large and domain.rules is None and not domain.limits  # which no other estimator takes
     return {"estimator": "ridge"} if too_large else dict(options)
 
 
@@ -50,10 +51,6 @@ def build(method: str, options: Mapping[str, Any], domain: Domain, budget: int) 
     if method == "random":
         module = "random_search"
     elif method in APPROXIMATIONS:
-        if not domain.continuous:
-            raise UnsuitableError(
-                f"{subject} needs real parameters only; for integers, switches and choices use 'auto' or 'random'"
-            )
         module = APPROXIMATIONS[method]
     elif method == "natural-gradient":
         estimator = options.get("estimator", "bayesian")
@@ -68,10 +65,35 @@ def build(method: str, options: Mapping[str, Any], domain: Domain, budget: int) 
             module = "natural_gradient" if domain.continuous else "natural_gradient.field"
     else:
         raise UnsuitableError(f"unknown method {method!r}; use one of: {', '.join(METHODS)}")
+    _check_problem(module, subject, domain)
     try:
         return import_module(f"{__package__}.{module}").build(options, domain, budget)
     except ValidationError as error:
         raise UnsuitableError("; ".join(_complaints(error, subject, module))) from None
+
+
+def _check_problem(module: str, subject: str, domain: Domain) -> None:
+    """Refuse what the method would have to ignore."""
+    if module == "default":
+        return
+    if domain.limits:
+        raise UnsuitableError(
+            f"{subject} cannot keep limits on outputs; for such constraints use 'auto' with no options"
+        )
+    if module == "random_search":
+        return
+    instead = "use 'auto' with no options, or 'random'"
+    if domain.rules is not None:
+        raise UnsuitableError(f"{subject} cannot keep rules on parameters; for such constraints {instead}")
+    if domain.continuous or (module == "natural_gradient.field" and domain.unordered.all()):
+        return
+    for feature, used in (("every", domain.gridded), ("when", domain.conditions)):
+        if used:
+            raise UnsuitableError(f"{subject} cannot honour `{feature}` on these parameters; {instead}")
+    if module in APPROXIMATIONS.values():
+        raise UnsuitableError(
+            f"{subject} needs real parameters only; for integers, switches and choices use 'auto' or 'random'"
+        )
 
 
 def _complaints(error: ValidationError, subject: str, module: str) -> Iterator[str]:

@@ -35,14 +35,13 @@ def _listed(array: Array | None) -> list | None:
 @np.errstate(all="ignore")
 def in_users_terms(space: Space, summary: base.Summary, sign: float) -> Distribution:
     domain = space.domain
-    values = domain.to_values(summary.mean)
-    stretch = domain.step * np.where(domain.log, values, 1)  # dx/dz
+    stretch = space.units.stretch(summary.mean)  # dx/dz
     gradient = None if summary.gradient is None else sign * summary.gradient / stretch
     hessian = None
     if summary.hessian is not None and domain.size <= LARGEST_HESSIAN:
         hessian = sign * summary.hessian / np.outer(stretch, stretch)
         if gradient is not None:  # on a log scale z is curved in x
-            hessian -= np.diag(np.where(domain.log, gradient / values, 0))
+            hessian -= np.diag(np.where(domain.log, gradient * domain.step / stretch, 0))
     effects = [effect for effect in summary.effects or _quadratic_effects(summary) if 0 < effect.size < np.inf]
     effects.sort(key=lambda effect: -effect.size)
     alone, together = ([e for e in effects if (len(e.coordinates) > 1) == joint] for joint in (False, True))
