@@ -17,6 +17,8 @@ class Column(NamedTuple):
     log: bool = False
     whole: bool = False
     choices: tuple[Scalar, ...] = ()
+    every: float | None = None
+    when: Mapping[str, tuple[Scalar, ...]] | None = None
 
     @property
     def fixed(self) -> bool:
@@ -29,18 +31,20 @@ class Column(NamedTuple):
 
 def columns(parameters: Mapping[str, Parameter]) -> Iterator[Column]:
     for name, parameter in parameters.items():
-        names = element_names(name, parameter)
-        if isinstance(parameter, Choice):
-            start = parameter.choices[0] if parameter.start is None else parameter.typed(parameter.start)
-            yield Column(name, start, choices=parameter.choices)
-        elif isinstance(parameter, Bool):
-            yield from (
-                Column(*pair, choices=(False, True)) for pair in zip(names, parameter.each("start"), strict=True)
-            )
-        else:
-            for element, axis in zip(names, parameter.axes(), strict=True):
-                start = int(axis.start) if parameter.whole else axis.start
-                yield Column(element, start, axis.low, axis.high, parameter.log, parameter.whole)
+        yield from (column._replace(when=parameter.when) for column in _columns(name, parameter))
+
+
+def _columns(name: str, parameter: Parameter) -> Iterator[Column]:
+    names = element_names(name, parameter)
+    if isinstance(parameter, Choice):
+        start = parameter.choices[0] if parameter.start is None else parameter.typed(parameter.start)
+        yield Column(name, start, choices=parameter.choices)
+    elif isinstance(parameter, Bool):
+        yield from (Column(*pair, choices=(False, True)) for pair in zip(names, parameter.each("start"), strict=True))
+    else:
+        for element, axis, every in zip(names, parameter.axes(), parameter.each("every"), strict=True):
+            start = int(axis.start) if parameter.whole else axis.start
+            yield Column(element, start, axis.low, axis.high, parameter.log, parameter.whole, every=every)
 
 
 def elements(parameters: Mapping[str, Parameter], params: Params) -> Iterator[Scalar | None]:

@@ -37,6 +37,7 @@ _environment.filters.update(
     tone=wording.tone,
     setting=wording.setting,
     allowed=wording.allowed,
+    condition=wording.condition,
     duration=wording.duration,
     pace=wording.pace,
     moment=wording.moment,

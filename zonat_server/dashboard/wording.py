@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -48,7 +49,11 @@ def allowed(column: Column) -> str:
     low, high = (f"{bound:.15g}" if column.whole else setting(bound) for bound in (column.low, column.high))
     bounds = {(True, True): f"{low} to {high}", (True, False): f"from {low}", (False, True): f"up to {high}"}
     words = bounds.get((math.isfinite(column.low), math.isfinite(column.high)), "unbounded")
-    return words + ", whole" * column.whole + ", log" * column.log
+    return words + (f", every {column.every:.15g}" if column.every else ", whole" * column.whole) + ", log" * column.log
+
+
+def condition(when: Mapping[str, tuple[Any, ...]]) -> str:
+    return " and ".join(f"{name} is {' or '.join(map(setting, values))}" for name, values in when.items())
 
 
 def duration(seconds: float) -> str:

@@ -153,3 +153,11 @@ def test_a_long_evaluation_keeps_its_lease(create, monkeypatch):
 def test_bad_arguments(create, arguments, cause):
     with pytest.raises(InvalidInputError, match=cause):
         create(10).optimize(*arguments)
+
+
+@pytest.mark.parametrize("threads", [False, True])
+def test_a_function_may_return_outputs(create, threads):
+    study = create(20, goal="minimize cost + 2 * late", method="random")
+    with ThreadPoolExecutor(2) as executor:
+        study.optimize(lambda params, seed: {"cost": np.float32(3), "late": True}, executor if threads else None)
+    assert [(trial.value, trial.outputs) for trial in study.trials()] == [(5, {"cost": 3, "late": 1})] * 20

@@ -2,7 +2,7 @@ import multiprocessing
 
 import numpy as np
 import pytest
-from gest_api.vocs import VOCS, ContinuousVariable
+from gest_api.vocs import VOCS, ContinuousVariable, LessThanConstraint
 
 from zonat_client import ConflictError, NoAnswerError
 from zonat_server import open_local
@@ -102,7 +102,10 @@ def test_a_host_may_run_it_in_a_forked_process(tmp_path):
     [
         ({"objectives": {"f": "MINIMIZE", "g": "MINIMIZE"}}, "exactly one objective"),
         ({"objectives": {"f": "EXPLORE"}}, "exactly one objective"),
-        ({"constraints": {"c": ["LESS_THAN", 0.0]}}, "no constraints"),
+        (
+            {"constraints": {"c": LessThanConstraint(value=0, dtype=(float, (2,)))}},
+            "c: a constraint must be one number",
+        ),
         ({"variables": {"t": "CONTEXTUAL"}}, "t: zonat tunes continuous and discrete"),
     ],
 )
@@ -122,3 +125,25 @@ def test_a_stored_study_is_resumed_only_when_asked(tmp_path):
         generator().ingest([{"x": 1, "y": 1, "f": 2.0}])
     drive(again := generator(resume=True), lambda point: 1.0, [4])
     assert again.study.status().evaluations == 8
+
+
+def test_constraints_and_observables():
+    constraints = {"peak load": ["LESS_THAN", 0], "c": ["GREATER_THAN", -9], "y": ["BOUNDS", -1, 4]}
+    generator = ZonatGenerator(VOCS(**PLANE, constraints=constraints, observables={"o", "log"}), 60, seed=1)
+    for _ in range(12):
+        points = generator.suggest(5)
+        assert min(point["y"] for point in points) >= -1
+        more = {"o": np.float32(7), "log": "fine", "unlisted": 1}
+        generator.ingest([p | {"f": hill(p), "peak load": p["x"], "c": p["y"]} | more for p in points])
+    best = generator.best()
+    assert best.feasible
+    assert best.params["x"] < 0
+    assert best.outputs.keys() == {"f", "peak load", "c", "y", "o"}
+
+
+def test_without_constraints_the_objective_is_the_studys_value():
+    generator = ZonatGenerator(VOCS(**PLANE, observables={"value"}), 12, method="random")
+    for _ in range(12):
+        generator.ingest([point | {"f": 1.0, "value": 2.0} for point in generator.suggest(1)])
+    assert generator.study.goal == "maximize"
+    assert {name: each.value for name, each in generator.best().outputs.items()} == {"f": 1, "value": 2}

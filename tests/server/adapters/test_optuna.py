@@ -167,19 +167,44 @@ def test_misuse_is_named():
         run(bowl, 3, start={"z": 1})
 
 
-@pytest.mark.parametrize("first", [0, 5])
-def test_a_constraint_is_refused(first):
+@pytest.mark.parametrize("by_function", [False, True])
+def test_constraints_reach_zonat_and_optuna(by_function):
     def objective(trial):
-        if trial.number >= first:
-            trial.set_constraint("late", 1.0)
+        value = bowl(trial)
+        if not by_function:
+            trial.set_constraint("x", trial.params["x"] + 1)  # also a parameter's name
+        return value
+
+    sampler, study = run(objective, 50, constraints_func=(lambda t: [t.params["x"] + 1]) if by_function else None)
+    best = sampler.best()
+    assert best.feasible
+    assert max(best.params["x"], study.best_params["x"]) <= -1
+    assert best.outputs["constraint_0" if by_function else "x_"].value == pytest.approx(best.params["x"] + 1)
+
+
+def test_a_constraint_that_comes_late_needs_a_new_sampler_and_one_that_goes_is_a_failure():
+    def objective(trial):
+        if trial.number in (3, 4, 6):
+            trial.set_constraint("late", -1.0)
         return bowl(trial)
 
-    study = optuna.create_study(sampler=ZonatSampler(20, method="random"))
-    with pytest.raises(InvalidInputError, match=f"no constraints, and Optuna's trial {first} has one"):
+    study = optuna.create_study(sampler=ZonatSampler(20))
+    with pytest.raises(InvalidInputError, match=r"trial 3 has the constraint 'late'.*new ZonatSampler"):
         study.optimize(objective, n_trials=20)
-    study.sampler = ZonatSampler(20, method="random")
-    with pytest.raises(InvalidInputError, match="no constraints"):
-        study.ask()
+    assert study.sampler.study.status().running == 0
+    study.sampler = ZonatSampler(20)
+    study.optimize(objective, n_trials=3)
+    trials = list(study.sampler.study.trials())
+    assert [(trial.role == "imported", "late" in trial.message) for trial in trials] == [(1, 0), (0, 0), (0, 1), (0, 0)]
+
+
+def test_constraints_func_may_join_a_study_that_has_trials_and_may_raise():
+    _, study = run(bowl, 3, method="random")
+    study.sampler = ZonatSampler(20, constraints_func=lambda trial: [1 / (5 - trial.number), -1])
+    with pytest.raises(ZeroDivisionError):
+        study.optimize(bowl, n_trials=5)
+    status = study.sampler.study.status()
+    assert (len(status.spec.constraints), status.imported, status.succeeded, status.running) == (2, 1, 1, 0)
 
 
 @pytest.mark.parametrize("own_loop", [False, True])

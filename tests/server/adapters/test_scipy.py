@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.optimize import Bounds, OptimizeWarning, minimize
+from scipy.optimize import Bounds, LinearConstraint, OptimizeWarning, minimize
 
 from zonat_client import InvalidInputError, NoAnswerError
 from zonat_server.adapters.scipy import zonat_method
@@ -49,8 +49,8 @@ def test_both_kinds_of_callback_and_stopping():
 
 
 def test_what_zonat_cannot_use_is_named():
-    with pytest.raises(InvalidInputError, match="no constraints"):
-        minimize(bowl, [1], method=zonat_method, constraints={"type": "ineq", "fun": sum})
+    with pytest.raises(InvalidInputError, match="equality"):
+        minimize(bowl, [1], method=zonat_method, constraints={"type": "eq", "fun": sum})
     with pytest.warns(OptimizeWarning, match="does not use maxiter, tol"):
         minimize(bowl, [1], method=zonat_method, tol=1e-3, options=QUICK | {"maxiter": 3})
 
@@ -65,3 +65,11 @@ def test_a_gradient_beside_the_value_changes_nothing():
         both = minimize(lambda x, seed: (bowl(x, 0, seed), 2 * x), [1], jac=True, method=zonat_method, options=QUICK)
     alone = minimize(bowl, [1], method=zonat_method, options=QUICK)
     assert (both.fun, both.interval) == (alone.fun, alone.interval)
+
+
+def test_constraints_are_honoured():
+    given = [LinearConstraint([1, -1], 0, 0), {"type": "ineq", "fun": lambda x, least: x[0] - least, "args": (1,)}]
+    result = minimize(bowl, [3, 3], method=zonat_method, constraints=given, options={"maxfev": 50, "seed": 1})
+    assert result.success
+    assert result.x[0] == pytest.approx(result.x[1])
+    assert result.x[0] >= 1

@@ -62,7 +62,8 @@ def test_a_tuner_finds_the_optimum_of_a_noisy_function(tmp_path, own_ray):
         if config["seed"] % 11 == 0:
             return {"something else": 0}
         noise = np.random.default_rng(config["seed"]).normal(0, 0.3)
-        return {"score": config["offset"] - (config["model"]["x"] - 1) ** 2 + noise}
+        score = config["offset"] - (config["model"]["x"] - 1) ** 2 + noise
+        return {"score": score, "memory": {"peak": np.int64(3)}, "log": "fine", "curve": [1, 2]}
 
     searcher = ZonatSearch(seed=1, seed_key="seed")
     tuner = tune.Tuner(
@@ -79,6 +80,7 @@ def test_a_tuner_finds_the_optimum_of_a_noisy_function(tmp_path, own_ray):
     best = searcher.best()
     assert (best.confirmed, best.evaluations, len(results)) == (True, 60, 60)
     assert best.params == {"model": {"x": pytest.approx(1, abs=0.7)}, "offset": 10}
+    assert best.outputs.keys() == {"score", "memory/peak"}
     assert best.value < results.get_best_result().metrics["score"]
     assert all((trial.seed % 11 == 0) == ("reported no 'score'" in trial.message) for trial in searcher.study.trials())
 
@@ -145,8 +147,22 @@ def test_a_restored_searcher_finishes_the_budget(tmp_path, stored):
         ({"x": tune.uniform(0, 1)}, {"samples": -1}, "set num_samples"),
         ({"x": tune.uniform(0, 1)}, {"mode": None}, "one metric and its mode"),
         ({"x": tune.uniform(0, 1)}, {"start": {"y": 1}}, "start: 'y'"),
+        ({"x": tune.choice([None, 1])}, {"constraints": ["x <= 1"]}, "x: its choices are not numbers"),
     ],
 )
 def test_an_unsuitable_search_is_refused(space, more, cause):
     with pytest.raises(InvalidInputError, match=cause):
         opened(space, **more)
+
+
+def test_constraints_name_metrics_and_parameters_by_their_own_values():
+    space = {"batch": tune.qrandint(16, 512, 16), "net": {"rate": tune.qloguniform(0.5, 8, 0.5)}}
+    searcher = opened(space, method="auto", constraints=["batch * `net/rate` <= 400", "time_total_s <= 100"])
+    for name in map(str, range(40)):
+        config = searcher.suggest(name)
+        batch, rate = config["batch"], config["net"]["rate"]
+        assert (type(batch), batch % 16, rate % 0.5, batch * rate <= 400) == (int, 0, 0, True)
+        searcher.on_trial_complete(name, {"loss": -batch, "time_total_s": batch, "pid": 7})
+    best = searcher.best()
+    assert best.params["batch"] <= 100
+    assert best.outputs.keys() == {"loss", "time_total_s"}
