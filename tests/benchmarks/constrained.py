@@ -62,11 +62,6 @@ def plant(params):
     return {"value": cost + params["buffer"], "late": 10 / speed + 1 / params["buffer"]}
 
 
-def least_on_a_grid(means, feasible, **axes):
-    points = (means(dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values()))
-    return min(point["value"] for point in points if feasible(point))
-
-
 def staffing(x):
     return {"value": x @ [3, 2, 4, 3], "late": np.sum(np.exp(-x / [4, 6, 3, 5])) / 4}
 
@@ -106,7 +101,7 @@ CASES = {
                    vector(lambda x: {"value": x.sum(), "risk": 1 - special.ndtr((x - 10) / 2).prod()}), shortage,
                    20 + 4 * special.ndtri(0.9**0.5), lambda m: m["risk"] <= 0.1),
     "few runs": case({"x": Float(-5, 5, size=2)}, 50, vector(bowl), gaussian(value=0.2, load=0.2), 2, load=1),
-    "plant": case(PLANT, 300, plant, gaussian(value=0.5, late=0.1), 8 * (3 + (10 / 12 / 0.8) ** 2) + 5, late=1),
+    "plant": case(PLANT, 300, plant, gaussian(value=0.5, late=0.1), 33.773, late=1),
     "staffing": case({"x": Int(0, 30, size=4)}, 300, vector(staffing), gaussian(late=0.02),
                      (STAFF @ [3, 2, 4, 3])[np.exp(-STAFF / [4, 6, 3, 5]).mean(1) <= 0.1].min(), late=0.1),
     "switches": case({"x": Bool(size=16)}, 400, vector(pack), gaussian(value=1, weight=1),

@@ -130,6 +130,19 @@ class Field:
         return states
 
 
+def weighted_sum(fields: list[Field], weights: Array) -> Field:
+    terms = Terms(np.concatenate([field.terms.rows for field in fields]))
+    pairs = list(zip(weights, fields, strict=True))
+    couplings = [weight * field.couplings for weight, field in pairs if len(field.couplings)]
+    return Field(
+        fields[0].variables,
+        terms,
+        np.concatenate([weight * field.weights for weight, field in pairs]),
+        weights @ np.array([field.linear for field in fields]),
+        np.sum(couplings, axis=0) if couplings else np.empty((0, 0)),
+    )
+
+
 @njit(cache=True, nogil=True)
 def _statistics(terms, truth):  # type: ignore[no-untyped-def]
     result = np.empty((len(terms), truth.shape[1]), np.uint8)

@@ -44,7 +44,7 @@ class Learner:
     """
 
     def __init__(self, spec: StudySpec) -> None:
-        self.spec, self.space = spec, Space(spec.parameters)
+        self.spec, self.space = spec, Space(spec.parameters, spec.problem)
         self.sign = -1.0 if spec.problem.maximize else 1.0
         self.turn = threading.Lock()  # held to use the state
         self._built: tuple[int, Optimizer[Any]] | None = None

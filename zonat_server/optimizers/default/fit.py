@@ -46,7 +46,7 @@ class Fit(Generic[Model]):
     @property
     def scouting(self) -> float:
         """The share of runs that should go on finding out where events strike, which their sharp rows do not tell."""
-        events, noise = self.likelihood.events, self.likelihood.link.unit * self.noise
+        events, noise = self.likelihood.events, self.likelihood.link.unit * np.hypot(self.noise, 0.1)
         if not events.deviation or max(events.up.evidence, events.down.evidence) > DECISIVE:
             return 0.0
         stake = float(events.deviation / np.hypot(events.deviation, 2 * noise)) ** 2

@@ -1,10 +1,11 @@
 """Which point to recommend, and which rivals it should meet in the run-off."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers, among, distinct, first_of_each
+from zonat_server.arrays import Array, Mask, among, distinct, first_of_each
 from zonat_server.optimizers.base import Recommendation, Rival
 from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit, shortfalls
@@ -13,11 +14,30 @@ from zonat_server.optimizers.default.limits import in_users_units, margins
 from zonat_server.optimizers.default.noise.sample import noise_variance
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.family import Family
+from zonat_server.optimizers.domain import Domain
 
 RIVALS = 3
 SAFER = 2.4, 2.9, 3.9, 5.5  # standard errors by which spare answers keep the limits
 LUCK = 3.0  # standard deviations of noise by which a run must beat the model to lead
+FAR_NOISE = 4.0  # times the variance at the answer, where the model no longer reaches
 SHORTLIST, NOISE_SAMPLE = 64, 1000  # points that have run; runs
+
+
+class Table(NamedTuple):
+    """Candidates on the link's scale: first the model's, then points that have run."""
+
+    points: np.ndarray
+    targets: Array
+    covariance: Array
+    luck: Array  # the standard error of the mean of a point's own runs
+
+    @property
+    def errors(self) -> Array:
+        return np.sqrt(self.covariance.diagonal().clip(1e-30))
+
+    def doubts(self, leader: int) -> Array:
+        """The standard error of each one's gap to the leader."""
+        return np.sqrt((self.errors**2 + self.errors[leader] ** 2 - 2 * self.covariance[leader]).clip(1e-30))
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -30,54 +50,44 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
         return Recommendation(best, np.nan, np.nan, tuple(map(Rival, others)))
 
     modelled, safer = _modelled(family.answers(position, fit), runs, fit)
-    ran, observed, noises, counts = _shortlist(runs, fit, fit.posterior.predict(modelled[:1])[0][0, 0])
-    points, known = np.r_[modelled, safer, ran], slice(first := len(modelled) + len(safer), None)
-    means, covariance = fit.posterior.joint(points)
-    # Equation (14): a point's own runs count where the model's doubt about it is beyond the noise.
-    unexplained, trust = (covariance.diagonal()[known] - noises).clip(0), np.ones(len(points))
-    trust[known] = noises / (noises + counts * unexplained)
-    targets = means[:, 0] + (1 - trust) * (np.r_[means[:first, 0], observed] - means[:, 0])
-    errors, luck = np.sqrt((trust * covariance.diagonal()).clip(1e-30)), LUCK * np.sqrt(noises / counts)
+    points, targets, _, luck = table = _table(np.r_[modelled, safer], runs, fit)
+    first, errors = len(modelled) + len(safer), table.errors
     unsafe, short = np.round(-np.log(fit.hazard.safety(points)), 2), shortfalls(*margins(runs, fit, points))
-    unsafe[known] *= bool(fit.hazard.chance)  # where failures repeat, so do successes
-    proven = first + np.lexsort(((targets + errors)[known], short[known], unsafe[known].round()))[:2]
-    better = len(ran) and (short[proven[0]], targets[proven[0]] + luck[proven[0] - first])
-    beaten = better and (unsafe[0] or better < (short[0], targets[0] + errors[0]))
+    unsafe[first:] *= bool(fit.hazard.chance)  # where failures repeat, so do successes
+    proven = first + np.lexsort(np.array([targets + errors, short, unsafe.round()])[:, first:])[:2]
     # Amid spikes no race could catch the model's mistake, while a run that none struck is exact.
-    spikes = runs.event_sizes.any() and not fit.likelihood.events.deviation  # events that add nothing to the mean
-    settled = bool(len(ran) and spikes and _exact(runs, fit) and short[proven[0]] <= short[0])
-    leader = proven[0] if beaten or settled else 0
+    leader, settled = 0, bool(runs.event_sizes.any() and not fit.likelihood.events.deviation and _exact(runs, fit))
+    for at in proven[:1]:
+        beaten = (short[at], targets[at] + LUCK * luck[at]) < (short[0], targets[0] + errors[0])
+        leader = at if beaten or unsafe[0] >= 1 or ((unsafe[0] or settled) and short[at] <= short[0]) else 0
 
-    doubts = np.sqrt((errors**2 + errors[leader] ** 2 - 2 * trust * trust[leader] * covariance[leader]).clip(1e-30))
     # Whatever the model thinks of it, the first rival is known to run.
     others = np.r_[np.flatnonzero((unsafe[: len(modelled)] < 1) & (not settled)), proven[1:]]
-    order = np.r_[leader, proven[:1], others[np.argsort(((targets - targets[leader]) / doubts)[others], kind="stable")]]
-    order = order[short[order] <= short[leader]]
-    order = order[first_of_each(points[order]) == np.arange(len(order))][: 1 + RIVALS]
-    order = np.r_[order, len(modelled) + np.flatnonzero(~among(safer, points[order]))]
-    sharpest = np.argsort(runs.deviations, kind="stable")[
-        : np.clip(np.isfinite(runs.deviations).sum() // 2, 1, NOISE_SAMPLE)
-    ]
-    noise = np.nan_to_num(fit.deviates(runs, sharpest, points[leader], targets[leader], walls) / VALUE_SCALE)
-    slope, independent = fit.likelihood.link.slope(targets[leader]), among(points, ran) | bool(leader)
-    figures = np.nan_to_num(np.c_[fit.likelihood.mean(targets), slope * errors, slope * doubts] / VALUE_SCALE)[order]
+    gaps = (targets - targets[leader]) / table.doubts(leader)
+    order = np.r_[leader, proven[:1], others[np.argsort(gaps[others], kind="stable")]]
+    order = order[(short[order] <= short[leader]) & (first_of_each(points[order]) == np.arange(len(order)))]
+    order = np.r_[order[: 1 + RIVALS], len(modelled) + np.flatnonzero(~among(safer, points[order[: 1 + RIVALS]]))]
 
-    decoded = family.decode(points[order])
-    idle = idle_parameters(family, runs[: 0 if settled else None], fit, points[leader])
-    plain = np.where(
-        idle & family.domain.allows(np.where(idle, family.domain.start, decoded))[:, None], family.domain.start, decoded
-    )
-    limits = in_users_units(runs, fit, points[order])
-    named, *rivals = (
-        Rival(point, apart, *row, excesses)  # type: ignore[call-arg]
-        for point, apart, row, excesses in zip(plain, independent[order], figures.tolist(), limits, strict=True)
-    )
-    if (
-        named.point != decoded[0]
-    ).any():  # in case they do matter: with no doubt, this tie yields only to clear evidence
-        rivals.insert(0, Rival(decoded[0], True, named.value, named.standard_error, 0.0, named.excesses))
-    value, error = named.value, named.standard_error
-    return Recommendation(named.point, value, error, tuple(rivals), noise, fit.hazard.chance, named.excesses)
+    slope, chosen = fit.likelihood.link.slope(targets[leader]), points[order]
+    figures = np.c_[fit.likelihood.mean(targets), slope * errors, slope * table.doubts(leader)][order] / VALUE_SCALE
+    columns = family.decode(chosen), among(chosen, points[first:]) | bool(leader), *np.nan_to_num(figures).T.tolist()
+    named = list(map(Rival, *columns, in_users_units(runs, fit, chosen)))
+    if not settled:
+        named = _without_idle(named, idle_parameters(family, runs, fit, points[leader]), family.domain)
+
+    count = np.clip(np.isfinite(runs.deviations).sum() // 2, 1, NOISE_SAMPLE)
+    sharpest, (best, *rivals) = np.argsort(runs.deviations, kind="stable")[:count], named
+    noise = np.nan_to_num(fit.deviates(runs, sharpest, points[leader], targets[leader], walls) / VALUE_SCALE)
+    chance = fit.hazard.chance
+    return Recommendation(best.point, best.value, best.standard_error, tuple(rivals), noise, chance, best.excesses)
+
+
+def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]:
+    """In case they do matter, the leader stays as it was too. With no doubt, that tie yields only to clear evidence."""
+    if not idle.any():
+        return named
+    leader, *rivals = (replace(each, point=domain.snap(np.where(idle, domain.start, each.point))) for each in named)
+    return [leader, replace(named[0], independent=True, doubt=0.0), *rivals]
 
 
 def _modelled(answers: np.ndarray, runs: Observations, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
@@ -91,28 +101,40 @@ def _modelled(answers: np.ndarray, runs: Observations, fit: Fit) -> tuple[np.nda
     return answers[order[:RIVALS]], answers[list(dict.fromkeys(safer))]
 
 
-def _shortlist(runs: Observations, fit: Fit, centre: float) -> tuple[np.ndarray, Array, Array, Integers]:
-    """The safe points that ran best: with their mean targets, the variance of a run, and the number of runs."""
-    everything, events, runs = runs, runs.event_sizes.any(), runs[np.isfinite(runs.expected) & (runs.event_sizes == 0)]
-    gap = np.median(runs.gaps) if len(runs.gaps) else 0.0
+def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:
+    """Equation (14): a point's own runs count where the model's doubt about it is beyond the noise."""
+    link, (ran, observed, expected, deviations, scatter, counts) = fit.likelihood.link, _shortlist(runs, fit)
+    points, known = np.r_[modelled, ran], slice(len(modelled), None)
+    means, covariance = fit.posterior.joint(points)
+    own, then = (fit.likelihood.targets(each, ran)[:, 0] for each in (observed, expected))
+    # Where repeats agree, a run is the truth, whatever noise a young model still allows for.
+    noises = noise_variance(fit.posterior.variances, (own - means[0, 0]).clip(0)) * (not _exact(runs, fit)) + 1e-60
+    noises = np.maximum(noises, np.minimum(scatter / link.slope(own), 1e30) ** 2)
+    # A point that the model has left behind is known by the last fit that reached it.
+    errors = np.minimum(deviations / link.slope(then), 1e30) ** 2 + 1e-60
+    luck = np.minimum(FAR_NOISE * noises / counts / errors, 1) * (covariance.diagonal()[known] > errors)
+    own += luck * (then - own)
+
+    trust = np.r_[np.ones(len(modelled)), noises / (noises + counts * (covariance.diagonal()[known] - noises).clip(0))]
+    targets = means[:, 0] + (1 - trust) * (np.r_[means[: len(modelled), 0], own] - means[:, 0])
+    covariance = np.outer(trust, trust) * covariance + np.diag(trust * (1 - trust) * covariance.diagonal())
+    return Table(points, targets, covariance, np.r_[np.zeros(len(modelled)), np.sqrt(noises / counts)])
+
+
+def _shortlist(everything: Observations, fit: Fit) -> tuple[np.ndarray, ...]:
+    """The safe points that ran best: their mean values, what was expected and how surely, their scatter and runs."""
+    runs = everything[np.isfinite(everything.expected) & (everything.event_sizes == 0)]
     _, firsts, places, counts = np.unique(runs.sites, return_index=True, return_inverse=True, return_counts=True)
-    means = [np.bincount(places, each / counts[places]) for each in (runs.values, runs.expected)]
-    observed, expected = np.array(means, float)
-    scatter = np.full(len(counts), gap)
+    columns = runs.values, runs.expected, runs.deviations
+    observed, expected, deviations = np.array([np.bincount(places, each / counts[places]) for each in columns], float)
+    points, scatter = runs.points[firsts], np.full(len(counts), np.median(runs.gaps) if len(runs.gaps) else 0.0)
     np.maximum.at(scatter, places, np.abs(runs.values - observed[places]))
-    if events:  # a low value may be an event that no model could see yet, and so may two
+    if everything.event_sizes.any():  # a low value may be an event that no model could see yet, and so may two
         observed = np.where(counts < 3, np.maximum(observed, expected), observed)
 
-    unsafe = np.round(-np.log(fit.hazard.safety(runs.points[firsts]))) * bool(fit.hazard.chance)
-    best = np.lexsort((observed + expected, shortfalls(*margins(everything, fit, runs.points[firsts])), unsafe))[
-        :SHORTLIST
-    ]
-    points = runs.points[firsts[best]]
-    targets = fit.likelihood.targets(observed[best], points)[:, 0]
-    noises = np.minimum(scatter[best] / fit.likelihood.link.slope(targets), 1e30) ** 2
-    # Where repeats agree, a run is the truth, whatever noise a young model still allows for.
-    allowed = noise_variance(fit.posterior.variances, (targets - centre).clip(0)) * (not _exact(runs, fit))
-    return points, targets, np.maximum(noises, allowed + 1e-60), counts[best]
+    unsafe = np.round(-np.log(fit.hazard.safety(points))) * bool(fit.hazard.chance)
+    best = np.lexsort((observed + expected, shortfalls(*margins(everything, fit, points)), unsafe))[:SHORTLIST]
+    return tuple(each[best] for each in (points, observed, expected, deviations, scatter, counts))
 
 
 def _exact(runs: Observations, fit: Fit) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zonat_server.arrays import Integers, distinct, first_of_each
+from zonat_server.arrays import Array, Integers, first_of_each
 from zonat_server.families.markov_field import Field
 from zonat_server.optimizers.base import Progress, Summary
 from zonat_server.optimizers.default.fit import Fit
@@ -15,6 +15,7 @@ from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.design import Design, leaders_of
 from zonat_server.optimizers.default.proposals.family import GROUP_SIZE, Draws, Family, Turn
+from zonat_server.optimizers.default.proposals.prices import Constraints
 from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.field_effects import field_effects
 from zonat_server.optimizers.levels import Levels
@@ -27,6 +28,7 @@ SHORT_STUDY = 512  # runs
 class Position:
     leaders: Integers
     tried: np.ndarray
+    prices: Array  # of the limits and the rules
     noiseless: bool = True  # every repeat has agreed
 
 
@@ -40,7 +42,7 @@ class FieldFamily(Family[Position, Sparse]):
         self.capacity = self.intake = int(np.clip(16 * self.variables.literals, 2048, 6144))
 
     def start(self) -> Position:
-        return Position(self.levels.start, self.levels.start[:0])
+        return Position(self.levels.start, self.levels.start[:0], np.empty(0))
 
     def due(self, at: Position, spent: int) -> int:
         """Results count for less while the search is still wide, so the first batches are the larger."""
@@ -55,6 +57,8 @@ class FieldFamily(Family[Position, Sparse]):
             return Draws.first(self.decode(self.variables.uniform(count, rng)), self.domain.start, progress)
         entropy, boldness, share = self._schedule(progress.proposed)
         fields = [fit.posterior.drawn_field(rng, boldness) for _ in range(min(count // 2 + 1, 6))]
+        constraints = Constraints(self.levels, fit, at.leaders[0])
+        fields = [constraints.added(field, at.prices) for field in fields]
 
         pending = self.encode(progress.unseen_points())
         seen = np.r_[at.tried, pending]
@@ -78,12 +82,20 @@ class FieldFamily(Family[Position, Sparse]):
     def moved(self, at: Position, fit: Fit[Sparse], checks: Checks, turn: Turn) -> Position:
         """Search the model for its best state, and for the states that may be better still."""
         sample, runs, rng = checks.sample, turn.runs, turn.rng
-        minima = fit.posterior.field().sample(self.variables.uniform(6, rng), 4 * SWEEPS, rng, 0)
+        constraints = Constraints(self.levels, fit, at.leaders[0])
+        prices, met = constraints.repriced(at.prices, rng)
+        minima = constraints.added(fit.posterior.field(), prices).sample(
+            self.variables.uniform(6, rng), 4 * SWEEPS, rng, 0
+        )
         lowest = sample.points[np.argsort(sample.targets[:, 0], kind="stable")[:8]]
-        leaders = distinct(np.vstack([at.leaders, minima, lowest, sample.points[-min(turn.count, 128) :]]))
+        leaders = self._allowed(np.vstack([at.leaders, minima, met, lowest, sample.points[-min(turn.count, 128) :]]))
         for _ in range(2):
-            leaders = leaders_of(np.r_[leaders, self._neighbours(leaders[:1], 64, rng)], fit)
-        return Position(leaders, runs.points, not runs.gaps.any())
+            near = self._neighbours(leaders[:1], 64, rng)
+            if len(prices):  # on a constraint, one change must make room for another
+                near = np.r_[near, self._neighbours(leaders[:1], 192, rng, 2), self._neighbours(leaders, 128, rng, 3)]
+            leaders = leaders_of(np.r_[leaders, near], fit)
+        noisy = any(each.gaps.any() for each in (runs, *map(runs.of_limit, range(len(fit.limits)))))
+        return Position(leaders, runs.points, prices, not noisy)
 
     def describe(self, at: Position, fit: Fit[Sparse] | None, runs: Observations) -> Summary:
         effects = field_effects(fit.posterior.field(), fit.likelihood.link.unit / VALUE_SCALE) if fit else ()
@@ -106,14 +118,18 @@ class FieldFamily(Family[Position, Sparse]):
     def _sample(self, fields: list[Field], count: int, entropy: float, rng: np.random.Generator) -> Integers:
         shares = np.array_split(self.variables.uniform(count, rng), len(fields))
         chains = [field.sample(starts, SWEEPS, rng, entropy) for field, starts in zip(fields, shares, strict=True)]
-        return rng.permutation(np.vstack(chains))
+        return self._allowed(rng.permutation(np.vstack(chains)))
 
-    def _neighbours(self, states: Integers, count: int, rng: np.random.Generator) -> Integers:
+    def _allowed(self, states: Integers) -> Integers:
+        return self.encode(self.decode(states))
+
+    def _neighbours(self, states: Integers, count: int, rng: np.random.Generator, changes: int = 1) -> Integers:
         levels = self.variables.levels
         moved = states[rng.integers(len(states), size=count)].astype(np.int64)
-        columns = rng.permutation(max(count, len(levels)))[:count] % len(levels)
-        moved[np.arange(count), columns] += rng.integers(1, levels[columns])
-        return moved % levels
+        for _ in range(changes):
+            columns = rng.permutation(max(count, len(levels)))[:count] % len(levels)
+            moved[np.arange(count), columns] += rng.integers(1, levels[columns])
+        return self._allowed(moved % levels)
 
     def _unseen(self, states: Integers, seen: Integers, fit: Fit, rng: np.random.Generator) -> Integers:
         """Walk each state that has been run, is in the batch twice or may fail, a few steps on."""
