@@ -40,7 +40,7 @@ def _to_kind(parameter: Parameter) -> pb.Parameter:
         return pb.Parameter(boolean=switch)
     number = pb.NumberParameter(log=parameter.log, size=parameter.size)
     for field in NUMBER_FIELDS:
-        values.put_value(getattr(number, field), getattr(parameter, field, None))
+        values.put_value(getattr(number, field), getattr(parameter, field))
     if isinstance(parameter, Int):
         return pb.Parameter(integer=number)
     return pb.Parameter(real=number)

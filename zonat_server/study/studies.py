@@ -203,7 +203,7 @@ class Studies:
     def enqueue(self, study: StudyRef, points: Sequence[Params], request_id: str) -> int:
         _check_size("the number of points", len(points), limits.BATCH)
         learner = self._read(study)[1]
-        trials = imports.given_trials(learner, points)
+        trials = imports.enqueued_trials(learner, points)
         return self._once(study, "enqueue", request_id, lambda ledger: imports.enqueue(ledger, learner, trials))
 
     def _once(self, study: StudyRef, call: str, request_id: str, change: Callable[[Ledger], int]) -> int:

@@ -32,6 +32,7 @@ def status(tables: Tables, study: StudyRow, learner: Learner, now: float) -> Sta
         imported=study.imported,
         created_at=study.created_at,
         reason=study.stopped,
+        note=learner.space.note,
     )
 
 

@@ -51,16 +51,16 @@ def test_a_stored_study_opens_whole_and_goes_on(tmp_path, version):
         for status in client.list_studies():
             study = client.study(status.name)
             study.release(worker="gone")
-            study.set_budget(60)
-            spend(study, with_outputs)
-            assert (study.best().evaluations, study.best().confirmed) == (60, True)
+            budget = study.set_budget(status.budget + 8).budget
+            spend(study, with_outputs, batch=4)
+            assert (study.best().evaluations, study.best().confirmed) == (budget, True)
 
 
 def write_the_present_format(path):
     with open_client(path) as client:
         spend(client.create_study("finished", SPACE, budget=20, seed=1, goal="maximize"))
         for name, space, method in (("mixed", MIXED, "auto"), ("triples", SPACE, "stein-newton")):
-            study = client.create_study(name, space, budget=40, seed=2, method=method)
+            study = client.create_study(name, space, budget=20, seed=2, method=method)
             study.add(spend(study, most=7)[0].params, 1.5, seed=3)
             failed, _, told = study.ask(3, worker="gone", request_id="first")
             study.fail(failed, "too slow", kind="timeout")
