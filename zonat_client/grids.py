@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from zonat_client import limits
 
@@ -11,16 +11,16 @@ ROUNDING = 1e-6  # of the spacing: a value as near as this to one of the grid me
 
 
 class Grid(NamedTuple):
-    """Counted in a unit that makes both numbers whole, so that three steps of 0.1 are 3 / 10. Takes arrays too."""
+    """Counted in a unit that makes both numbers whole, so that three steps of 0.1 are 3 / 10."""
 
-    first: Any
-    stride: Any
-    divisor: Any
+    first: float
+    stride: float
+    divisor: float
 
-    def value(self, index: Any) -> Any:
+    def value(self, index: float) -> float:
         return (self.first + index * self.stride) / self.divisor
 
-    def index(self, value: Any) -> Any:
+    def steps_to(self, value: float) -> float:
         """Not rounded."""
         return (value * self.divisor - self.first) / self.stride
 
@@ -38,11 +38,11 @@ def last_index(low: float, high: float, every: float) -> float:
     if math.isinf(high):
         return high
     grid = grid_from(low, every)
-    index = round(grid.index(high))
+    index = round(grid.steps_to(high))
     return index if grid.value(index) <= high + 2 * math.ulp(high) * (not high.is_integer()) else index - 1
 
 
 def nearest(low: float, high: float, every: float, value: float) -> float:
     grid = grid_from(low, every)
-    index = min(max(grid.index(value), 0), last_index(low, high, every), limits.WHOLE_NUMBER)
+    index = min(max(grid.steps_to(value), 0), last_index(low, high, every), limits.WHOLE_NUMBER)
     return min(grid.value(round(index)), high)

@@ -194,9 +194,8 @@ class _Number(_Elements):
             return nearest
         if not low <= value <= high:
             return value  # the bound is the better complaint
-        raise ValueError(
-            f"{field}{value:.15g} is not on the grid of every {every:.15g} from {low:.15g}; the nearest is {nearest:.15g}"
-        )
+        grid = f"the grid of every {every:.15g} from {low:.15g}"
+        raise ValueError(f"{field}{value:.15g} is not on {grid}; the nearest is {nearest:.15g}")
 
     def _check_entries(self, low: float, high: float, start: float | None, step: float | None) -> None:
         if low > high or low == math.inf or high == -math.inf:

@@ -40,7 +40,7 @@ def parse_problem(goal: str, constraints: Sequence[str], parameters: Mapping[str
 
 def quoted(name: str) -> str:
     """A parameter's or an output's name as a term must have it."""
-    return name if name.isidentifier() else f"`{name}`"
+    return name if re.fullmatch(r"[^\W\d]\w*", name) else f"`{name}`"
 
 
 def _added(terms: Iterable[tuple[Sum, float]]) -> Sum:
@@ -122,6 +122,7 @@ class _Reader:
             sign = -1.0 if isinstance(operator, ast.Gt | ast.GtE) else 1.0
             if not (excess := _added([(sides[at], sign), (sides[at + 1], -sign)])).parts:
                 self._refuse(nodes[at], "it names no parameter and no output")
+            self._check_finite(nodes[at], excess)
             text = self.text.strip() if node is self.tree else self._source(node)
             if len(node.ops) > 1:
                 symbol = RELATIONS[type(operator)].replace("<", "<" if sign > 0 else ">")
@@ -152,9 +153,12 @@ class _Reader:
                 term = self._call(self._source(function), node, depth)
             case _:
                 self._refuse(node, "a term holds numbers, names, + - * / **, and sum(), mean() or prob()")
+        self._check_finite(node, term)
+        return term
+
+    def _check_finite(self, node: ast.expr, term: Sum) -> None:
         if not all(map(math.isfinite, [term.constant, *(weight for _, weight in term.parts)])):
             self._refuse(node, "this number is too large")
-        return term
 
     def _product(self, chain: list[tuple[ast.expr, float]], depth: int, each_run: bool) -> Sum:
         weight, factors, means = 1.0, [], 0

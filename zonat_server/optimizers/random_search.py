@@ -91,9 +91,11 @@ class RandomSearch:
         distances = np.where(unordered, gaps != 0, (gaps / self._spread) ** 2).sum(axis=2)
         nearest = np.argsort(distances, axis=1, kind="stable")[:, : len(leaders) // 2 + 1]
         cluster = leaders[nearest[np.take_along_axis(distances, nearest, axis=1).sum(axis=1).argmin()]]
-        point = cluster.mean(axis=0)
+        voting = self.domain.active(cluster)  # a coordinate that did not matter in a run is no evidence
+        voting |= ~voting.any(axis=0)
+        point = cluster.mean(axis=0, where=voting)
         for column in np.flatnonzero(unordered):
-            point[column] = np.bincount(cluster[:, column].round().astype(int)).argmax()
+            point[column] = np.bincount(cluster[voting[:, column], column].round().astype(int)).argmax()
         return Recommendation(self.domain.snap(point), np.nan, np.nan)
 
     def describe(self, state: RandomState) -> Summary:

@@ -73,20 +73,14 @@ class Rulebook:
 
     def broken(self, region: Region, params: Params) -> str:
         broken = region.broken(np.array([element.of(params, {}) for element in self._columns], float))
-        return self.rules[broken.argmax()].text if broken.any() else ""
+        return self.rules[int(broken.argmax())].text if broken.any() else ""
 
     def allowed_start(self, region: Region, row: Array) -> Array | None:
         """The row nearest the start, `row`, that keeps the rules; None if that does."""
         try:
             values = region.allowed_start()
         except NoRoomError as error:
-            texts = listed([brief(rule.text) for rule, named in zip(self.rules, error.rules, strict=True) if named])
-            texts += " together" if error.rules.sum() > 1 else ""
-            raise InvalidInputError(
-                f"constraints: no values that the parameters can take keep {texts}"
-                if error.certain
-                else f"constraints: found no values that keep {texts}; if there are some, give them as the start"
-            ) from None
+            raise self.refusal(error.rules, error.certain) from None
         if values is None:
             return None
         moved = row.copy()
@@ -95,6 +89,13 @@ class Rulebook:
                 value = parameter.choices.index(value)
             moved[at] = 2 * value - 1 if parameter.type == "bool" else value
         return moved
+
+    def refusal(self, blamed: Mask | None = None, certain: bool = False) -> InvalidInputError:
+        named = [brief(rule.text) for at, rule in enumerate(self.rules) if blamed is None or blamed[at]]
+        texts = listed(named) + (" together" if len(named) > 1 else "")
+        if certain:
+            return InvalidInputError(f"constraints: no values that the parameters can take keep {texts}")
+        return InvalidInputError(f"constraints: found no values that keep {texts}; if some do, give them as the start")
 
     def _as_params(self, values: Array) -> dict[str, Any]:
         params: dict[str, Any] = defaultdict(dict)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -137,9 +138,11 @@ class Space:
         book, declared = Rulebook(rules, self.parameters, self.start, self._free), self.start
         region = book.region(self.units)
         broken = book.broken(region, self._all_params(declared))
-        for _ in range(SETTLING):
+        for turn in itertools.count():
             if (moved := book.allowed_start(region, self.start)) is None:
                 break
+            if turn == SETTLING:
+                raise book.refusal()
             self.start = moved
             self.units = self._units()
             region = book.region(self.units)

@@ -89,6 +89,5 @@ class Region:
         """Between whole values and beyond the bounds too, but exact at a point that can be run."""
         units = self.axes.units
         exact, smooth = units.to_values(positions), units.from_counts(units.box.to_values(positions))
-        return np.where(
-            np.abs(exact - smooth) <= 1e-13 * (np.abs(exact) + np.abs(units.start) + units.whole), exact, smooth
-        )
+        scale = np.abs(exact) + np.abs(units.start) + units.whole * units.spacing
+        return np.where(np.abs(exact - smooth) <= 1e-13 * scale, exact, smooth)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from zonat_server.arrays import Array, Mask
+from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.optimizers.domain import Domain, Kind
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.optimizers.units import LARGEST_WHOLE, Units
@@ -79,6 +79,6 @@ class Axes:
         positions = self.clipped(positions)
         return self.placed(self.levels(positions), positions) if self.whole.any() else positions
 
-    def _rank(self, at: int, positions: Array) -> Array:
+    def _rank(self, at: int, positions: Array) -> Integers:
         table = self.tables[at]
         return np.searchsorted(table[:-1] / 2 + table[1:] / 2, positions[:, at] * self.box.step[at])

@@ -39,7 +39,7 @@ class Judge:
         return np.where(self.strict, excesses >= -tolerances, beyond)
 
     def hold(self, positions: Array) -> Mask:
-        return ~self.broken(*self.formulas.measure(self.axes.units.to_values(positions))).any(1)
+        return np.logical_not(self.broken(*self.formulas.measure(self.axes.units.to_values(positions))).any(1))
 
     def gradients(self, positions: Array, values: Array) -> Array:
         return self.formulas.slopes(values) * self.axes.units.stretch(positions)[:, None]

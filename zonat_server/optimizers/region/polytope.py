@@ -4,6 +4,7 @@ import numpy as np
 
 from zonat_server.arrays import Array, Mask
 
+MOST_STEPS = 100
 RIDGE = 1e-12  # keeps the multipliers finite where rules repeat or contradict each other
 
 
@@ -19,11 +20,12 @@ def nearest(
     rows, loose, multipliers = np.arange(len(targets)), targets, np.zeros(offsets.shape)
     scales = np.abs(targets).max(1) + np.where(equal, np.abs(offsets), np.maximum(offsets, 0)).max(1)
     previous, blocked = targets, np.ones(len(rows), bool)
-    for _ in range(20 + 2 * len(equal)):
+    for _ in range(min(20 + 2 * len(equal), MOST_STEPS)):
         found[rows] = points = np.minimum(np.maximum(loose, lower), upper)
         pushed[rows] = multipliers > 0
         residuals = offsets + np.einsum("nkm,nm->nk", normals, points)
-        held, noise = equal | (multipliers > 0), 1e-14 * (scales + np.abs(points).max(1))[:, None]
+        noise = 1e-14 * (scales + np.abs(points).max(1) + np.abs(multipliers).max(1))[:, None]
+        held = equal | (multipliers > 0)
         wrong = np.where(held, np.abs(residuals), residuals) > noise
         going = wrong.any(1) & (blocked | (np.abs(points - previous) > noise).any(1))
         if not going.any():

@@ -20,13 +20,13 @@ def project(judge: Judge, targets: Array, wholes: Array | None = None) -> Array:
     """
     axes, relaxed = judge.axes, wholes is None
     moving = np.ones(axes.size, bool) if relaxed else axes.real
-    judged = judge.formulas.reads[:, moving].any(1)
+    judged = np.ones(len(judge.equal), bool) if relaxed else ~judge.whole
     current = axes.clipped(targets) if wholes is None else np.where(moving, axes.clipped(targets), wholes)
     if not judged.any():
         return current
     found, nearest_kept = current.copy(), np.full(len(targets), np.inf)
     rows, anchors, previous = np.arange(len(targets)), targets, current
-    pushed = np.zeros((len(rows), len(judged)), bool)
+    pushed: Mask = np.zeros((len(rows), len(judge.equal)), bool)
     least, idle = np.full(len(rows), np.inf), np.zeros(len(rows))
     for turn in range(STRAIGHT_ROUNDS if judge.straight else CURVED_ROUNDS):
         values = axes.units.to_values(current, rounding=not relaxed)
@@ -36,7 +36,7 @@ def project(judge: Judge, targets: Array, wholes: Array | None = None) -> Array:
             broken = np.where(judge.equal, np.abs(excesses), excesses) > 1e-9 * sizes
         else:
             broken = judge.broken(excesses, sizes) & judged
-        kept, defined = ~broken.any(1), np.isfinite(excesses).all(1)
+        kept, defined = broken.sum(1) == 0, np.isinf(excesses).sum(1) == 0
         distances = np.linalg.norm((current - targets[rows])[:, moving], axis=1)
         better = np.where(kept, distances < nearest_kept[rows], np.isinf(nearest_kept[rows]) & defined)
         found[rows[better]] = current[better]

@@ -45,7 +45,8 @@ def _attempt(judge: Judge, targets: Array) -> tuple[Array, Mask]:
     if not axes.whole.any():
         return _settle(judge, targets, targets)
     targets = targets + 1e-6 * _jitter(targets) * axes.whole * axes.units.spacing / axes.units.stretch(targets)
-    rounded = axes.rounded(project(judge, targets))
+    flips_suffice = len(judge.equal) == 1 and (axes.whole & (axes.highest - axes.lowest == 1)).all()
+    rounded = axes.rounded(targets if flips_suffice else project(judge, targets))
     found, kept = _settle(judge, wholes.descend(judge, rounded, targets, leaning=True), targets)
     if axes.real.any() and (left := ~kept).any():
         moved = wholes.descend(judge, found[left], targets[left], leaning=False)

@@ -10,7 +10,7 @@ from zonat_server.optimizers.region.reals import project
 from zonat_server.optimizers.region.repair import attempt
 
 NODES = 5000
-SEARCHES, DRAWS, WORK = 8, 256, 2**19  # rounds of so many local searches, but of at most so many slopes
+SEARCHES, DRAWS, WORK = 8, 256, 2**16  # rounds of so many local searches, but of at most so many slopes
 MOST_SIFTED, LARGEST_POLISHED = 30, 100  # rules; real coordinates
 
 
@@ -41,14 +41,13 @@ def search(judge: Judge) -> Array:
     """Raises `NoRoomError`."""
     axes, formulas, rng = judge.axes, judge.formulas, np.random.default_rng(0)
     count = int(np.clip(WORK // formulas.reads.size, 4, DRAWS))
+    # Among many rules a local search is slow to give up, so there the program goes first.
+    solved = _solved(judge) if (many := len(judge.equal) > MOST_SIFTED) else None
     best = _nearest_from(judge, axes.start[None])
     if best is not None and judge.straight and not axes.whole.any():
         return best
-    if best is None and (linear := ~formulas.curved).any():
-        solved, impossible = program.solve(judge, axes.start, linear, NODES)
-        if impossible:
-            raise NoRoomError(_conflict(judge, linear), certain=True)
-        best = None if solved is None else _nearest_from(judge, solved[None])
+    if best is None and (solved := solved if many else _solved(judge)) is not None:
+        best = _nearest_from(judge, solved[None]) if not judge.hold(solved[None])[0] else solved
     for turn in range(SEARCHES if formulas.curved.any() or best is None else 0):
         best = _nearest_from(judge, _draws(judge, count, turn, rng), best)
         if best is not None:
@@ -61,6 +60,16 @@ def search(judge: Judge) -> Array:
         best = _nearest_from(judge, np.where(rng.random(around.shape) < 0.8, around, axes.start), best)
         assert best is not None
     return _polished(judge, best)
+
+
+def _solved(judge: Judge) -> Array | None:
+    """A position that keeps the linear rules, if there are some and one is found."""
+    if not (linear := ~judge.formulas.curved).any():
+        return None
+    solved, impossible = program.solve(judge, judge.axes.start, linear, NODES)
+    if impossible:
+        raise NoRoomError(_conflict(judge, linear), certain=True)
+    return solved
 
 
 def _draws(judge: Judge, count: int, turn: int, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""Spreading positions over a region that draws from the box seldom hit: a hit-and-run walk (Smith, 1984)."""
+"""Spreading positions over a region that draws from the box seldom hit: a hit-and-run walk."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from zonat_server.optimizers.region.judge import Judge
 from zonat_server.optimizers.region.reals import project
 
 SWEEPS, MOST_STEPS, WORK = 8, 160, 2**23  # steps for each coordinate; in all; entries of gradients in all
+TAKEN = 0.5  # the share of steps that should stay within curved rules
 UNBOUNDED = 2.5  # times the reach, from the start
 
 
@@ -15,24 +16,27 @@ def walk(judge: Judge, positions: Array, rng: np.random.Generator, reach: float)
     axes, (count, size) = judge.axes, positions.shape
     lower = np.where(np.isinf(axes.box.lower), np.minimum(positions, axes.start - UNBOUNDED * reach), axes.lower)
     upper = np.where(np.isinf(axes.box.upper), np.maximum(positions, axes.start + UNBOUNDED * reach), axes.upper)
-    level, shares = judge.equal | judge.flat, np.ones(count)
+    level, stride = judge.equal | judge.flat, 0.3
+    walls = ~level & ~judge.formulas.curved & ~judge.formulas.reads[:, axes.box.log].any(1)  # those that are planes
     values = axes.units.to_values(positions, rounding=False)
     excesses = judge.formulas.measure(values)[0]
     for step in range(min(SWEEPS * size + 16, MOST_STEPS, WORK // (count * judge.formulas.reads.size))):
         gradients = judge.gradients(positions, values)
         direction = _direction(gradients[:, level], min(level.sum() + 1 + step % 2 * ~level.all(), size), rng)
-        rates = np.hstack([direction, -direction, np.einsum("nkm,nm->nk", gradients[:, ~level], direction)])
-        ends = np.maximum(np.hstack([upper - positions, positions - lower, -excesses[:, ~level]]), 0) / rates
+        rates = np.hstack([direction, -direction, np.einsum("nkm,nm->nk", gradients[:, walls], direction)])
+        ends = np.maximum(np.hstack([upper - positions, positions - lower, -excesses[:, walls]]), 0) / rates
         back, forth = np.where(rates < 0, ends, -np.inf).max(1), np.where(rates > 0, ends, np.inf).min(1)
-        lengths = np.nan_to_num(shares * (back + (forth - back) * rng.random(count)), posinf=0, neginf=0)
+        lengths = back + (forth - back) * rng.random(count)
+        if not judge.straight:  # the chord's ends are unknown, so try a step that is as likely either way
+            lengths = stride * (forth - back) * rng.uniform(-1, 1, count)
+        lengths = np.where((back <= lengths) & (lengths <= forth) & np.isfinite(lengths), lengths, 0)
         moved = axes.clipped(positions + lengths[:, None] * direction)
         if level.any() and not judge.straight and step % 4 == 3:
             moved = project(judge, moved)
         new_values = axes.units.to_values(moved, rounding=False)
         new_excesses, sizes = judge.formulas.measure(new_values)
-        taken = np.where(level, np.isfinite(new_excesses), new_excesses <= 1e-9 * sizes).all(1)
-        # A tangent overrates the room within a curved rule, by far if the region is small.
-        shares = np.minimum(shares * np.where(taken, 1.5, 0.4), 1)
+        taken = np.where(level, np.isinf(new_excesses), new_excesses > 1e-9 * sizes).sum(1) == 0
+        stride = min(stride * np.exp(4 * (taken.mean() - TAKEN)), 0.5)
         positions, values, excesses = (
             np.where(taken[:, None], new, old)
             for new, old in ((moved, positions), (new_values, values), (new_excesses, excesses))

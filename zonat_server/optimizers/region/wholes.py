@@ -9,6 +9,7 @@ from zonat_server.optimizers.region.judge import ROUNDING, Judge
 
 ROUNDS = 24
 WIDEST_STENCIL, LARGEST_STENCIL, FIRST_SHELL = 32, 2500, 130  # coordinates; offsets; those tried first
+MOST_COMPUTED = 1000  # offsets times coordinates
 TRIES = 4
 
 
@@ -133,13 +134,18 @@ def leaps(judge: Judge, positions: Array, targets: Array, wide: bool) -> Array:
     columns = np.flatnonzero(axes.whole)
     columns = columns[np.linspace(0, len(columns) - 1, min(len(columns), WIDEST_STENCIL)).astype(int)]
     offsets = _stencil(len(columns))[: None if wide else FIRST_SHELL]
-    units = (here.slopes * axes.units.spacing)[:, :, columns]
-    widths = (axes.units.spacing / axes.units.stretch(positions))[:, columns]
-    rows, hits = np.nonzero(here.violations(units @ offsets.T) == 0)
+    if judge.formulas.curved.any() or axes.tables:  # tangents would mislead, so compute fewer in full
+        offsets = offsets[: MOST_COMPUTED // axes.size + 2]
+        changes, distances = _computed(here, columns, offsets, targets)
+        rows, hits = np.nonzero(here.violations(changes) == 0)
+        distances = distances[rows, hits]
+    else:
+        rows, hits = np.nonzero(here.violations((here.slopes * axes.units.spacing)[:, :, columns] @ offsets.T) == 0)
+        widths = (axes.units.spacing / axes.units.stretch(positions))[:, columns]
+        distances = (2 * (positions - targets)[:, columns] * widths @ offsets.T + widths**2 @ offsets.T**2)[rows, hits]
     levels = here.levels[:, columns][rows] + offsets[hits]
     inside = ((axes.lowest[columns] <= levels) & (levels <= axes.highest[columns])).all(1)
-    rows, hits, levels = rows[inside], hits[inside], levels[inside]
-    distances = (((positions - targets)[:, columns][rows] + widths[rows] * offsets[hits]) ** 2).sum(1)
+    rows, levels, distances = rows[inside], levels[inside], distances[inside]
     order = np.lexsort((distances, rows))
     ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
     best, ranks = order[ranks < TRIES], ranks[ranks < TRIES]
@@ -148,3 +154,14 @@ def leaps(judge: Judge, positions: Array, targets: Array, wide: bool) -> Array:
     found = np.full((TRIES, *positions.shape), np.nan)
     found[ranks, rows[best]] = axes.placed(landed, positions[rows[best]])
     return found
+
+
+def _computed(here: Tangents, columns: Integers, offsets: Array, targets: Array) -> tuple[Array, Array]:
+    """How each offset changes the excesses, (n, k, c), and the squared distance that it leaves, (n, c)."""
+    axes, measure = here.judge.axes, here.judge.formulas.measure
+    levels, positions = (np.repeat(each, len(offsets), axis=0) for each in (here.levels, here.positions))
+    levels[:, columns] += np.tile(offsets, (len(targets), 1))
+    landed = axes.placed(levels, positions)
+    excesses = measure(axes.units.to_values(landed))[0].reshape(len(targets), len(offsets), -1)
+    distances = ((landed.reshape(len(targets), len(offsets), -1) - targets[:, None]) ** 2).sum(2)
+    return excesses.transpose(0, 2, 1) - measure(here.values)[0][..., None], distances
