@@ -6,7 +6,7 @@ from scipy import special
 from zonat_server.arrays import Array
 from zonat_server.optimizers.base import Excesses
 
-SURPRISE = 2.0  # standard errors by which runs may differ from the method's estimate before it counts for less
+UNLIKELY = 0.002  # runs that differ from the method's estimate by more than has this chance make it count for less
 LENT_RUNS = 4  # the noise that the search saw counts as that of so many runs
 
 
@@ -25,7 +25,8 @@ def updated(prior: Excesses, runs: Array) -> Excesses:
     # Where every run sits on the bound itself, as a count of faults does on 0, none has exceeded it.
     noises = noises * (runs.any(0) | (count < 2))
     variances = (((runs - observed) ** 2).sum(0) + LENT_RUNS * noises**2) / (count - 1 + LENT_RUNS)
-    doubts = np.maximum(errors**2, (observed - means) ** 2 - SURPRISE**2 * variances / count)
+    surprise = special.stdtrit(count - 1 + LENT_RUNS, UNLIKELY)
+    doubts = np.maximum(errors**2, (observed - means) ** 2 - surprise**2 * variances / count)
     shares = np.where(variances > 0, 1 / (1 + variances / count / doubts), 1)
     means = shares * observed + (1 - shares) * means
     return Excesses(means * unit, np.sqrt(shares * variances / count) * unit, np.sqrt(variances) * unit)

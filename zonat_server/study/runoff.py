@@ -21,6 +21,7 @@ RACE_SHARE = 0.45  # of the runs that are left, at most
 HOPE = 1.0  # standard errors by which a rival may trail and still race
 SURPRISE = 3.0  # standard errors by which runs must contradict the model to overrule it
 SURE, LIKELY = 0.9, 0.5  # feasibilities below which a leader yields: to a rival, and even to the start
+RESERVE = 5.0  # standard errors
 LEAST_FAILURE_RATE, UNLUCKY = 0.01, 0.02  # failures with less chance than this rule a candidate out
 
 
@@ -41,6 +42,10 @@ class Candidate:
         if self.prior is None:
             self.estimate, self.prior = (named.value, named.standard_error), named.excesses
 
+    def learn_from(self, other: "Candidate") -> None:
+        if self.prior and other.prior and other is not self and np.isfinite(self.prior.standard_errors).all():
+            self.prior = carried_over(self.prior, other.prior, other.limits)
+
     @property
     def memo(self) -> bytes:
         """The model's estimates, as a trial stores them."""
@@ -55,6 +60,11 @@ class Candidate:
     @property
     def feasibility(self) -> float:
         return float(chances(self.limits).prod())
+
+    @property
+    def sureness(self) -> float:
+        """By how many standard errors it keeps its limits, up to RESERVE."""
+        return float(min(special.ndtri(self.feasibility), RESERVE))
 
     def may_replace(self, leader: "Candidate") -> bool:
         return self.feasibility >= np.clip(leader.feasibility, LIKELY, CONFIDENCE)
@@ -101,6 +111,8 @@ def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array) -> Ca
     as_safe = [other for other in others if other.failures * leader.tried <= leader.failures * other.tried]
     better = [other for other in as_safe if other.may_replace(leader) and loses(leader, other, noise)]
     if leader.feasibility < LIKELY:
+        for other in as_safe:
+            other.learn_from(leader)
         kept = [other for other in as_safe if other.values and other.feasibility >= LIKELY]
         better = [other for other in kept if other.feasibility >= SURE] or kept
     return min(better, key=lambda other: other.mean, default=leader)
@@ -117,8 +129,8 @@ class RunOff:
             (point,) = pack(rival.point[None])
             candidate = candidates.setdefault(point, Candidate(point))
             candidate.name(rival)
-            if candidate.prior and named.prior and not candidate.tried:
-                candidate.prior = carried_over(candidate.prior, named.prior, named.limits)
+            if not candidate.tried:
+                candidate.learn_from(named)
             if np.isfinite(rival.value):
                 candidate.gap, candidate.doubt = rival.value - found.value, rival.doubt
             if rival.independent:
@@ -141,7 +153,10 @@ class RunOff:
         if self.found.rivals is not None and not leader.tried and left > 2:
             hopeful = self._hopeful(leader, left)[: max(0, left - 2) // 3] if not self.raced else []
             group = own + [(Role.RUNOFF, rival.point) for rival in hopeful] + start * (not self.raced)
-            return [group] * max(1, int(RACE_SHARE * left / max(len(group), 2)))
+            groups = [group] * max(1, int(RACE_SHARE * left / max(len(group), 2)))
+            if (reserve := self._reserve(leader)) and reserve not in hopeful and left > len(group) * len(groups) + 2:
+                groups[0] = [*group, (Role.RUNOFF, reserve.point)]
+            return groups
 
         # The start gets a third of the runs of the two.
         wanted = (left + leader.tried + at_start.tried + 1) // 3 - at_start.tried
@@ -153,6 +168,11 @@ class RunOff:
         resolution = self._deviation() / np.sqrt(RACE_SHARE * left / 3)
         rivals = [rival for rival in self.rivals if rival is not leader and rival.point != self.start]
         return [each for each in rivals if each.gap <= HOPE * each.doubt and not 0 < each.doubt < resolution / 2]
+
+    def _reserve(self, leader: Candidate) -> Candidate | None:
+        """The safest rival gets one run, so that there is more than the start to fall back on if a limit breaks."""
+        safer = [each for each in self.rivals if each.sureness > leader.sureness and each.point != self.start]
+        return min(safer, key=lambda each: (-each.sureness, each.gap), default=None)
 
     def _deviation(self) -> float:
         unit = unit_of(self.noise)

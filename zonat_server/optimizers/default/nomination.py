@@ -92,13 +92,14 @@ def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]
 
 def _modelled(answers: np.ndarray, runs: Observations, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """The first few that keep the limits; and, in case runs tell against those, the best that keep them more surely."""
-    excesses, deviations = margins(runs, fit, answers)
-    order, safer = np.argsort(shortfalls(excesses, deviations), kind="stable"), []
-    sureness = (-excesses / deviations).min(1, initial=np.inf)
-    for least in SAFER if fit.limits else ():
-        if len(sure := np.flatnonzero(sureness > max(least, sureness[order[0]]))):
-            safer.append(sure[fit.posterior.predict(answers[sure])[0][:, 0].argmin()])
-    return answers[order[:RIVALS]], answers[list(dict.fromkeys(safer))]
+    if not fit.limits:
+        return answers[:RIVALS], answers[:0]
+    pool = np.r_[answers, runs.points[-NOISE_SAMPLE:]]
+    (excesses, deviations), means = margins(runs, fit, pool), fit.posterior.predict(pool)[0][:, 0]
+    order = np.argsort(shortfalls(excesses, deviations)[: len(answers)], kind="stable")
+    sureness = (-excesses / deviations).min(1) * (fit.hazard.safety(pool) > 0.9)
+    sure = [np.flatnonzero(sureness > max(least, sureness[order[0]])) for least in SAFER]
+    return answers[order[:RIVALS]], distinct(pool[[rows[means[rows].argmin()] for rows in sure if len(rows)]])
 
 
 def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:

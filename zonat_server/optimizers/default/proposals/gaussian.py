@@ -22,6 +22,7 @@ from zonat_server.optimizers.domain import Domain
 
 FIRST_WIDTH = 0.5  # in steps
 LEAST_REPEATS = 0.12  # the share of centres that run twice, however little noise has been seen
+LEVELLING = 4.0  # more runs of the centre for each pair, at the end of a search on a noisy limit
 ROWS = 2000
 # Squared radii. Rows beyond the first agree on some other quadratic, and would outvote the near ones.
 NEAR, OUTSKIRTS, LEFT_BEHIND, OUT_OF_SIGHT = 12.0, 6.0, 30.0, 1e6
@@ -39,6 +40,7 @@ class Position:
     moves: Array  # the mean's last few, newest first
     rows: int = 0  # in the last fit
     noise_share: float = 1.0  # of a typical run's departure from the model
+    limited: bool = False  # the mean presses on a limit
     retired: float = 0.0  # useful results that have left the archive, and live on in the average
     since: int = 0  # the first arrival after the last restart
     restarts: int = 0
@@ -70,6 +72,10 @@ class GaussianFamily(Family[Position, Quadratic]):
         centres = 1 + (rng.random() < max(LEAST_REPEATS, 3 * at.noise_share))
         if progress.proposed and rng.random() > self.pairs / 3.75:
             centres = 0
+        if at.limited:  # the answer's margin shrinks with the error of the limit's level, which the centre tells best
+            centres += rng.poisson(
+                LEVELLING * self.pairs * at.noise_share * min(progress.proposed / self.budget, 1) ** 2
+            )
         draws = orthogonal_draws(rng, self.pairs, self.size)
         whitened = np.vstack([np.zeros((centres, self.size)), np.hstack([draws, -draws]).reshape(-1, self.size)])
         groups = np.concatenate([np.arange(centres), centres + np.repeat(np.arange(self.pairs), 2)])
@@ -123,7 +129,7 @@ class GaussianFamily(Family[Position, Quadratic]):
 
     def moved(self, at: Position, fit: Fit[Quadratic], checks: Checks, turn: Turn) -> Position:
         """One step, as long as the new results warrant: equations (8) to (10)."""
-        move, posterior, rise, _, _ = Lagrangian(fit, self.chart).step()
+        move, posterior, rise, _, limited = Lagrangian(fit, self.chart).step()
         gaussian, sample, variances = at.gaussian, replace(checks.sample, typical_rise=rise), posterior.variances
         whitened = gaussian.whiten(sample.points)
         # Results that were proposed long ago must not push the mean on and on.
@@ -150,7 +156,13 @@ class GaussianFamily(Family[Position, Quadratic]):
         leader, retired = self._averaged(at, posterior, move, mean, turn.count)
         retired += int((sample.members < len(turn.runs) - self.capacity).sum())
         at = replace(at, gaussian=Gaussian(mean, factor).limited(widest), leaders=leader[None], moves=moves)
-        return replace(at, rows=len(sample), noise_share=float(variances[AT_CENTRE].sum() / error), retired=retired)
+        return replace(
+            at,
+            rows=len(sample),
+            noise_share=float(variances[AT_CENTRE].sum() / error),
+            retired=retired,
+            limited=limited,
+        )
 
     def answers(self, at: Position, fit: Fit[Quadratic]) -> Array:
         """The search keeps to the limits' edge, where it learns the most. The answer stands back."""

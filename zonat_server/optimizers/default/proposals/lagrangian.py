@@ -17,7 +17,7 @@ from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.newton import TRUST_RADIUS, Move, descend, floored
 
 ELASTICITY = 1e-8  # a limit's violation over its multiplier
-PASSES = 3
+PASSES = 2
 
 
 class Step(NamedTuple):
@@ -25,7 +25,7 @@ class Step(NamedTuple):
     model: Quadratic  # with the Lagrangian's variances and errors
     rise: float  # a typical run's, as that model counts it
     pressure: Array  # the sum of the unit normals of what it presses on
-    prices: Array  # the limits' multipliers
+    limited: bool = False  # a limit is among those
 
 
 class Lagrangian:
@@ -42,37 +42,37 @@ class Lagrangian:
 
     def step(self) -> Step:
         """The plain Newton step, if that breaks nothing."""
-        count, plain = len(self.limits), descend(self.fit.posterior, self.chart.lower, self.chart.upper)
-        if (
-            not (count or self.chart.ruled)
-            or (self._linearised(plain.shift, 0)[1][: -len(self.room) or None] <= 0).all()
-        ):
-            return Step(plain, self.fit.posterior, self.fit.typical_rise, self.origin, np.zeros(count))
-        shift, (_, gradient, hessian) = self.origin, self.goal.at(self.origin)
-        prices = np.zeros(len(self._linearised(shift, 0)[1]))
-        for _ in range(PASSES):
-            rows, excesses, bends = self._linearised(shift, 0)
-            curvatures, axes = np.linalg.eigh(hessian + self._curvature(shift, prices, bends))
+        fit, shift, (_, gradient, hessian) = self.fit, self.origin, self.goal.at(self.origin)
+        plain = descend(fit.posterior, self.chart.lower, self.chart.upper)
+        excesses = self._linearised(plain.shift)[1]
+        if (excesses[: len(excesses) - len(self.room)] <= 0).all():
+            return Step(plain, fit.posterior, fit.typical_rise, self.origin)
+        prices = np.zeros(len(excesses))
+        for number in range(1 + PASSES):  # the first only finds multipliers, without which there is no curvature
+            rows, excesses, bends = self._linearised(shift)
+            bend = self._curvature(shift, prices, bends)
+            curvatures, axes = np.linalg.eigh(hessian + bend)
             curvatures = floored(curvatures, self._model(prices).curvature_error, gradient)
-            turned, prices = self._within_radius(curvatures, gradient @ axes, rows @ axes, excesses - rows @ shift)
-            shift = axes @ turned
-        rows, _, bends = self._linearised(shift, 0)
-        lengths, model = np.linalg.norm(rows, axis=1) + 1e-100, self._model(prices)
-        hessian = self.goal.at(shift)[2] + self._curvature(shift, prices, bends) + (rows.T * (prices / lengths)) @ rows
-        move = Move(gradient + prices @ rows, shift, hessian, self.origin)
-        return Step(move, model, 1.0, (prices > 0) / lengths @ rows, prices[:count])
+            slopes, excesses = (gradient - bend @ shift) @ axes, excesses - rows @ shift
+            turned, prices = self._within_radius(curvatures, slopes, rows @ axes, excesses)
+            shift = axes @ turned * bool(number)
+        rows, _, bends = self._linearised(shift)
+        lengths, bend = np.linalg.norm(rows, axis=1) + 1e-100, self._curvature(shift, prices, bends)
+        hessian = self.goal.at(shift)[2] + bend + (rows.T * (prices / lengths)) @ rows
+        move = Move(gradient + prices @ rows - bend @ shift, shift, hessian, self.origin)
+        return Step(move, self._model(prices), 1.0, (prices > 0) / lengths @ rows, bool(prices[: len(bends)].any()))
 
     def standing_back(self, point: Array, pressure: Array, errors: float) -> Array:
         """The nearest point that touches what the mean presses on, with each limit this many standard errors away."""
         first = shift = self.frame.whiten(point)
-        for _ in range(PASSES):
+        for _ in range(1 + PASSES):
             margins = errors * self.fit.margins(self.frame.locate(shift[None]))[1][0]
             rows, excesses, _ = self._linearised(shift, margins)
             ones, pull = np.ones(len(shift)), -pressure * self.radius / 2
             shift = first + self._within_radius(ones, pull, rows, excesses - rows @ (shift - first), 2)[0]
         return self.frame.locate(shift)
 
-    def _linearised(self, shift: Array, margins: Array | float) -> tuple[Array, Array, list[Array]]:
+    def _linearised(self, shift: Array, margins: Array | float = 0) -> tuple[Array, Array, list[Array]]:
         """Gradients and excesses: of the limits, the rules and the bounds. Also the limits' Hessians."""
         limits = [surface.at(shift) for surface in self.limits]
         excesses = np.array([each[0] - limit.threshold for each, limit in zip(limits, self.fit.limits, strict=True)])
@@ -91,7 +91,8 @@ class Lagrangian:
         variances = np.array([model.variances for model in models])
         variances[:, growing] *= np.c_[[fit.typical_rise**2 for fit in fits]]
         errors = np.sqrt(weights**2 @ np.array([(each.gradient_error, each.curvature_error) for each in models]) ** 2)
-        return replace(models[0], variances=weights**2 @ variances, gradient_error=errors[0], curvature_error=errors[1])
+        variances = np.average(variances, 0, weights**2)  # so that they stay in units
+        return replace(models[0], variances=variances, gradient_error=errors[0], curvature_error=errors[1])
 
     def _within_radius(
         self, curvatures: Array, gradient: Array, rows: Array, excesses: Array, radii: float = 1
