@@ -9,14 +9,15 @@ import itertools
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from statistics import fmean
 
 BOOKED = 36
 NO_SHOW_CHANCE = 0.1
 LAB_CHANCE = 0.25
 WALK_INS_UNTIL, MINUTES_PER_WALK_IN = 360, 45
 CLOSING = 480
-# The cost of a minute.
-BOOKED_WAITING, WALK_IN_WAITING, DOCTOR_PRESENT, OVERTIME = 1.0, 0.4, 2.0, 6.0
+WAITING, DOCTOR_PRESENT, OVERTIME = 0.4, 2.0, 6.0  # the cost of a minute
+LONG_WAIT = 30  # in all queues together
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Patient:
     doctor: float
     lab: float  # 0: no lab work
     review: float
+    waited: float = 0.0
 
     @classmethod
     def draw(cls, rng: random.Random, arrival: float, booked: bool) -> "Patient":
@@ -66,7 +68,7 @@ class Day:
     """A patient's visit is a generator. It yields (station, minutes) for each stage, and resumes when that ends."""
 
     def __init__(self, params: dict, seed: int) -> None:
-        self.now = self.waiting_cost = 0.0
+        self.now = 0.0
         self.events: list = []
         self.order = itertools.count()  # breaks ties in the heaps
         self.walk_in_delay = params["walk_in_delay"]
@@ -74,7 +76,8 @@ class Day:
         self.shift_starts = params["first_doctor_start"], params["second_doctor_start"]
         for start in self.shift_starts:
             self.schedule(start, self.release, self.doctors)
-        for patient in patients(params, seed):
+        self.patients = list(patients(params, seed))
+        for patient in self.patients:
             self.schedule(patient.arrival, self.advance, patient, self.visit(patient))
 
     def visit(self, patient: Patient) -> Iterator[tuple[Station, float]]:
@@ -102,18 +105,29 @@ class Day:
         if station.free and station.queue:
             station.free -= 1
             _, _, joined, minutes, patient, visit = heapq.heappop(station.queue)
-            self.waiting_cost += (self.now - joined) * (BOOKED_WAITING if patient.booked else WALK_IN_WAITING)
+            patient.waited += self.now - joined
             self.schedule(self.now + minutes, self.advance, patient, visit)
             self.schedule(self.now + minutes, self.release, station)
 
-    def cost(self) -> float:
+    def run(self) -> dict[str, float]:
         while self.events:
             self.now, _, action, arguments = heapq.heappop(self.events)
             action(*arguments)
         present = sum(self.now - start for start in self.shift_starts)
-        return self.waiting_cost + DOCTOR_PRESENT * present + OVERTIME * max(0.0, self.now - CLOSING)
+        waiting = sum(patient.waited for patient in self.patients)
+        waits = [patient.waited for patient in self.patients if patient.booked]
+        return {
+            "cost": WAITING * waiting + DOCTOR_PRESENT * present + OVERTIME * max(0.0, self.now - CLOSING),
+            "late": fmean(wait > LONG_WAIT for wait in waits),
+            "wait": fmean(waits),
+        }
 
 
-def simulate(params: dict, seed: int) -> float:
-    """The mean daily cost of waiting, doctors' time and overtime over 20 working days."""
-    return sum(Day(params, 20 * seed + day).cost() for day in range(20)) / 20
+def simulate(params: dict, seed: int) -> dict[str, float]:
+    """Means over 20 working days.
+
+    `cost` is of waiting, doctors' time and overtime. `late` is the share of booked patients who wait over
+    half an hour, and `wait` is their mean wait.
+    """
+    days = [Day(params, 20 * seed + day).run() for day in range(20)]
+    return {name: fmean(day[name] for day in days) for name in days[0]}

@@ -46,10 +46,12 @@ def test_the_clinic_is_noisy_repeatable_and_moved_by_every_parameter():
 @pytest.mark.slow
 def test_clinic(tmp_path):
     best = run(EXAMPLES / "clinic/study.toml", tmp_path)
-    assert best["improved"]
-    assert true_value("clinic/clinic.py", best["params"], 100) < 0.8 * true_value(
-        "clinic/clinic.py", start_of("clinic"), 100
-    )
+    assert (best["improved"], best["feasible"], set(best["outputs"])) == (True, True, {"cost", "late", "wait"})
+    clinic = runpy.run_path(str(EXAMPLES / "clinic/clinic.py"))
+    runs = [clinic["simulate"](best["params"], HELD_OUT + number) for number in range(300)]
+    assert 0.04 < fmean(run["late"] for run in runs) < 0.052  # both the limit and the rule bind
+    assert 350 < max(clinic["appointments"](best["params"])) < 360 + 1e-9
+    assert fmean(run["cost"] for run in runs) < 1920
 
 
 @pytest.mark.slow

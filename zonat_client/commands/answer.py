@@ -61,7 +61,7 @@ def _gain(best: Best, size: str) -> str:
     if best.gain_interval and best.gain_interval[0] > 0:
         return size
     if best.improved:
-        return f"it meets the limits, and the start does not; in value it gains {size}"
+        return f"it meets the limits, and the start does not; the runs differ by {size}"
     return f"none shown: the runs differ by {size}"
 
 
