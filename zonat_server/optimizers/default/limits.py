@@ -20,6 +20,10 @@ def weigh_limit(runs: Observations, chosen: Selection, fit: Fit | None) -> tuple
     values, expected = runs.values[chosen.usable], runs.expected[chosen.usable]
     levels, inside = np.unique(values), np.sort(values[~(expected > max(np.fmin.reduce(expected), 0))])
     straight = max(0.0, levels[len(levels) // 2], inside[-HIGHEST:][0])
+    if fit:  # the step put the centre on the limit, but only runs can say that it is there
+        fit = replace(
+            fit, centre=max(fit.centre, float(fit.likelihood.link(np.quantile(runs.values[chosen.recent], 0.25))))
+        )
     likelihood, sample = weigh(runs, chosen._replace(blamed=chosen.blamed[:0]), fit, False, True, straight)
     allowed = 0.0
     if runs.exact:

@@ -90,7 +90,8 @@ class CandidateFamily(Family[Position, Process]):
             return self.encode(distinct(embedding.listing))
         assert near
         nearby = neighbourhood.around(embedding, near, at.leaders, CANDIDATES * 3 // 4, rng)
-        pool = self.encode(np.r_[nearby, neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)])
+        axial = neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)
+        pool = self.encode(np.r_[nearby, axial, neighbourhood.downhill(embedding, near)])
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
         return pool

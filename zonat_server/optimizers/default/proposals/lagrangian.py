@@ -12,9 +12,9 @@ from scipy import linalg, optimize
 from zonat_server.arrays import Array
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.quadratic import Misfit, Quadratic
-from zonat_server.optimizers.default.noise.sample import GROWING
+from zonat_server.optimizers.default.noise.sample import GROWING, Noise
 from zonat_server.optimizers.default.proposals.chart import Chart
-from zonat_server.optimizers.default.proposals.newton import TRUST_RADIUS, Move, descend, floored
+from zonat_server.optimizers.default.proposals.newton import CAUTION, TRUST_RADIUS, Move, descend, floored
 
 ELASTICITY = 1e-8  # a limit's violation over its multiplier
 PASSES = 2
@@ -44,7 +44,8 @@ class Lagrangian:
         """The plain Newton step, if that breaks nothing."""
         fit, shift, (_, gradient, hessian) = self.fit, self.origin, self.goal.at(self.origin)
         plain = descend(fit.posterior, self.chart.lower, self.chart.upper)
-        excesses = self._linearised(plain.shift)[1]
+        far = np.linalg.norm(plain.shift) > 1.01 * self.radius
+        excesses = self._linearised(plain.shift, CAUTION * far * self._errors(plain.shift))[1]
         if (excesses[: len(excesses) - len(self.room)] <= 0).all():
             return Step(plain, fit.posterior, fit.typical_rise, self.origin)
         prices = np.zeros(len(excesses))
@@ -66,11 +67,13 @@ class Lagrangian:
         """The nearest point that touches what the mean presses on, with each limit this many standard errors away."""
         first = shift = self.frame.whiten(point)
         for _ in range(1 + PASSES):
-            margins = errors * self.fit.margins(self.frame.locate(shift[None]))[1][0]
-            rows, excesses, _ = self._linearised(shift, margins)
+            rows, excesses, _ = self._linearised(shift, errors * self._errors(shift))
             ones, pull = np.ones(len(shift)), -pressure * self.radius / 2
             shift = first + self._within_radius(ones, pull, rows, excesses - rows @ (shift - first), 2)[0]
         return self.frame.locate(shift)
+
+    def _errors(self, shift: Array) -> Array:
+        return self.fit.margins(self.frame.locate(shift[None]))[1][0]
 
     def _linearised(self, shift: Array, margins: Array | float = 0) -> tuple[Array, Array, list[Array]]:
         """Gradients and excesses: of the limits, the rules and the bounds. Also the limits' Hessians."""
@@ -90,6 +93,8 @@ class Lagrangian:
         weights, models = np.r_[1, prices[: len(self.limits)]], [fit.posterior for fit in fits]
         variances = np.array([model.variances for model in models])
         variances[:, growing] *= np.c_[[fit.typical_rise**2 for fit in fits]]
+        variances[1:, : Noise.SEED] += variances[1:, Noise.SEED : len(Noise)]  # no seed cancels out of a level
+        variances[1:, Noise.SEED : len(Noise)] = 0
         errors = np.sqrt(weights**2 @ np.array([(each.gradient_error, each.curvature_error) for each in models]) ** 2)
         variances = np.average(variances, 0, weights**2)  # so that they stay in units
         return replace(models[0], variances=variances, gradient_error=errors[0], curvature_error=errors[1])

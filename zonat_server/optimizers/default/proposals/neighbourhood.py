@@ -22,6 +22,7 @@ class Neighbourhood:
     shape: Array  # a covariance whose widest coordinate has variance 1
     finest: float  # the least and the greatest standard deviation to draw with
     widest: float
+    gradient: Array
     normals: Array  # the gradient of each limit
 
 
@@ -53,7 +54,7 @@ def survey(embedding: Embedding, fit: Fit[Process], centre: Array) -> Neighbourh
     # There is nothing to gain from points much closer than those already run, or so close that noise hides them.
     visible = np.sqrt(0.1 * np.sqrt(posterior.variances[Noise.OWN]) / (abs(np.vdot(hessian, shape)) + 1e-100))
     finest = float(np.clip(max(distances[:3].mean() / 8, visible), 1e-12, widest / 8))
-    return Neighbourhood(centre, shape, finest, widest, normals)
+    return Neighbourhood(centre, shape, finest, widest, gradient, normals)
 
 
 def first_points(embedding: Embedding, count: int, rng: np.random.Generator) -> Array:
@@ -93,6 +94,13 @@ def around(embedding: Embedding, near: Neighbourhood, bases: Array, count: int, 
         return hot[:, column] if column < embedding.hot else embedding.nearest(column, values)
 
     return embedding.points(lattice.sample(means, root(near.shape), shocks, nearest))
+
+
+def downhill(embedding: Embedding, near: Neighbourhood) -> Array:
+    """Along the Newton direction. With many parameters, no random draw comes close to it."""
+    direction = -near.shape @ near.gradient
+    lengths = np.geomspace(max(near.finest, near.widest / 64), 2 * near.widest, 8)[:, None]
+    return embedding.points(near.centre + lengths * direction / (np.sqrt(np.mean(direction**2)) + 1e-100))
 
 
 def along_axes(embedding: Embedding, near: Neighbourhood, count: int, rng: np.random.Generator) -> Array:
