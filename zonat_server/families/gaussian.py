@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from zonat_server.arrays import Array
+from zonat_server.optimizers.projection import nearest_within
 
 MIRRORS = 6  # whitened ones, for each draw
+ASTRAY = 4.0  # a squared radius, over the draw's own
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,13 @@ class Gaussian:
                 return points
             worst = np.abs(beyond).argmax(1)
             points -= 2 * beyond[rows, worst, None] * (self.normals[worst] @ self.factor.T)
-        return np.clip(2 * np.clip(points, lower, upper) - points, lower, upper)
+        mirrored = np.clip(2 * np.clip(points, lower, upper) - points, lower, upper)
+        # In a corner of a very narrow valley that may leave the distribution, whose nearest point then serves.
+        room = (lower - self.mean) / self.spread, (upper - self.mean) / self.spread
+        for row in np.flatnonzero((self.whiten(mirrored) ** 2).mean(1) > ASTRAY * (1 + (whitened**2).mean(1))):
+            nearest = nearest_within(self.whiten(points[row]), np.eye(len(lower)), self.normals, *room)[0]
+            mirrored[row] = np.clip(self.locate(nearest), lower, upper)
+        return mirrored
 
     def stretched(self, axes: Array, logs: Array) -> "Gaussian":
         """Wider by exp(logs) along whitened orthonormal `axes` (columns): the exponential map of xNES."""

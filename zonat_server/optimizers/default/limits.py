@@ -33,7 +33,7 @@ def weigh_limit(runs: Observations, chosen: Selection, fit: Fit | None) -> tuple
         # Results of 0 or 1 have a known variance at the limit, however seldom the rarer one has been seen.
         variance = max(-np.prod(levels / likelihood.link.unit), 0)
         sample = replace(sample, noise_limit=np.inf, unremoved=2 * variance)
-    return likelihood, sample, float(likelihood.link(np.array(allowed)))
+    return likelihood, replace(sample, smooth=True), float(likelihood.link(np.array(allowed)))
 
 
 def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Array]:

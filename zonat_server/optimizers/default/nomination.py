@@ -49,7 +49,7 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
         best, *others = distinct(family.decode(runs.points[runs.ranked[: 1 + RIVALS]]))
         return Recommendation(best, np.nan, np.nan, tuple(map(Rival, others)))
 
-    modelled, safer = _modelled(family.answers(position, fit), runs, fit)
+    modelled, safer = _modelled(family.answers(position, fit), 1 if family.local else RIVALS, runs, fit)
     points, targets, _, luck = table = _table(np.r_[modelled, safer], runs, fit)
     first, errors = len(modelled) + len(safer), table.errors
     unsafe, short = np.round(-np.log(fit.hazard.safety(points)), 2), shortfalls(*margins(runs, fit, points))
@@ -90,16 +90,16 @@ def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]
     return [leader, replace(named[0], independent=True, doubt=0.0), *rivals]
 
 
-def _modelled(answers: np.ndarray, runs: Observations, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+def _modelled(answers: np.ndarray, count: int, runs: Observations, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
     """The first few that keep the limits; and, in case runs tell against those, the best that keep them more surely."""
     if not fit.limits:
-        return answers[:RIVALS], answers[:0]
+        return answers[:count], answers[:0]
     pool = np.r_[answers, runs.points[-NOISE_SAMPLE:]]
     (excesses, deviations), means = margins(runs, fit, pool), fit.posterior.predict(pool)[0][:, 0]
     order = np.argsort(shortfalls(excesses, deviations)[: len(answers)], kind="stable")
     sureness = (-excesses / deviations).min(1) * (fit.hazard.safety(pool) > 0.9)
     sure = [np.flatnonzero(sureness > max(least, sureness[order[0]])) for least in SAFER]
-    return answers[order[:RIVALS]], distinct(pool[[rows[means[rows].argmin()] for rows in sure if len(rows)]])
+    return answers[order[:count]], distinct(pool[[rows[means[rows].argmin()] for rows in sure if len(rows)]])
 
 
 def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:

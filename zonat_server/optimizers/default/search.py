@@ -123,6 +123,9 @@ class Search:
             return replace(state, suspects=runs.points[usable[[surprises.argmax()]]], checks=state.checks + 1)
         if not runs.gaps.any() and runs.chance_of_a_tie ** max(len(runs.gaps), 1) > BY_CHANCE:
             return replace(state, suspects=runs.points[usable[-1:]])
+        # A limit's margin rests on its noise, which one or two repeats may put far too low.
+        if (2 * len(runs.gaps)) ** 2 < len(runs) and not all(runs.of_limit(at).exact for at in range(len(fit.limits))):
+            return replace(state, suspects=runs.points[usable[-1:]])
         return state
 
     def _fitted(

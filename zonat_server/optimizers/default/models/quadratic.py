@@ -17,6 +17,7 @@ MOST_ANCHORS = 130
 USELESS = 30.0  # times a typical row's variance
 MOST_PASSES = 4
 PROBES = 16
+CENTRAL, CENTRAL_BIAS = 0.15, 0.1  # a squared radius; a share of a typical run's misfit variance
 
 # The distribution was fitted to these very rows, so the evidence would call its mean and shape exact. These are the
 # least prior variances of their errors, as shares of the squared curvature.
@@ -59,6 +60,7 @@ class Quadratic:
     root: Array  # root.T @ root is their covariance
     gradient_error: float  # the standard error of one component
     curvature_error: float  # and of one eigenvalue
+    smooth: bool = False  # as the sample's
 
     @property
     def surface(self) -> Surface:
@@ -76,9 +78,12 @@ class Quadratic:
         whitened, no_pairs = np.clip(self.frame.whiten(points), -1e20, 1e20), np.empty(0, np.int64)
         (features, missed, _), radii = self.basis.features(whitened, no_pairs, no_pairs), squared_radii(whitened)
         misfits = self.variances[[Misfit.KERNEL, Misfit.EVEN, Misfit.ODD]] @ [missed, radii**2, radii**3]
-        misfits += self.variances[Misfit.RIPPLES]
+        noise, ripples = self.variances[AT_CENTRE].sum(), self.variances[Misfit.RIPPLES]
+        noise, misfits = (
+            (noise + ripples, misfits) if self.smooth and ripples < 4 * noise else (noise, misfits + ripples)
+        )
         # Misfit that is small beside the noise may be an error in telling the two apart.
-        misfits *= (misfits / (misfits + self.variances[AT_CENTRE].sum())) ** 3
+        misfits *= (misfits / (misfits + noise)) ** 3
         return features @ self.coefficients, features @ self.root.T, misfits
 
 
@@ -109,9 +114,22 @@ def fit(
 
     gradient_error = float(np.linalg.norm(found.root[:, basis.columns[Group.LINEAR]]) / size**0.5)
     errors_of_slopes = gradient_error, _curvature_variance(basis, found, rng) ** 0.5
-    posterior = Quadratic(frame, basis, variances, found.coefficients, found.root, *errors_of_slopes)
+    coefficients, root = (
+        _levelled(found, variances, radii, sample) if sample.smooth else (found.coefficients, found.root)
+    )
+    posterior = Quadratic(frame, basis, variances, coefficients, root, *errors_of_slopes, sample.smooth)
     squares, relevance = found.duals**2 / found.precisions[:, None], 1 / (1 + (radii / 3) ** 2)
     return posterior, Checks(sample, squares, found.residuals, found.residual_variances, relevance)
+
+
+def _levelled(found: Regression, variances: Array, radii: Array, sample: Sample) -> tuple[Array, Array]:
+    """Smooth misfit does not average out, so the surface may miss its own centre. The runs there tell by how much."""
+    bias = CENTRAL_BIAS * (error_variance(variances, 1, sample.typical_rise) - error_variance(variances, 0, 0))
+    precisions = 1 / (1 + (radii / CENTRAL) ** 2) / found.residual_variances
+    variance = 1 / (1 / (bias + 1e-100) + precisions.sum())
+    coefficients, doubt = found.coefficients.copy(), np.sqrt(variance) * np.eye(1, len(found.root))
+    coefficients[0] += variance * precisions @ found.residuals
+    return coefficients, np.r_[found.root, doubt]
 
 
 def pairs(seeds: Integers, sites: Integers) -> tuple[Integers, Integers]:

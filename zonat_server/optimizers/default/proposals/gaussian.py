@@ -15,7 +15,7 @@ from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Samp
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
-from zonat_server.optimizers.default.proposals.lagrangian import Lagrangian
+from zonat_server.optimizers.default.proposals.lagrangian import AT_THE_END, Lagrangian
 from zonat_server.optimizers.default.proposals.newton import Move
 from zonat_server.optimizers.default.proposals.width import impatience, lasting_noise, noise_balance, reshape
 from zonat_server.optimizers.domain import Domain
@@ -29,7 +29,6 @@ NEAR, OUTSKIRTS, LEFT_BEHIND, OUT_OF_SIGHT = 12.0, 6.0, 30.0, 1e6
 REACH = 0.6  # typical radii by which the mean may pass the nearest run
 MOSTLY_LOST = 0.75
 STALE = 4.0  # an average that is this many times worse than chance explains has fallen behind
-MARGINS = 1.66, 1.8, 2.0, 2.2, 2.5, 3.0, 4.0, 6.0, 1.0, 0.0  # standard errors by which an answer may keep its limits
 RESOLUTION = 1e-14  # of floating point, for values and for coordinates
 
 
@@ -74,7 +73,7 @@ class GaussianFamily(Family[Position, Quadratic]):
             centres = 0
         if at.limited:  # the answer's margin shrinks with the error of the limit's level, which the centre tells best
             centres += rng.poisson(
-                LEVELLING * self.pairs * at.noise_share * min(progress.proposed / self.budget, 1) ** 2
+                LEVELLING * self.pairs * min(at.noise_share, 1) * min(progress.proposed / self.budget, 1) ** 2
             )
         draws = orthogonal_draws(rng, self.pairs, self.size)
         whitened = np.vstack([np.zeros((centres, self.size)), np.hstack([draws, -draws]).reshape(-1, self.size)])
@@ -129,7 +128,9 @@ class GaussianFamily(Family[Position, Quadratic]):
 
     def moved(self, at: Position, fit: Fit[Quadratic], checks: Checks, turn: Turn) -> Position:
         """One step, as long as the new results warrant: equations (8) to (10)."""
-        move, posterior, rise, _, limited = Lagrangian(fit, self.chart).step()
+        move, posterior, rise, _, haze = Lagrangian(fit, self.chart).step(
+            AT_THE_END * min(1.5 * turn.spent / self.budget, 1)
+        )
         gaussian, sample, variances = at.gaussian, replace(checks.sample, typical_rise=rise), posterior.variances
         whitened = gaussian.whiten(sample.points)
         # Results that were proposed long ago must not push the mean on and on.
@@ -139,7 +140,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         moves = np.vstack([mean - gaussian.mean, at.moves])[: quadratic.MOVES]
 
         seen = float((1 / (1 + (quadratic.pair_radii(whitened, sample.seeds) / 2) ** 3)).sum())
-        balance = noise_balance(posterior, sample, seen)
+        balance = max(noise_balance(posterior, sample, seen), haze**2)
         haste = impatience(seen + at.retired, self.terms, turn.spent, self.budget)
         path = 0.6 * move.shift + 0.4 * gaussian.inverse @ moves[:2][-1]
         # A distribution that went on narrowing on one round's results would lose sight of them.
@@ -161,18 +162,14 @@ class GaussianFamily(Family[Position, Quadratic]):
             rows=len(sample),
             noise_share=float(variances[AT_CENTRE].sum() / error),
             retired=retired,
-            limited=limited,
+            limited=haze > 0,
         )
 
     def answers(self, at: Position, fit: Fit[Quadratic]) -> Array:
         """The search keeps to the limits' edge, where it learns the most. The answer stands back."""
         if not fit.limits:
             return at.leaders
-        lagrangian = Lagrangian(fit, self.chart)
-        pressure = lagrangian.step().pressure
-        return self.encode(
-            self.decode(np.array([lagrangian.standing_back(at.leaders[0], pressure, z) for z in MARGINS]))
-        )
+        return self.encode(self.decode(Lagrangian(fit, self.chart).standing_back(at.leaders[0])))
 
     def describe(self, at: Position, fit: Fit[Quadratic] | None, runs: Observations) -> Summary:
         """After a restart the distribution is the new search's, so it need not be centred on the recommendation."""

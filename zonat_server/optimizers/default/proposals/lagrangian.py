@@ -12,12 +12,15 @@ from scipy import linalg, optimize
 from zonat_server.arrays import Array
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.quadratic import Misfit, Quadratic
-from zonat_server.optimizers.default.noise.sample import GROWING, Noise
+from zonat_server.optimizers.default.noise.sample import GROWING
 from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.newton import CAUTION, TRUST_RADIUS, Move, descend, floored
 
 ELASTICITY = 1e-8  # a limit's violation over its multiplier
 PASSES = 2
+AT_THE_END = 1.7  # standard errors by which the search comes to stand back, as its answer will
+VISIBLE = 6.0  # standard errors by which a limit must change across the distribution
+MARGINS = np.r_[0, 0.7, np.geomspace(1.2, 4, 20), np.geomspace(4.6, 12, 6), 20, 50, 1e3]
 
 
 class Step(NamedTuple):
@@ -25,7 +28,7 @@ class Step(NamedTuple):
     model: Quadratic  # with the Lagrangian's variances and errors
     rise: float  # a typical run's, as that model counts it
     pressure: Array  # the sum of the unit normals of what it presses on
-    limited: bool = False  # a limit is among those
+    haze: float = 0.0  # if limits are among those, the most error in one over what its slope allows
 
 
 class Lagrangian:
@@ -40,17 +43,19 @@ class Lagrangian:
             room[room < 4 * self.radius],
         )
 
-    def step(self) -> Step:
-        """The plain Newton step, if that breaks nothing."""
+    def step(self, caution: float = 0.0) -> Step:
+        """The plain Newton step, if that breaks nothing. Limits are tightened by `caution` standard errors."""
         fit, shift, (_, gradient, hessian) = self.fit, self.origin, self.goal.at(self.origin)
         plain = descend(fit.posterior, self.chart.lower, self.chart.upper)
         far = np.linalg.norm(plain.shift) > 1.01 * self.radius
-        excesses = self._linearised(plain.shift, CAUTION * far * self._errors(plain.shift))[1]
+        errors, slopes = self._errors(shift), [np.linalg.norm(limit.at(shift)[1]) for limit in self.limits]
+        margins = np.minimum(caution * errors, np.multiply(slopes, 0.5))
+        excesses = self._linearised(plain.shift, CAUTION * self._errors(plain.shift) if far else margins)[1]
         if (excesses[: len(excesses) - len(self.room)] <= 0).all():
             return Step(plain, fit.posterior, fit.typical_rise, self.origin)
         prices = np.zeros(len(excesses))
         for number in range(1 + PASSES):  # the first only finds multipliers, without which there is no curvature
-            rows, excesses, bends = self._linearised(shift)
+            rows, excesses, bends = self._linearised(shift, margins)
             bend = self._curvature(shift, prices, bends)
             curvatures, axes = np.linalg.eigh(hessian + bend)
             curvatures = floored(curvatures, self._model(prices).curvature_error, gradient)
@@ -59,18 +64,22 @@ class Lagrangian:
             shift = axes @ turned * bool(number)
         rows, _, bends = self._linearised(shift)
         lengths, bend = np.linalg.norm(rows, axis=1) + 1e-100, self._curvature(shift, prices, bends)
-        hessian = self.goal.at(shift)[2] + bend + (rows.T * (prices / lengths)) @ rows
+        # A wall narrows the distribution across it. That must not hide a noisy limit's slope.
+        errors = np.hypot(errors, [limit.posterior.gradient_error for limit in fit.limits])
+        walls = prices * (lengths - VISIBLE * np.pad(errors, (0, len(rows) - len(errors)))).clip(0)
+        changes = lengths[: len(bends)] + [np.linalg.norm(each) / 2 for each in bends]
+        haze = VISIBLE * errors / changes * (prices[: len(bends)] > 0)
+        hessian = self.goal.at(shift)[2] + bend + (rows.T * (walls / lengths**2)) @ rows
         move = Move(gradient + prices @ rows - bend @ shift, shift, hessian, self.origin)
-        return Step(move, self._model(prices), 1.0, (prices > 0) / lengths @ rows, bool(prices[: len(bends)].any()))
+        return Step(move, self._model(prices), 1.0, (prices > 0) / lengths @ rows, float(haze.max(initial=0)))
 
-    def standing_back(self, point: Array, pressure: Array, errors: float) -> Array:
-        """The nearest point that touches what the mean presses on, with each limit this many standard errors away."""
-        first = shift = self.frame.whiten(point)
-        for _ in range(1 + PASSES):
-            rows, excesses, _ = self._linearised(shift, errors * self._errors(shift))
-            ones, pull = np.ones(len(shift)), -pressure * self.radius / 2
-            shift = first + self._within_radius(ones, pull, rows, excesses - rows @ (shift - first), 2)[0]
-        return self.frame.locate(shift)
+    def standing_back(self, point: Array) -> Array:
+        """The nearest points that touch what the mean presses on, with the limits ever more standard errors away."""
+        shift, pull = self.frame.whiten(point), -self.step(AT_THE_END).pressure * self.radius
+        (rows, excesses, _), errors, ones = self._linearised(shift), self._errors(shift), np.ones(len(shift))
+        errors = np.pad(errors, (0, len(rows) - len(errors)))
+        moves = [self._within_radius(ones, pull, rows, excesses + margin * errors, 3)[0] for margin in MARGINS]
+        return self.frame.locate(shift + np.array(moves))
 
     def _errors(self, shift: Array) -> Array:
         return self.fit.margins(self.frame.locate(shift[None]))[1][0]
@@ -93,8 +102,6 @@ class Lagrangian:
         weights, models = np.r_[1, prices[: len(self.limits)]], [fit.posterior for fit in fits]
         variances = np.array([model.variances for model in models])
         variances[:, growing] *= np.c_[[fit.typical_rise**2 for fit in fits]]
-        variances[1:, : Noise.SEED] += variances[1:, Noise.SEED : len(Noise)]  # no seed cancels out of a level
-        variances[1:, Noise.SEED : len(Noise)] = 0
         errors = np.sqrt(weights**2 @ np.array([(each.gradient_error, each.curvature_error) for each in models]) ** 2)
         variances = np.average(variances, 0, weights**2)  # so that they stay in units
         return replace(models[0], variances=variances, gradient_error=errors[0], curvature_error=errors[1])
