@@ -16,6 +16,7 @@ from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, nois
 from zonat_server.optimizers.default.observations import Observations
 
 LATEST_EVENTS = 64  # are predicted again at each fit
+OPTIMISM = 1.2  # on standard errors, since the search seeks out the places where a fit errs in its favour
 LEAST_DOUBT = 1e-5  # in units
 MOST_SCOUTING, ENOUGH_EVENTS, DECISIVE = 0.9, 20, 5.0  # a share of the runs; a count; log odds
 
@@ -36,7 +37,7 @@ class Fit(Generic[Model]):
         for at, limit in enumerate(self.limits):
             means, variances[:, at] = limit.posterior.predict(points)
             excesses[:, at] = means[:, 0] - limit.threshold
-        return excesses, np.sqrt(variances + LEAST_DOUBT**2)
+        return excesses, OPTIMISM * np.sqrt(variances + LEAST_DOUBT**2)
 
     @property
     def noise(self) -> float:

@@ -17,7 +17,13 @@ from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.proposals.lagrangian import AT_THE_END, Lagrangian
 from zonat_server.optimizers.default.proposals.newton import Move
-from zonat_server.optimizers.default.proposals.width import impatience, lasting_noise, noise_balance, reshape
+from zonat_server.optimizers.default.proposals.width import (
+    impatience,
+    lasting_noise,
+    most_growth,
+    noise_balance,
+    reshape,
+)
 from zonat_server.optimizers.domain import Domain
 
 FIRST_WIDTH = 0.5  # in steps
@@ -146,7 +152,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         # A distribution that went on narrowing on one round's results would lose sight of them.
         behind = np.median(squared_radii(gaussian.whiten(turn.runs.points[-turn.count :]))) > LEFT_BEHIND
         rate = min(turn.count / (self.size + 1), 2) * (not behind)
-        factor = reshape(gaussian, posterior, move, path, balance, haste, rate).factor
+        factor = reshape(gaussian, posterior, move, path, balance, haste, rate, most_growth(sample, whitened)).factor
 
         error = error_variance(variances, 1.0, sample.typical_rise)
         widest = self._widest(mean) if lasting_noise(variances) > 0.3 * error else self._clear_of_bounds(mean)

@@ -19,7 +19,7 @@ from zonat_server.optimizers.default.proposals.newton import CAUTION, TRUST_RADI
 ELASTICITY = 1e-8  # a limit's violation over its multiplier
 PASSES = 2
 AT_THE_END = 1.7  # standard errors by which the search comes to stand back, as its answer will
-VISIBLE = 6.0  # standard errors by which a limit must change across the distribution
+VISIBLE = 8.0  # standard errors by which a limit must change across the distribution
 MARGINS = np.r_[0, 0.7, np.geomspace(1.2, 4, 20), np.geomspace(4.6, 12, 6), 20, 50, 1e3]
 
 
@@ -65,7 +65,7 @@ class Lagrangian:
         rows, _, bends = self._linearised(shift)
         lengths, bend = np.linalg.norm(rows, axis=1) + 1e-100, self._curvature(shift, prices, bends)
         # A wall narrows the distribution across it. That must not hide a noisy limit's slope.
-        errors = np.hypot(errors, [limit.posterior.gradient_error for limit in fit.limits])
+        errors = np.array([limit.posterior.gradient_error for limit in fit.limits])
         walls = prices * (lengths - VISIBLE * np.pad(errors, (0, len(rows) - len(errors)))).clip(0)
         changes = lengths[: len(bends)] + [np.linalg.norm(each) / 2 for each in bends]
         haze = VISIBLE * errors / changes * (prices[: len(bends)] > 0)

@@ -8,8 +8,8 @@ import numpy as np
 
 from zonat_server.arrays import Array
 from zonat_server.families.gaussian import Gaussian
-from zonat_server.optimizers.default.models.basis import Group
-from zonat_server.optimizers.default.models.quadratic import SLOTS, Misfit, Quadratic
+from zonat_server.optimizers.default.models.basis import Group, squared_radii
+from zonat_server.optimizers.default.models.quadratic import CENTRAL, SLOTS, Misfit, Quadratic
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Noise, Sample
 from zonat_server.optimizers.default.proposals.newton import Move
 
@@ -21,6 +21,7 @@ STRIDE = 0.6  # moves of more typical radii than this call for widening
 BIAS_WEIGHT = 15.0  # at 50 rows a parameter: smooth misfit does not average out as noise does
 ORDINARY_NOISE = 4.0  # a variance in units; Gaussian noise sets the unit, and so stays below 1
 EVENT_ERROR = 0.1  # in units: the standard error of what events add to the mean, above which to widen
+WALL = 2.0  # in units, of which a typical run has 1
 SEED_SHARE = 0.03  # of the noise that a seed cancels counts all the same, or jumps in a seed's values would go unseen
 
 
@@ -54,10 +55,24 @@ def impatience(rows: float, terms: int, spent: int, budget: int) -> float:
     return float((1 + (rows / max(budget / 10, 2 * terms)) ** 2) * np.exp(1.5 * min(spent / budget, 1) ** 3))
 
 
+def most_growth(sample: Sample, whitened: Array) -> float:
+    """A centre that keeps running far worse than the draws around it is on a wall, which so wide a view smooths away."""
+    central = np.flatnonzero(squared_radii(whitened) < CENTRAL)
+    central = central[np.sort(np.unique(sample.sites[central], return_index=True)[1])][-4:]
+    return -0.5 if len(central) == 4 and sample.targets[central, 0].min() > WALL else 0.7
+
+
 def reshape(
-    gaussian: Gaussian, model: Quadratic, move: Move, path: Array, balance: float, haste: float, rate: float
+    gaussian: Gaussian,
+    model: Quadratic,
+    move: Move,
+    path: Array,
+    balance: float,
+    haste: float,
+    rate: float,
+    most: float,
 ) -> Gaussian:
-    """`path` is the mean's whitened move, averaged with the one before so that swings cancel."""
+    """`path` is the mean's whitened move, averaged with the one before so that swings cancel. `most` caps the growth."""
     size, normals = model.basis.size, gaussian.normals
     # A bound that the mean presses on acts as a wall.
     curvatures, axes = np.linalg.eigh(move.hessian + (normals.T * np.abs(move.reactions)) @ normals)
@@ -70,4 +85,4 @@ def reshape(
         np.log(balance) / 4,
         np.log(np.linalg.norm(path) / (STRIDE * np.sqrt(size)) + 1e-9),
     )
-    return gaussian.stretched(axes, rate * (shape + SCALE_RATE * np.clip(growth, -0.6, 0.7)))
+    return gaussian.stretched(axes, rate * (shape + SCALE_RATE * np.clip(growth, -0.6, most)))
