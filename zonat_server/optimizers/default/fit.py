@@ -67,7 +67,7 @@ class Fit(Generic[Model]):
         noises, places = noise_variance(self.posterior.variances, table.rises), table.places
         shares = np.where(merged, np.minimum(noises / table.counts / checks.variances, 1), 1)
         means = table.targets[:, 0] - shares * checks.residuals
-        variances = np.where(merged, noises * (1 + 1 / table.counts), checks.variances)
+        variances = np.where(merged, noises * (1 + 1 / table.counts), checks.variances + noises * (1 - table.sharing))
         return self._noted(runs, table.members, means[places], variances[places])
 
     @np.errstate(over="ignore")

@@ -17,9 +17,10 @@ class Noise(IntEnum):
     GROWING_SEED = 3
 
 
+LEAST_OWN, SWEEPS = 0.03, 40  # a run's own variance over its seed's; of backfitting
 AT_CENTRE = [Noise.OWN, Noise.SEED]
 GROWING = [Noise.GROWING, Noise.GROWING_SEED]
-BY_ROW = "points", "targets", "seeds", "sites", "rises", "allowances", "weights", "counts", "fresh"
+BY_ROW = "points", "targets", "seeds", "sites", "rises", "allowances", "weights", "counts", "sharing", "fresh"
 
 
 def noise_variance(variances: Array, rises: Array | float) -> Array:
@@ -38,6 +39,7 @@ class Sample:
     allowances: Array  # more variance, for an outlier
     weights: Array  # below 1 for an outlier, among the runs of its point
     counts: Array
+    sharing: Array  # the part of its seed's variance that is still in the target
     fresh: np.ndarray  # new since then
     members: Integers  # the runs, by their place in the archive
     places: Integers  # the row of each
@@ -48,13 +50,14 @@ class Sample:
     smooth: bool = (
         False  # ripples that are no larger than the noise are taken for noise that varies from place to place
     )
+    tied: bool = False  # most values are equal, as in a game
     tail_factor: float = 1.0  # by which outliers that belong to the mean multiply the noise's variance
 
     @classmethod
     def of(cls, points: np.ndarray, targets: Array, seeds: Integers, sites: Integers, members: Integers) -> "Sample":
         """Of new runs that are all alike."""
         zeros, ones, places = np.zeros(len(seeds)), np.ones(len(seeds)), np.arange(len(seeds))
-        return cls(points, targets, seeds, sites, zeros, zeros, ones, ones, ones > 0, members, places)
+        return cls(points, targets, seeds, sites, zeros, zeros, ones, ones, ones, ones > 0, members, places)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -73,7 +76,7 @@ class Sample:
     @property
     def loadings(self) -> Array:
         """Each row's share in the two draws of its seed, SEED and GROWING_SEED."""
-        return np.array([np.ones(len(self)), self.rises]) / np.sqrt(self.counts)
+        return np.array([np.ones(len(self)), self.rises]) * np.sqrt(self.sharing / self.counts)
 
     def same_seed(self, rows: slice = slice(None)) -> np.ndarray:
         seeds = self.seeds[rows]
@@ -93,6 +96,7 @@ class Sample:
         """Fold the oldest repeats into one row a point, until `most` rows are left."""
         if len(self) <= most:
             return self
+        self = self._net_of_seeds()
         rows, (_, firsts, inverse) = np.arange(len(self)), np.unique(self.sites, return_index=True, return_inverse=True)
         firsts, latest = firsts[inverse], rows.copy()
         folded = np.flatnonzero(firsts != rows)[: len(self) - most]
@@ -103,7 +107,29 @@ class Sample:
         targets = np.array([np.bincount(places, column * self.weights) / weights for column in self.targets.T]).T
         table, seeds = self[kept], np.where(counts > 1, 0, self.seeds[kept])
         table = replace(table, targets=targets, seeds=seeds, allowances=table.allowances * (counts == 1), counts=counts)
-        return replace(table, members=self.members, places=places[self.places])
+        sharing = np.bincount(places, self.sharing) / counts
+        return replace(table, sharing=sharing, members=self.members, places=places[self.places])
+
+    def _net_of_seeds(self) -> "Sample":
+        """Merging would lose the comparisons on shared seeds. So take out what repeated points tell of each seed."""
+        _, sites, repeats = np.unique(self.sites, return_inverse=True, return_counts=True)
+        keys = np.where(self.seeds > 0, self.seeds, -1 - np.arange(len(self)))
+        _, seeds, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+
+        def departures(values: Array) -> Array:
+            return values - (np.bincount(sites, values) / repeats)[sites]
+
+        first, freedom = departures(self.targets[:, 0]), 1 - 1 / repeats[sites]
+        links = np.bincount(seeds, freedom)
+        shared = ((np.bincount(seeds, first) ** 2).sum() - first @ first) / (links @ links - freedom @ freedom + 10)
+        if not shared * freedom.sum() > first @ first / 2:
+            return self
+        ridge, effects = max(first @ first / freedom.sum() / shared - 1, LEAST_OWN), np.zeros(len(sizes))
+        for _ in range(SWEEPS):
+            effects += (np.bincount(seeds, departures(self.targets[:, 0] - effects[seeds])) - ridge * effects) / (
+                sizes + ridge
+            )
+        return replace(self, targets=self.targets - effects[seeds, None], sharing=(ridge / (links + ridge))[seeds])
 
 
 @dataclass(frozen=True)

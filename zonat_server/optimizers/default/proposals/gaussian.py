@@ -106,6 +106,7 @@ class GaussianFamily(Family[Position, Quadratic]):
 
         # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
         flat = len(latest) > self.window and (np.ptp(latest, axis=0) <= RESOLUTION * np.abs(latest).max(0)).all()
+        flat = flat and not (runs.mostly_equal and runs.gaps.any())  # a game has its streaks
         too_narrow = np.abs(gaussian.inverse * (np.abs(gaussian.mean) + 1e-3)).max() > 1 / RESOLUTION
         if too_narrow or (flat and turn.runs[~turn.lost].differ):
             fresh = self._around(best.points[0], FIRST_WIDTH * 2.0 ** min(at.restarts + 1, 40))

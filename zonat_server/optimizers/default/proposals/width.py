@@ -44,6 +44,8 @@ def noise_balance(model: Quadratic, sample: Sample, rows: float) -> float:
     smooth += len(model.basis.skewed) * variances[SLOTS[Group.SKEW]]
     bias = BIAS_WEIGHT * (rows / (50 * model.basis.size)) ** 0.7 * smooth
     balance = lasting_noise(variances) / (growing + (ripples + bias) / sample.tail_factor)
+    if sample.tied and sample.noise_limit > noise / 2:  # a pair that is closer ties more often, but tells less
+        balance = noise / (growing + bias)
     # Lopsided events pass for misfit, as do those that strike one run of a seed and not the other. So they are set
     # against the spread of the ordinary values, which is the unit.
     events = max(sample.unremoved / 2, variances[Noise.SEED] - 10 * variances[Noise.OWN]) - ORDINARY_NOISE
