@@ -140,7 +140,9 @@ class Problem:
     def measure(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Measures:
         """Of a run that gave all of `self.outputs`. A term that has no real value there is NaN."""
         value, *excesses = (_real(term, params, outputs) for term in self._terms)
-        return Measures(value, excesses)
+        # A run that sits on a strict limit exceeds it.
+        pairs = zip(excesses, self.limits, strict=True)
+        return Measures(value, [excess or (1e-300 if limit.relation == "<" else 0.0) for excess, limit in pairs])
 
 
 def _real(term: Sum, params: Mapping[str, Any], outputs: Mapping[str, float]) -> float:

@@ -68,6 +68,7 @@ def staffing(x):
 
 WORTH, WEIGHT = np.random.default_rng(0).uniform(1, 5, (2, 16))
 PACKS = (np.arange(2**16)[:, None] >> np.arange(16)) & 1
+BEST_PACK = -(PACKS @ WORTH)[PACKS @ WEIGHT <= 20].max()
 FOUR, RATES = {"x": Float(-5, 5, size=4)}, {"x": Float(0.5, 6, start=3, size=3)}
 PLANT = {
     "machines": Int(1, 20),
@@ -85,7 +86,8 @@ def pack(x):
 # fmt: off
 CASES = {
     "plane": case(FOUR, 600, vector(bowl), gaussian(load=0.5), 4, load=1),
-    "far start": case({"x": Float(-5, 5, start=4, size=4)}, 300, vector(bowl), gaussian(value=1, load=0.3), 64, load=-2),
+    "far start": case({"x": Float(-5, 5, start=4, size=4)}, 300, vector(bowl), gaussian(value=1, load=0.3),
+                      64, load=-2),
     "ball": case({"x": Float(-2, 2, size=6)}, 500, vector(lambda x: {"value": x.sum(), "size": x @ x}),
                  gaussian(value=0.3, size=0.3), -(6**0.5), size=1),
     "exact": case({"x": Float(-3, 3, size=5)}, 300,
@@ -104,14 +106,14 @@ CASES = {
     "plant": case(PLANT, 300, plant, gaussian(value=0.5, late=0.1), 33.773, late=1),
     "staffing": case({"x": Int(0, 30, size=4)}, 300, vector(staffing), gaussian(late=0.02),
                      (STAFF @ [3, 2, 4, 3])[np.exp(-STAFF / [4, 6, 3, 5]).mean(1) <= 0.1].min(), late=0.1),
-    "switches": case({"x": Bool(size=16)}, 400, vector(pack), gaussian(value=1, weight=1),
-                     -(PACKS @ WORTH)[PACKS @ WEIGHT <= 20].max(), weight=20),
-    "knapsack": case({"x": Bool(size=16)}, 200, vector(pack), gaussian(value=1), -(PACKS @ WORTH)[PACKS @ WEIGHT <= 20].max(),
+    "switches": case({"x": Bool(size=16)}, 400, vector(pack), gaussian(value=1, weight=1), BEST_PACK, weight=20),
+    "knapsack": case({"x": Bool(size=16)}, 200, vector(pack), gaussian(value=1), BEST_PACK,
                      [" + ".join(f"{weight!r} * x[{at}]" for at, weight in enumerate(WEIGHT.tolist())) + " <= 20"]),
-    "shares": case({"x": Float(0, 1, size=6)}, 400, vector(lambda x: {"value": np.sum((x - [0.8, 0.5, 0.3, 0, 0, 0]) ** 2)}),
+    "shares": case({"x": Float(0, 1, size=6)}, 400,
+                   vector(lambda x: {"value": np.sum((x - [0.8, 0.5, 0.3, 0, 0, 0]) ** 2)}),
                    gaussian(value=0.02), 0.12, ["sum(x) == 1"]),
-    "disc": case({"x": Float(-2, 2, size=2)}, 200, vector(lambda x: {"value": x.sum()}), gaussian(value=0.01), -(2**0.5),
-                 ["x[0]*x[0] + x[1]*x[1] <= 1"]),
+    "disc": case({"x": Float(-2, 2, size=2)}, 200, vector(lambda x: {"value": x.sum()}), gaussian(value=0.01),
+                 -(2**0.5), ["x[0]*x[0] + x[1]*x[1] <= 1"]),
 }
 # fmt: on
 

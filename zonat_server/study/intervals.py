@@ -8,7 +8,7 @@ from scipy import special
 
 from zonat_client.records import Interval
 from zonat_server.arrays import Array
-from zonat_server.study.space import LARGEST
+from zonat_server.optimizers.units import LARGEST
 
 Runs = dict[int, float]  # the values of one point, by the group whose seed they had
 

@@ -27,14 +27,15 @@ def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: E
     limits = tuple(_limit(*each) for each in figures)
 
     # The goal and the limits have models, which know more than the nearest runs do.
-    modelled = [(limit.excess, limit.sign, each) for limit, each in zip(problem.limits, limits, strict=True)]
-    terms = [*modelled, *[(problem.goal, 1.0, best)] * (not problem.goal.constant)]
-    outputs = {name: Estimate(each.value, each.interval) for term, sign, each in terms if (name := _plain(term, sign))}
-    if any(row.outputs for row in (*runs, *history.entries)):
+    pairs = zip(problem.limits, limits, strict=True)
+    outputs = {_plain(limit.excess, limit.sign): Estimate(each.value, each.interval) for limit, each in pairs}
+    outputs["" if problem.goal.constant else _plain(problem.goal, 1)] = Estimate(best.value, best.interval)
+    outputs.pop("", None)
+    if any(run.outputs for run in runs) or any(entry.outputs for entry in history.entries):
         offsets, near = history.nearest_outputs(point, NEIGHBOURS)
         for name in sorted({name for run in (*own, *near) for name in run} - {*outputs}):
-            columns = (np.array([run.get(name, np.nan) for run in some], float) for some in (own, near))
-            if estimate := _output(*columns, offsets):
+            here, nearby = (np.array([run.get(name, np.nan) for run in some], float) for some in (own, near))
+            if estimate := _output(here, nearby, offsets):
                 outputs[name] = estimate
     feasibility = float(np.prod([limit.probability for limit in limits]))
     best = dataclasses.replace(best, outputs=dict(sorted(outputs.items())), limits=limits, feasibility=feasibility)
@@ -52,15 +53,14 @@ def _limit(limit: Constraint, excess: float, error: float, chance: float, seen: 
     low, high = value - 1.96 * error, value + 1.96 * error
     (part, weight), *others = limit.excess.parts
     if isinstance(part, Share) and weight == limit.sign and not others and len(seen) and not np.ptp(seen):
-        # No run has shown the other outcome, so no model knows of it. Its rate has the posterior Beta(1, n + 1).
+        # No run has shown the other outcome, so no model knows of it. Its rate has Jeffreys's posterior.
         hits = round(seen[0]) * len(seen)
-        shape = 1 + hits, 1 + len(seen) - hits
+        shape = 0.5 + hits, 0.5 + len(seen) - hits
         below = special.betainc(*shape, np.clip(limit.bound, 0, 1))
         value, chance = float(round(seen[0])), float(below if limit.sign > 0 else 1 - below)
-        low, high = sorted((value, special.betaincinv(*shape, 0.025 if hits else 0.975)))
-    elif not error and not excess and limit.relation == "<":
-        chance = 0.0
-    value, low, high = map(finite, np.clip([value, low, high], *possible(seen.round(12))))
+        low, high = sorted((value, float(special.betaincinv(*shape, 0.025 if hits else 0.975))))
+    else:
+        value, low, high = map(finite, np.clip([value, low, high], *possible(seen.round(12))))
     return LimitEstimate(limit.text, value, (low, high) if np.isfinite(error) else None, float(chance))
 
 
@@ -108,7 +108,8 @@ def _warning(best: Best) -> str:
     worst = min(best.limits, key=lambda limit: limit.probability)
     figure = f"`{worst.constraint}`, at {worst.value:.4g}"
     if best.feasible:
-        return f"This answer keeps its limits with a probability of only {best.feasibility:.0%}; the least sure is {figure}."
+        chance = f"a probability of only {best.feasibility:.0%}"
+        return f"This answer keeps its limits with {chance}; the least sure is {figure}."
     found = "was found" if best.confirmed else "has been found yet"
-    verb = "breaks" if worst.probability < 0.5 else "may break"
+    verb = "breaks" if worst.probability < 0.05 else "may break"
     return f"Nothing feasible {found}. This answer is the least violation, and {verb} {figure}."

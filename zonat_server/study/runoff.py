@@ -12,10 +12,11 @@ from scipy import special
 from zonat_client.records import Role
 from zonat_server.arrays import Array
 from zonat_server.optimizers.base import CONFIDENCE, Excesses, Recommendation, Rival
+from zonat_server.optimizers.units import LARGEST
 from zonat_server.store.rows import TrialRow
 from zonat_server.study.feasibility import carried_over, chances, unknown, updated
 from zonat_server.study.intervals import Runs, exact_mean, gain_interval, mean_interval, unit_of
-from zonat_server.study.space import LARGEST, pack, unpack
+from zonat_server.study.space import pack, unpack
 
 RACE_SHARE = 0.45  # of the runs that are left, at most
 HOPE = 1.0  # standard errors by which a rival may trail and still race
@@ -175,8 +176,9 @@ class RunOff:
         return min(safer, key=lambda each: (-each.sureness, each.gap), default=None)
 
     def _deviation(self) -> float:
+        """Of a run, less what its seed shares with the others of a race."""
         unit = unit_of(self.noise)
-        return unit * float(np.std(self.noise / unit)) if len(self.noise) else 0.0
+        return unit * float(np.std(self.noise / unit)) * self.found.unshared**0.5 if len(self.noise) else 0.0
 
     def _winner(self) -> Candidate:
         leader, rate = self.leader, self.found.failure_rate

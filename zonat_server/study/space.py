@@ -18,7 +18,6 @@ from zonat_client.parameters import Bool, Choice, Parameter, Params, active_para
 from zonat_client.terms import Constraint, Problem
 from zonat_server.arrays import Array
 from zonat_server.optimizers.domain import Condition, Domain, Kind, Rules
-from zonat_server.optimizers.units import LARGEST as LARGEST
 from zonat_server.optimizers.units import Units
 
 SETTLING = 3  # times that the start may move: coordinates centred on the last place give the next more digits

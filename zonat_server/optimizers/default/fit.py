@@ -12,11 +12,12 @@ from zonat_server.optimizers.default.failures import Hazard
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.events import SURPRISE
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
-from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, noise_variance
+from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, noise_variance
 from zonat_server.optimizers.default.observations import Observations
 
 LATEST_EVENTS = 64  # are predicted again at each fit
 OPTIMISM = 1.2  # on standard errors, since the search seeks out the places where a fit errs in its favour
+LEAST_UNSHARED = 0.05
 LEAST_DOUBT = 1e-5  # in units
 MOST_SCOUTING, ENOUGH_EVENTS, DECISIVE = 0.9, 20, 5.0  # a share of the runs; a count; log odds
 
@@ -43,6 +44,11 @@ class Fit(Generic[Model]):
     def noise(self) -> float:
         """The standard deviation of the core there."""
         return float(np.sqrt(self.posterior.variances[AT_CENTRE].sum()))
+
+    @property
+    def unshared(self) -> float:
+        """The share of the core's variance that a common seed leaves in a comparison."""
+        return float(min(self.posterior.variances[Noise.OWN] / self.noise**2 + LEAST_UNSHARED, 1))
 
     @property
     def scouting(self) -> float:

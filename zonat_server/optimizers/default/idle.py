@@ -47,7 +47,7 @@ def _without_effect(family: Family, runs: Observations, fit: Fit, best: np.ndarr
     probes = domain.snap(np.array([domain.start, point - PROBE, point + PROBE]))
     masks = np.array_split(np.arange(domain.size) == moved[:, None, None], 1 + len(moved) // CHUNK)
     losses, variances = np.hstack([changes(np.where(mask, probes, point)) for mask in masks]).reshape(2, -1, 3)
-    known = variances.max(1) < (vaguest * min(fit.noise, 1) ** 2 if fit.noise > NOISELESS else 1)
+    known = variances.max(1) < (vaguest * min(fit.noise, 1) ** 2 * fit.unshared if fit.noise > NOISELESS else 1)
     scores = np.where(known, np.sqrt((losses**2 / variances).max(1)), np.inf)
     # Weak effects shade into strong ones, while those of idle parameters lie below a gap.
     ordered = np.r_[0, np.sort(scores), np.inf]
@@ -69,7 +69,7 @@ def _least_squares(runs: Observations, fit: Fit) -> Joint | None:
         return np.c_[np.ones(len(points)), points, points**2.0]
 
     runs = runs[np.isfinite(runs.expected) & (runs.event_sizes == 0)]
-    if len(runs) < 10 * runs.points.shape[1]:
+    if len(runs) < 10 * runs.points.shape[1] or fit.unshared < 0.5:
         return None
     targets, expected = (fit.likelihood.targets(each, runs.points)[:, :1] for each in (runs.values, runs.expected))
     solver = np.linalg.pinv(design := features(runs.points))

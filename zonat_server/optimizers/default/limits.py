@@ -18,22 +18,25 @@ HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie
 def weigh_limit(runs: Observations, chosen: Selection, fit: Fit | None) -> tuple[Likelihood, Sample, float]:
     """Also the target at which the limit is just met. No run is discounted, since that would flatter the answer."""
     values, expected = runs.values[chosen.usable], runs.expected[chosen.usable]
-    levels, inside = np.unique(values), np.sort(values[~(expected > max(np.fmin.reduce(expected), 0))])
-    straight = max(0.0, levels[len(levels) // 2], inside[-HIGHEST:][0])
+    inside = np.sort(values[~(expected > max(np.fmin.reduce(expected), 0))])
+    straight = np.max([0, np.quantile(np.unique(values), 0.5, method="higher"), inside[-HIGHEST:][0]])
     if fit:  # the step put the centre on the limit, but only runs can say that it is there
-        fit = replace(
-            fit, centre=max(fit.centre, float(fit.likelihood.link(np.quantile(runs.values[chosen.recent], 0.25))))
-        )
+        lowest = fit.likelihood.link(np.array(np.quantile(runs.values[chosen.recent], 0.25)))
+        fit = replace(fit, centre=max(fit.centre, float(lowest)))
     likelihood, sample = weigh(runs, chosen._replace(blamed=chosen.blamed[:0]), fit, False, True, straight)
-    allowed = 0.0
-    if runs.exact:
-        # A count may sit on its bound exactly, and the model cannot say so.
-        allowed = runs.values[runs.values > 0].min(initial=np.inf) / 2 if 0 in levels and levels[-1] > 0 else 0.0
-    elif len(levels) == 2:
+    levels, allowed = np.unique(runs.values[~runs.failed]), 0.0
+    if runs.exact and 0 in levels[:-1]:  # a count may sit on its bound exactly, and no model can say so
+        allowed = levels[levels > 0][0] / 2
+    elif len(levels) == 2 and not runs.exact:
         # Results of 0 or 1 have a known variance at the limit, however seldom the rarer one has been seen.
-        variance = max(-np.prod(levels / likelihood.link.unit), 0)
-        sample = replace(sample, noise_limit=np.inf, unremoved=2 * variance)
+        low, high = levels / likelihood.link.unit
+        sample = replace(sample, noise_limit=np.inf, unremoved=2 * max(-low * high, 0))
     return likelihood, replace(sample, smooth=True), float(likelihood.link(np.array(allowed)))
+
+
+def close_to_noisy(runs: Observations, fit: Fit, point: np.ndarray) -> bool:
+    """Whether a limit with noise is within a unit of the point."""
+    return any(excess > -1 and not runs.of_limit(at).exact for at, excess in enumerate(fit.margins(point[None])[0][0]))
 
 
 def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Array]:

@@ -19,7 +19,7 @@ from zonat_server.optimizers.domain import Domain
 RIVALS = 3
 SAFER = 2.4, 2.9, 3.9, 5.5  # standard errors by which spare answers keep the limits
 LUCK = 3.0  # standard deviations of noise by which a run must beat the model to lead
-FAR_NOISE = 4.0  # times the variance at the answer, where the model no longer reaches
+FAR_NOISE = 2.0  # times the variance at the answer: the luckiest runs come from where the noise is large
 SHORTLIST, NOISE_SAMPLE = 64, 1000  # points that have run; runs
 
 
@@ -78,8 +78,8 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     count = np.clip(np.isfinite(runs.deviations).sum() // 2, 1, NOISE_SAMPLE)
     sharpest, (best, *rivals) = np.argsort(runs.deviations, kind="stable")[:count], named
     noise = np.nan_to_num(fit.deviates(runs, sharpest, points[leader], targets[leader], walls) / VALUE_SCALE)
-    chance = fit.hazard.chance
-    return Recommendation(best.point, best.value, best.standard_error, tuple(rivals), noise, chance, best.excesses)
+    found = Recommendation(best.point, best.value, best.standard_error, tuple(rivals), noise, fit.hazard.chance)
+    return replace(found, excesses=best.excesses, unshared=fit.unshared)
 
 
 def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]:
@@ -95,26 +95,24 @@ def _modelled(answers: np.ndarray, count: int, runs: Observations, fit: Fit) -> 
     if not fit.limits:
         return answers[:count], answers[:0]
     pool = np.r_[answers, runs.points[-NOISE_SAMPLE:]]
-    (excesses, deviations), means = margins(runs, fit, pool), fit.posterior.predict(pool)[0][:, 0]
+    (excesses, deviations), (means, variances) = margins(runs, fit, pool), fit.posterior.predict(pool)
     order = np.argsort(shortfalls(excesses, deviations)[: len(answers)], kind="stable")
-    sureness = (-excesses / deviations).min(1) * (fit.hazard.safety(pool) > 0.9)
+    sureness = (-excesses / deviations).min(1) * (fit.hazard.safety(pool) > 0.9) * (variances < 1 + variances[order[0]])
     sure = [np.flatnonzero(sureness > max(least, sureness[order[0]])) for least in SAFER]
-    return answers[order[:count]], distinct(pool[[rows[means[rows].argmin()] for rows in sure if len(rows)]])
+    return answers[order[:count]], distinct(pool[[rows[means[rows, 0].argmin()] for rows in sure if len(rows)]])
 
 
 def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:
     """Equation (14): a point's own runs count where the model's doubt about it is beyond the noise."""
-    link, (ran, observed, expected, deviations, scatter, counts) = fit.likelihood.link, _shortlist(runs, fit)
+    link, (ran, observed, expected, scatter, counts) = fit.likelihood.link, _shortlist(runs, fit)
     points, known = np.r_[modelled, ran], slice(len(modelled), None)
     means, covariance = fit.posterior.joint(points)
     own, then = (fit.likelihood.targets(each, ran)[:, 0] for each in (observed, expected))
     # Where repeats agree, a run is the truth, whatever noise a young model still allows for.
     noises = noise_variance(fit.posterior.variances, (own - means[0, 0]).clip(0)) * (not _exact(runs, fit)) + 1e-60
     noises = np.maximum(noises, np.minimum(scatter / link.slope(own), 1e30) ** 2)
-    # A point that the model has left behind is known by the last fit that reached it.
-    errors = np.minimum(deviations / link.slope(then), 1e30) ** 2 + 1e-60
-    luck = np.minimum(FAR_NOISE * noises / counts / errors, 1) * (covariance.diagonal()[known] > errors)
-    own += luck * (then - own)
+    # These are the luckiest of many runs, so they count only as far as they beat both luck and what was expected.
+    own = np.maximum(own, np.minimum(own + np.sqrt(2 * np.log(len(runs)) * FAR_NOISE * noises / counts), then))
 
     trust = np.r_[np.ones(len(modelled)), noises / (noises + counts * (covariance.diagonal()[known] - noises).clip(0))]
     targets = means[:, 0] + (1 - trust) * (np.r_[means[: len(modelled), 0], own] - means[:, 0])
@@ -123,11 +121,11 @@ def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:
 
 
 def _shortlist(everything: Observations, fit: Fit) -> tuple[np.ndarray, ...]:
-    """The safe points that ran best: their mean values, what was expected and how surely, their scatter and runs."""
+    """The safe points that ran best: their mean values, what was expected of them, their scatter and runs."""
     runs = everything[np.isfinite(everything.expected) & (everything.event_sizes == 0)]
     _, firsts, places, counts = np.unique(runs.sites, return_index=True, return_inverse=True, return_counts=True)
-    columns = runs.values, runs.expected, runs.deviations
-    observed, expected, deviations = np.array([np.bincount(places, each / counts[places]) for each in columns], float)
+    means = [np.bincount(places, each / counts[places]) for each in (runs.values, runs.expected)]
+    observed, expected = np.array(means, float)
     points, scatter = runs.points[firsts], np.full(len(counts), np.median(runs.gaps) if len(runs.gaps) else 0.0)
     np.maximum.at(scatter, places, np.abs(runs.values - observed[places]))
     if everything.event_sizes.any():  # a low value may be an event that no model could see yet, and so may two
@@ -135,7 +133,7 @@ def _shortlist(everything: Observations, fit: Fit) -> tuple[np.ndarray, ...]:
 
     unsafe = np.round(-np.log(fit.hazard.safety(points))) * bool(fit.hazard.chance)
     best = np.lexsort((observed + expected, shortfalls(*margins(everything, fit, points)), unsafe))[:SHORTLIST]
-    return tuple(each[best] for each in (points, observed, expected, deviations, scatter, counts))
+    return tuple(each[best] for each in (points, observed, expected, scatter, counts))
 
 
 def _exact(runs: Observations, fit: Fit) -> bool:

@@ -9,7 +9,7 @@ from zonat_server.arrays import among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
 from zonat_server.optimizers.default.failures import Hazard, lost_runs, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.limits import weigh_limit
+from zonat_server.optimizers.default.limits import close_to_noisy, weigh_limit
 from zonat_server.optimizers.default.noise.events import LATEST, SURPRISE, Verdict, judge
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -111,7 +111,9 @@ class Search:
             if earlier:
                 own, before = earlier.limits[at].foresee(own, near, position.leaders[0])
             likelihood, sample, threshold = weigh_limit(own, chosen, before)
-            limit, its_checks = self._fitted(position, before, likelihood, sample, Hazard(), turn)
+            limit, its_checks = self._fitted(
+                position, before, likelihood, sample, Hazard(), replace(turn, rng=turn.rng.spawn(1)[0])
+            )
             runs = runs.with_limit(at, limit.review(own, its_checks))
             fit = replace(fit, limits=(*fit.limits, replace(limit, threshold=threshold)))
         position = family.moved(position, fit, checks, turn)
@@ -124,7 +126,7 @@ class Search:
         if not runs.gaps.any() and runs.chance_of_a_tie ** max(len(runs.gaps), 1) > BY_CHANCE:
             return replace(state, suspects=runs.points[usable[-1:]])
         # A limit's margin rests on its noise, which one or two repeats may put far too low.
-        if (2 * len(runs.gaps)) ** 2 < len(runs) and not all(runs.of_limit(at).exact for at in range(len(fit.limits))):
+        if (2 * len(runs.gaps)) ** 2 < len(runs) and close_to_noisy(runs, fit, position.leaders[0]):
             return replace(state, suspects=runs.points[usable[-1:]])
         return state
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers
+from zonat_server.arrays import Array, Integers, first_of_each
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.likelihood import SYMMETRIC, Likelihood, Tail, leans
 from zonat_server.optimizers.default.noise.link import TRIED, Link
@@ -16,6 +16,7 @@ OUTLYING = 2.5, 5.0  # standard deviations past which a run weighs less: if the 
 REACH = 1.5  # times the widest gap between repeats; what lies beyond is a feature of the objective
 GREAT_SURPRISE, LONGEST_TAIL = 30.0, 10.0  # in standard deviations, and in variances
 PRICE, PRICE_VARIANCE = 1.0, 0.25  # of a failure: how far above the upper quartile it counts, and how loosely
+LEAST_TIE = 0.1  # the chance that a repeat agrees although there is noise
 GOOD, FEWEST_REPEATS = 1.5, 3  # units: the repeats below it, or the lowest few, tell the noise at the centre
 
 
@@ -44,6 +45,9 @@ def weigh(
         ratio = min(max(fit.likelihood.link.unit / link.unit, 1e-6), 1e6)
         noise, centre = ratio * fit.noise, float(link.units(fit.likelihood.link.inverse(np.array(fit.centre))))
     repeats = runs.repeats[:, ~runs.event_sizes[runs.repeats].any(0)]
+    # A point may have no noise of its own, as where nothing is ordered, so its ties count once.
+    ties = np.ptp(link.units(runs.values[repeats]), axis=0) < 1e-6
+    repeats = repeats[:, ~ties | (first_of_each(np.c_[runs.sites[repeats[1]], ties]) == np.arange(len(ties)))]
     units = link.units(runs.values[repeats])
     gaps = np.ptp(units[:, units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)], axis=0)
     likelihood = Likelihood(
@@ -67,7 +71,8 @@ def weigh(
         targets[priced] = np.fmax(link(price, TRIED), expected[priced])
     rises = np.nan_to_num(np.abs(expected[:, 0] - centre)) * (not runs.mostly_equal)
     # The margin shrinks as repeats add up. Where values are counts, a repeat may agree by chance.
-    limit = (gaps**2).mean() / 2 * 100 ** (1 / len(gaps)) + runs.chance_of_a_tie ** len(gaps) if len(gaps) else np.inf
+    tie = max(runs.chance_of_a_tie ** len(gaps), LEAST_TIE ** len(gaps) ** 2)
+    limit = (gaps**2).mean() / 2 * 100 ** (1 / len(gaps)) + tie if len(gaps) else np.inf
     return likelihood, replace(
         Sample.of(points, targets, runs.seeds[rows], runs.sites[rows], rows),
         rises=rises,

@@ -1,6 +1,7 @@
 """The coordinates in which a Gaussian searches real parameters under rules.
 
-Each equality is solved for one parameter, its pivot. The others are the coordinates, and the pivot's bounds become rules.
+Each equality is solved for one parameter, its pivot. The others are the coordinates.
+The pivot's bounds become rules.
 """
 
 import numpy as np
@@ -64,7 +65,7 @@ class Chart:
         return jacobian
 
     def rules(self, coordinates: Array) -> tuple[Array, Array]:
-        """For each point and inequality, the excess and its gradient. A rule that has no finite ones counts as slack."""
+        """For each point and inequality, the excess and its gradient. One that is not finite counts as slack."""
         if not (rules := self.domain.rules):
             return coordinates[:, :0], np.empty((len(coordinates), 0, self.size))
         points, wanted = self._completed(np.clip(coordinates, self.lower, self.upper))

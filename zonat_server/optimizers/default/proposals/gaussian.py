@@ -157,10 +157,6 @@ class GaussianFamily(Family[Position, Quadratic]):
 
         error = error_variance(variances, 1.0, sample.typical_rise)
         widest = self._widest(mean) if lasting_noise(variances) > 0.3 * error else self._clear_of_bounds(mean)
-        axes = gaussian.inverse * gaussian.spread
-        effects = np.abs(move.gradient @ axes) + np.abs(((move.hessian @ axes) * axes).sum(0)) / 2
-        flat = effects < (2 * posterior.gradient_error + posterior.curvature_error / 2) * np.linalg.norm(axes, axis=0)
-        widest = np.where(flat, self._widest(mean), widest)
         leader, retired = self._averaged(at, posterior, move, mean, turn.count)
         retired += int((sample.members < len(turn.runs) - self.capacity).sum())
         at = replace(at, gaussian=Gaussian(mean, factor).limited(widest), leaders=leader[None], moves=moves)

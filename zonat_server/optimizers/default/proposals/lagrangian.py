@@ -110,10 +110,10 @@ class Lagrangian:
         self, curvatures: Array, gradient: Array, rows: Array, excesses: Array, radii: float = 1
     ) -> tuple[Array, Array]:
         """The step and its multipliers, with as much added to the curvatures as keeps it in the trust region."""
-        radius, elastic = radii * self.radius, np.arange(len(rows)) < len(self.limits)
+        radius, elastic = radii * self.radius, np.where(np.arange(len(rows)) < len(self.limits), ELASTICITY, 0.0)
 
         def solved(log_damping: float) -> tuple[Array, Array]:
-            return quadratic_program(curvatures + np.exp(log_damping), gradient, rows, excesses, ELASTICITY * elastic)
+            return quadratic_program(curvatures + np.exp(log_damping), gradient, rows, excesses, elastic)
 
         def too_long(log_damping: float) -> float:
             return float(np.log(np.linalg.norm(solved(log_damping)[0]) / radius + 1e-9))

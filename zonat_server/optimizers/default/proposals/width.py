@@ -58,7 +58,7 @@ def impatience(rows: float, terms: int, spent: int, budget: int) -> float:
 
 
 def most_growth(sample: Sample, whitened: Array) -> float:
-    """A centre that keeps running far worse than the draws around it is on a wall, which so wide a view smooths away."""
+    """A centre that keeps running far worse than the draws is on a wall, which so wide a view smooths away."""
     central = np.flatnonzero(squared_radii(whitened) < CENTRAL)
     central = central[np.sort(np.unique(sample.sites[central], return_index=True)[1])][-4:]
     return -0.5 if len(central) == 4 and sample.targets[central, 0].min() > WALL else 0.7
@@ -74,7 +74,7 @@ def reshape(
     rate: float,
     most: float,
 ) -> Gaussian:
-    """`path` is the mean's whitened move, averaged with the one before so that swings cancel. `most` caps the growth."""
+    """`path` is the mean's whitened move, averaged with the last so that swings cancel. `most` caps the growth."""
     size, normals = model.basis.size, gaussian.normals
     # A bound that the mean presses on acts as a wall.
     curvatures, axes = np.linalg.eigh(move.hessian + (normals.T * np.abs(move.reactions)) @ normals)
