@@ -123,8 +123,9 @@ class Search:
         surprises = np.abs(verdict.surprises) * (usable >= fresh)
         if np.log(surprises.max() / SURPRISE + 1e-9) > WEARINESS * max(state.checks - min(verdict.shown, LATEST), 0):
             return replace(state, suspects=runs.points[usable[[surprises.argmax()]]], checks=state.checks + 1)
-        if not runs.gaps.any() and runs.chance_of_a_tie ** max(len(runs.gaps), 1) > BY_CHANCE:
-            return replace(state, suspects=runs.points[usable[-1:]])
+        one_place = len(np.unique(runs.sites[runs.repeated])) < 2  # which may be the only one without noise
+        if not runs.gaps.any() and (one_place or runs.chance_of_a_tie ** len(runs.gaps) > BY_CHANCE):
+            return replace(state, suspects=runs.points[usable[~runs.repeated[usable]][-1:]])
         # A limit's margin rests on its noise, which one or two repeats may put far too low.
         if (2 * len(runs.gaps)) ** 2 < len(runs) and close_to_noisy(runs, fit, position.leaders[0]):
             return replace(state, suspects=runs.points[usable[-1:]])
