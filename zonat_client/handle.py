@@ -73,6 +73,11 @@ class StudyHandle:
         # The wire carries every number as a double.
         self._retyped = {name: p for name, p in self.parameters.items() if p.type in ("int", "choice")}
 
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The outputs that a run must give."""
+        return self._spec.problem.outputs
+
     def _restore(self, params: Params) -> Params:
         """In the order of the study's parameters, with ints and choices as they were written."""
         params = {name: params[name] for name in self.parameters if name in params}

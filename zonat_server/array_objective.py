@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.numbers import as_result
+from zonat_client.objectives.host import flattened
 from zonat_client.parameters import Params
-from zonat_client.records import Outputs
 from zonat_client.terms import VALUE
 
 
@@ -60,9 +59,9 @@ class ArrayObjective:
     fun: ArrayFunction
     constraints: tuple[Measured, ...] = ()
 
-    def __call__(self, params: Params, seed: int) -> float | Outputs:
+    def __call__(self, params: Params, seed: int) -> float | dict[str, float | str]:
         value = self.fun(params["x"], seed)
-        result = as_result("fun", value) if isinstance(value, Mapping) else self.fun.numbers(value, 1)[0]
+        result = flattened(value) if isinstance(value, Mapping) else self.fun.numbers(value, 1)[0]
         for function, names in self.constraints:
             result = result if isinstance(result, dict) else {VALUE: result}
             if taken := result.keys() & names:

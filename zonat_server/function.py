@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
+from zonat_client.adapters.results import returned
 from zonat_client.client import Client, Study
 from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError, brief
 from zonat_client.farm.leases import Leases
@@ -96,9 +97,9 @@ def _stored_study(
             client.register(spec.model_copy(update={"objective": both}), same_objective=True)
 
 
-def _evaluate_here(objective: ArrayObjective, trial: Trial) -> Result:
+def _evaluate_here(objective: ArrayObjective, needed: tuple[str, ...], trial: Trial) -> Result:
     try:
-        return Result(objective(trial.params, trial.seed))
+        return returned(objective(trial.params, trial.seed), needed)
     except Exception:
         return Result(None, Failure.ERROR, traceback.format_exc())
 
@@ -183,7 +184,7 @@ def minimize(
         study.release(worker=NAME)  # what a killed call held
         with Leases(study, NAME, lease=None) as leases:
             if not pool:
-                work(leases, partial(_evaluate_here, objective))
+                work(leases, partial(_evaluate_here, objective, study.needed))
             elif not study.status().finished:
                 from zonat_client.farm.pool import run_pool
 

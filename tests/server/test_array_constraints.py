@@ -120,3 +120,8 @@ def test_resuming_covers_the_constraints(tmp_path):
     ):
         with pytest.raises(ConflictError, match=cause):
             call(10, **change)
+
+
+def test_a_dict_may_hold_texts_and_tables():
+    result = minimize(lambda x: {"value": x[0], "status": "ok", "queue": {"mean": 2}}, [0.0], budget=4, method="random")
+    assert (result.nfailed, list(result.outputs)) == (0, ["queue.mean", "value"])

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, ProcessPoolExecutor, wait
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from zonat_client.handle import StudyHandle
 from zonat_client.objectives.base import Result
 from zonat_client.records import Best, Failure, StudyState, Trial
 
-Objective = Callable[..., float | Mapping[str, float]]
+Objective = Callable[..., float | Mapping[str, Any]]
 
 PAUSE = 0.25  # seconds between asks while the study has nothing to give
 
@@ -40,19 +40,19 @@ def optimize(study: StudyHandle, fun: Objective, executor: Executor | None = Non
         study.restart()
     with Leases(study, unique_name(), LEASE_SECONDS) as leases:
         if executor is None:
-            work(leases, partial(_evaluate, fun))
+            work(leases, partial(_evaluate, fun, study.needed))
         else:
             # Executors have no public size. The standard ones, and loky's, keep it under this name.
             workers = workers or getattr(executor, "_max_workers", None) or os.cpu_count() or 1
-            _Places(leases, fun, executor, workers).run()
+            _Places(leases, fun, study.needed, executor, workers).run()
     if (status := study.status()).state == StudyState.STOPPED:
         raise NoAnswerError(f"study {study.name!r} stopped: {status.reason}")
     return study.best()
 
 
-def _evaluate(fun: Objective, trial: Trial) -> Result:
+def _evaluate(fun: Objective, needed: Sequence[str], trial: Trial) -> Result:
     try:
-        return returned(fun(trial.params, trial.seed))
+        return returned(fun(trial.params, trial.seed), needed)
     except Exception as error:
         return raised(error)
 
@@ -62,8 +62,8 @@ class _Places:
     from then on each place has a pool of one process, where a death can only be its own trial's.
     """
 
-    def __init__(self, leases: Leases, fun: Objective, executor: Executor, workers: int) -> None:
-        self._leases, self._fun, self._given = leases, fun, executor
+    def __init__(self, leases: Leases, fun: Objective, needed: Sequence[str], executor: Executor, workers: int) -> None:
+        self._leases, self._fun, self._needed, self._given = leases, fun, needed, executor
         self._free = [executor] * workers
         self._running: dict[Future[Any], tuple[Trial, Executor]] = {}
 
@@ -99,7 +99,7 @@ class _Places:
         trial, place = self._running.pop(future)
         error = future.exception()
         if error is None:
-            self._leases.deliver([(trial, returned(future.result()))])
+            self._leases.deliver([(trial, returned(future.result(), self._needed))])
         elif isinstance(error, KeyboardInterrupt):
             raise error
         elif not isinstance(error, BrokenExecutor):
@@ -133,4 +133,4 @@ class _Places:
             place.shutdown(wait=not self._running)
         for future, (trial, _) in self._running.items():
             if future.done() and not future.cancelled() and future.exception() is None:
-                self._leases.deliver([(trial, returned(future.result()))])
+                self._leases.deliver([(trial, returned(future.result(), self._needed))])

@@ -13,7 +13,6 @@ from zonat_client.errors import InvalidInputError, ZonatError, brief
 from zonat_client.numbers import parse_number
 from zonat_client.objectives.base import Given, Result
 from zonat_client.objectives.output import parse_printed
-from zonat_client.parsing import parse_problem
 from zonat_client.records import Attempt, Failure, Outputs, Receipt
 
 POLL_SECONDS = 0.5
@@ -81,7 +80,7 @@ def _given(words: list[str]) -> Given:
 
 
 def _tell(study: Study, told: Attempt, given: Given) -> Receipt:
-    result = Result.of(given, parse_problem(study.goal, study.constraints, study.parameters).outputs)
+    result = Result.of(given, study.needed)
     value = given if isinstance(given, float) else result.value
     if value is None:
         raise InvalidInputError(f"{result.message}; for a run that gave none, use --failed REASON")

@@ -179,14 +179,14 @@ class HostedStudy:
     def _result(self, reported: Reported, why: str) -> Result:
         """A host's results hold texts and arrays too. Those fail the run only where a term needs a number."""
         if not isinstance(reported, Mapping):
-            return Result(None, Failure.ERROR, why) if reported is None else returned(reported)
+            return Result(None, Failure.ERROR, why) if reported is None else returned(reported, ())
         given = {self._renamed.get(name, name): plain(value) for name, value in reported.items()}
         outputs = {name: given[name] for name in self.problem.outputs if name in given}
         for name, value in given.items():
             if isinstance(value, int | float) and len(outputs) < limits.OUTPUTS:
                 with suppress(InvalidInputError):  # a name that no output can have
                     outputs[check_name(str(name))] = value
-        return returned(outputs)
+        return returned(outputs, self.problem.outputs)
 
     def fits(self, values: Mapping[str, Any]) -> bool:
         try:
@@ -248,6 +248,7 @@ class HostedStudy:
         for values, reported, seed in runs:
             if self.fits(values):
                 value, failure, message = self._result(reported, why)
+                failure = failure if value is None else None  # the study says what is wrong with a value
                 earlier.append(EarlierResult(self._from_host(values), value, seed, failure, message))
         if earlier:
             self.refuse_earlier_results()

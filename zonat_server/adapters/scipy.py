@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
-from zonat_client import InvalidInputError, Study
-from zonat_client.adapters.results import raised
+from zonat_client import Failure, InvalidInputError, Study
+from zonat_client.adapters.results import raised, returned
 from zonat_server.array_constraints import ArrayConstraints
 from zonat_server.array_objective import ArrayFunction, ArrayObjective
 from zonat_server.function import optimize_result, vector
@@ -71,9 +71,11 @@ def zonat_method(
         evaluations, every = 0, 2 * np.size(x0) + 2
         while trials := study.ask():
             try:
-                value = objective(trials[0].params, trials[0].seed)
+                value, failure, message = returned(objective(trials[0].params, trials[0].seed), study.needed)
             except Exception as error:
-                study.fail(trials[0], raised(error).message)
+                value, failure, message = raised(error)
+            if value is None:
+                study.fail(trials[0], message, failure or Failure.ERROR)
             else:
                 study.tell(trials[0], value)
             evaluations += 1

@@ -158,6 +158,13 @@ def test_bad_arguments(create, arguments, cause):
 @pytest.mark.parametrize("threads", [False, True])
 def test_a_function_may_return_outputs(create, threads):
     study = create(20, goal="minimize cost + 2 * late", method="random")
+    given = {"cost": np.float32(3), "late": True, "status": "ok", "queue": {"mean": 2, "sizes": [1, 3]}}
     with ThreadPoolExecutor(2) as executor:
-        study.optimize(lambda params, seed: {"cost": np.float32(3), "late": True}, executor if threads else None)
-    assert [(trial.value, trial.outputs) for trial in study.trials()] == [(5, {"cost": 3, "late": 1})] * 20
+        study.optimize(lambda params, seed: given, executor if threads else None)
+    outputs = {"cost": 3, "late": 1, "queue.mean": 2}
+    assert [(trial.value, trial.outputs) for trial in study.trials()] == [(5, outputs)] * 20
+
+
+def test_a_text_fails_the_run_if_a_term_needs_it(create):
+    with pytest.raises(NoAnswerError, match="the output 'cost' must be a number, not 'high'"):
+        create(8, goal="minimize cost", method="random").optimize(lambda params, seed: {"cost": "high", "late": 0})
