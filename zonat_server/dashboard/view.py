@@ -18,6 +18,7 @@ from zonat_server.dashboard.markup import render
 from zonat_server.dashboard.question import Question, question
 from zonat_server.dashboard.rationing import Rationed
 from zonat_server.dashboard.trend import Trend, trend
+from zonat_server.study.space import Space, pack
 
 TRACKS = 120
 ROWS = 1000
@@ -49,12 +50,22 @@ class Findings:
     effects: Effects | None
 
 
+def _with_moved_start(columns: list[Column], status: Status) -> list[Column]:
+    """The gain is measured from the start that keeps the rules."""
+    if not status.note:
+        return columns
+    space = Space(status.spec.parameters, status.spec.problem)
+    starts = elements(status.spec.parameters, space.to_params(pack(space.start[None])[0]))
+    return [each if start is None else each._replace(start=start) for each, start in zip(columns, starts, strict=True)]
+
+
 class View:
     """Threads may share it."""
 
     def __init__(self, client: Client, name: str) -> None:
         self._study = client.study(name)
         self._history = History(self._study)
+        self._columns = _with_moved_start(self._history.columns, self._study.status())
         self._trials, self._model = Rationed(self._read_trials), Rationed(self._read_model)
         self._progress, self._tracks = Rationed(self._draw_progress), Rationed(self._draw_tracks)
         self._lock = threading.Lock()
@@ -66,7 +77,7 @@ class View:
         return Trials(status, results, terms, found, health(status, self._history, results))
 
     def _read_model(self, status: Status) -> Findings:
-        columns = self._history.columns
+        columns = self._columns
         try:
             best = self._study.best()
         except NoAnswerError:

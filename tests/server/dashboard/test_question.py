@@ -83,6 +83,8 @@ def test_a_moved_start_and_absent_parameters(client):
     html = View(client, "s").html()
     assert html.count("<img") == 2 + 5
     assert study.status().note
+    assert "Start, as moved" in text(html)
+    assert "6416 to 512" in text(html)
     for words in (study.status().note, "relax[1]not used", "16 to 512, every 16", "log, when solver is cg"):
         assert words in text(html)
 
