@@ -139,13 +139,13 @@ class Problem:
 
     def measure(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Measures:
         """Of a run that gave all of `self.outputs`. A term that has no real value there is NaN."""
-        value, *excesses = (_real(term, params, outputs) for term in self._terms)
+        value, *excesses = (real(term, params, outputs) for term in self._terms)
         # A run that sits on a strict limit exceeds it.
         pairs = zip(excesses, self.limits, strict=True)
         return Measures(value, [excess or (1e-300 if limit.relation == "<" else 0.0) for excess, limit in pairs])
 
 
-def _real(term: Sum, params: Mapping[str, Any], outputs: Mapping[str, float]) -> float:
+def real(term: Sum, params: Mapping[str, Any], outputs: Mapping[str, float]) -> float:
     try:
         return float(term.of(params, outputs))
     except (ArithmeticError, TypeError):  # the root of a negative number is complex

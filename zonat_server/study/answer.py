@@ -62,7 +62,7 @@ def _in_users_terms(interval: Interval | None, sign: float, history: History) ->
     if not interval:
         return None
     low, high = np.clip(sorted(sign * finite(end) for end in interval), *history.possible).tolist()
-    return low, high
+    return low + 0.0, high + 0.0  # never -0
 
 
 def _estimated(learner: Learner, study: StudyRow, named: Candidate, history: History) -> Best:
@@ -73,12 +73,10 @@ def _estimated(learner: Learner, study: StudyRow, named: Candidate, history: His
         value, error = exact_mean(history.nearest_values(point, 10)), math.nan
     interval = (value - 1.96 * error, value + 1.96 * error) if math.isfinite(error) else None
     params = space.to_params(pack(space.to_rows(point[None]))[0])
-    value = float(np.clip(learner.sign * value, *history.possible))
+    value = float(np.clip(learner.sign * value, *history.possible)) + 0.0
     best = Best(params, value, _in_users_terms(interval, learner.sign, history), study.succeeded + study.failed)
     if len((limits := named.limits).means) < space.domain.limits:  # there is no fit yet
-        seen = history.excesses
-        limits = updated(unknown(seen.std(0)), seen[-1:] if np.ptp(seen, axis=0).any() else seen)
-        limits = limits._replace(standard_errors=np.where(len(seen) > 1, limits.standard_errors, np.inf))
+        limits = updated(unknown(np.full(space.domain.limits, np.nan)), history.nearest_excesses(point)[:1])
     return with_outputs(best, point, (), limits, history)
 
 
@@ -106,11 +104,11 @@ def _confirmed(
     value, start_value = runs.mean, start.mean if start.values else None
     best = Best(
         params=space.to_params(own[0].params),
-        value=sign * value,
+        value=sign * value + 0.0,
         interval=_in_users_terms(interval, sign, history),
         evaluations=study.succeeded + study.failed,
         confirmed=True,
-        start_value=None if start_value is None else sign * start_value,
+        start_value=None if start_value is None else sign * start_value + 0.0,
         fails_more=_fails_more(winner, start, history),
     )
     is_start = winner.point == pack(space.domain.start[None])[0]

@@ -8,9 +8,11 @@ from zonat_server.optimizers.base import Excesses
 
 UNLIKELY = 0.002  # runs that differ from the method's estimate by more than has this chance make it count for less
 LENT_RUNS = 4  # the noise that the search saw counts as that of so many runs
+ONE_RUN = 0.75  # that a mean lies on the same side of its bound as one run, when nothing is known of the noise
 
 
 def unknown(noises: Array) -> Excesses:
+    """A noise that is unknown too is NaN."""
     return Excesses(np.zeros(len(noises)), np.full(len(noises), np.inf), noises)
 
 
@@ -19,12 +21,19 @@ def updated(prior: Excesses, runs: Array) -> Excesses:
     """`runs` has a row of excesses for each."""
     if not (count := len(runs)):
         return prior
-    unit = np.abs(np.r_[runs, [prior.noises]]).max(0) + 1e-300
+    unit = np.nanmax(np.abs(np.r_[runs, [prior.noises]]), 0) + 1e-300
     (means, errors, noises), runs = np.array(prior) / unit, runs / unit
     observed = runs[0] + (runs - runs[0]).mean(0)
+    squares = ((runs - observed) ** 2).sum(0)
+    if np.isnan(noises).any():  # Student's interval, as a Gaussian's
+        noises = np.sqrt(squares / (count - 1))
+        errors = np.nan_to_num(noises / count**0.5 * special.stdtrit(count - 1, 0.975) / 1.96, nan=np.inf)
+        return Excesses(observed * unit, errors * unit, noises * unit)
     # Where every run sits on the bound itself, as a count of faults does on 0, none has exceeded it.
     noises = noises * (runs.any(0) | (count < 2))
-    variances = (((runs - observed) ** 2).sum(0) + LENT_RUNS * noises**2) / (count - 1 + LENT_RUNS)
+    variances = (squares + LENT_RUNS * noises**2) / (count - 1 + LENT_RUNS)
+    # The method's error rests on the noise that it saw, so it grows if the runs show more.
+    errors = np.where(variances > noises**2, np.nan_to_num(errors / noises, nan=np.inf) * np.sqrt(variances), errors)
     surprise = special.stdtrit(count - 1 + LENT_RUNS, UNLIKELY)
     doubts = np.maximum(errors**2, (observed - means) ** 2 - surprise**2 * variances / count)
     shares = np.where(variances > 0, 1 / (1 + variances / count / doubts), 1)
@@ -36,7 +45,8 @@ def updated(prior: Excesses, runs: Array) -> Excesses:
 def chances(excesses: Excesses) -> Array:
     """That each limit holds."""
     means, errors, _ = excesses
-    return np.where(errors > 0, special.ndtr(-means / errors), means <= 0)
+    gaussian = np.where(errors > 0, special.ndtr(-means / errors), means <= 0)
+    return np.where(np.isinf(errors), 0.5 - (ONE_RUN - 0.5) * np.sign(means), gaussian)
 
 
 @np.errstate(all="ignore")

@@ -58,9 +58,10 @@ class History:
     def possible(self) -> Interval:
         return possible(self.learner.sign * self.values)
 
-    @property
-    def excesses(self) -> Array:
-        return unpack([entry.excesses for entry in self.entries if entry.value is not None], self.domain.limits)
+    def nearest_excesses(self, point: Array) -> Array:
+        """Of all runs that succeeded, the nearest first."""
+        entries = (self.entries[at] for at in self._by_distance(point))
+        return unpack([entry.excesses for entry in entries if entry.value is not None], self.domain.limits)
 
     def nearest_outputs(self, point: Array, count: int) -> tuple[Array, list[Outputs]]:
         """Of runs that succeeded, with their offsets from the point."""

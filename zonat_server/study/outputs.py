@@ -1,19 +1,21 @@
 """The mean of each output at the answer, and of each limit's term, with their intervals."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
 
 from zonat_client.records import Best, Estimate, LimitEstimate
-from zonat_client.terms import Constraint, Output, Share, Sum
+from zonat_client.terms import Constraint, Output, Share, Sum, real
 from zonat_server.arrays import Array
 from zonat_server.optimizers.base import Excesses
 from zonat_server.store.rows import TrialRow, outputs_of
 from zonat_server.study.feasibility import chances
 from zonat_server.study.history import History, possible, two_levels
 from zonat_server.study.intervals import exact_mean, finite, mean_interval, share_interval, unit_of
+from zonat_server.study.space import unpack
 
 NEIGHBOURS = 120  # runs of the search
 SURE = 0.9  # a feasibility below this is worth a sentence
@@ -21,10 +23,15 @@ SURE = 0.9  # a feasibility below this is worth a sentence
 
 def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: Excesses, history: History) -> Best:
     """`runs` are the answer's own, if it is confirmed."""
-    problem = history.learner.spec.problem
-    seen, own = history.excesses, [outputs_of(run) for run in runs if run.value is not None]
-    figures = zip(problem.limits, excesses.means, excesses.standard_errors, chances(excesses), seen.T, strict=True)
-    limits = tuple(_limit(*each) for each in figures)
+    problem, runs = history.learner.spec.problem, [run for run in runs if run.value is not None]
+    if not problem.goal.outputs and math.isfinite(exact := real(problem.goal, best.params, {})):
+        best = dataclasses.replace(best, value=exact, interval=(exact, exact))
+    own = [outputs_of(run) for run in runs]
+    limits: tuple[LimitEstimate, ...] = ()
+    if problem.limits:
+        seen = np.r_[unpack([run.excesses for run in runs], len(problem.limits)), history.nearest_excesses(point)]
+        figures = zip(problem.limits, excesses.means, excesses.standard_errors, chances(excesses), seen.T, strict=True)
+        limits = tuple(_limit(*each, len(runs)) for each in figures)
 
     # The goal and the limits have models, which know more than the nearest runs do.
     pairs = zip(problem.limits, limits, strict=True)
@@ -39,7 +46,7 @@ def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: E
                 outputs[name] = estimate
     feasibility = float(np.prod([limit.probability for limit in limits]))
     best = dataclasses.replace(best, outputs=dict(sorted(outputs.items())), limits=limits, feasibility=feasibility)
-    return dataclasses.replace(best, note=f"{_warning(best)} {best.note}".strip())
+    return dataclasses.replace(best, note=f"{_warning(best, bool((excesses.means > 0).any()))} {best.note}".strip())
 
 
 def _plain(term: Sum, sign: float) -> str:
@@ -48,19 +55,25 @@ def _plain(term: Sum, sign: float) -> str:
     return part.name if isinstance(part, Output) and weight == sign and not others else ""
 
 
-def _limit(limit: Constraint, excess: float, error: float, chance: float, seen: Array) -> LimitEstimate:
+def _limit(limit: Constraint, excess: float, error: float, chance: float, seen: Array, own: int) -> LimitEstimate:
+    """`seen` holds the excesses of the answer's `own` runs, and then of the search's, the nearest first."""
     value, seen = limit.bound + limit.sign * excess, limit.bound + limit.sign * seen
     low, high = value - 1.96 * error, value + 1.96 * error
     (part, weight), *others = limit.excess.parts
-    if isinstance(part, Share) and weight == limit.sign and not others and len(seen) and not np.ptp(seen):
-        # No run has shown the other outcome, so no model knows of it. Its rate has Jeffreys's posterior.
-        hits = round(seen[0]) * len(seen)
-        shape = 0.5 + hits, 0.5 + len(seen) - hits
+    is_share = isinstance(part, Share) and weight == limit.sign and not others
+    streak = int(np.cumprod(seen == seen[:1]).sum())
+    too_sure = error < np.sqrt(np.clip(limit.bound, 0, 1) * np.clip(1 - limit.bound, 0, 1) / max(len(seen), 1))
+    if is_share and streak >= max(own, 1) and (streak == len(seen) or too_sure or np.isinf(error)):
+        # No run nearby has shown the other outcome, so no model knows of it. Its rate has Jeffreys's posterior.
+        hits, error = round(seen[0]) * streak, 0.0
+        shape = 0.5 + hits, 0.5 + streak - hits
         below = special.betainc(*shape, np.clip(limit.bound, 0, 1))
         value, chance = float(round(seen[0])), float(below if limit.sign > 0 else 1 - below)
         low, high = sorted((value, float(special.betaincinv(*shape, 0.025 if hits else 0.975))))
     else:
-        value, low, high = map(finite, np.clip([value, low, high], *possible(seen.round(12))))
+        for end in 0, 1:  # as they were before the bound was taken off and put back
+            seen = np.where(np.abs(seen - end) <= 1e-12 * abs(limit.bound), end, seen)
+        value, low, high = map(finite, np.clip([value, low, high], *((0, 1) if is_share else possible(seen))))
     return LimitEstimate(limit.text, value, (low, high) if np.isfinite(error) else None, float(chance))
 
 
@@ -102,7 +115,7 @@ def _plane(values: Array, offsets: Array) -> tuple[float, Array, float]:
     return float(fitted[0] * unit + values[0]), residuals * unit, float(error * unit)
 
 
-def _warning(best: Best) -> str:
+def _warning(best: Best, exceeds: bool) -> str:
     if best.feasibility >= SURE:
         return ""
     worst = min(best.limits, key=lambda limit: limit.probability)
@@ -110,6 +123,8 @@ def _warning(best: Best) -> str:
     if best.feasible:
         chance = f"a probability of only {best.feasibility:.0%}"
         return f"This answer keeps its limits with {chance}; the least sure is {figure}."
+    if not exceeds:
+        return f"Nothing feasible is certain. Too few runs show that this answer keeps {figure}."
     found = "was found" if best.confirmed else "has been found yet"
     verb = "breaks" if worst.probability < 0.05 else "may break"
     return f"Nothing feasible {found}. This answer is the least violation, and {verb} {figure}."

@@ -22,6 +22,7 @@ RACE_SHARE = 0.45  # of the runs that are left, at most
 HOPE = 1.0  # standard errors by which a rival may trail and still race
 SURPRISE = 3.0  # standard errors by which runs must contradict the model to overrule it
 SURE, LIKELY = 0.9, 0.5  # feasibilities below which a leader yields: to a rival, and even to the start
+MARGIN = 0.05  # of feasibility, by which a candidate counts as the likelier
 RESERVE = 5.0  # standard errors
 LEAST_FAILURE_RATE, UNLUCKY = 0.01, 0.02  # failures with less chance than this rule a candidate out
 
@@ -44,7 +45,8 @@ class Candidate:
             self.estimate, self.prior = (named.value, named.standard_error), named.excesses
 
     def learn_from(self, other: "Candidate") -> None:
-        if self.prior and other.prior and other is not self and np.isfinite(self.prior.standard_errors).all():
+        modelled = self.prior and len(self.prior.means) and np.isfinite(self.prior.standard_errors).all()
+        if modelled and self.prior and other.prior and len(other.prior.means) and other is not self:
             self.prior = carried_over(self.prior, other.prior, other.limits)
 
     @property
@@ -55,7 +57,7 @@ class Candidate:
     @property
     def limits(self) -> Excesses:
         count = len(self.excesses[0]) // 8 if self.excesses else 0
-        prior = self.prior if self.prior and len(self.prior.means) >= count else unknown(np.zeros(count))
+        prior = self.prior if self.prior and len(self.prior.means) >= count else unknown(np.full(count, np.nan))
         return updated(prior, unpack(self.excesses, count))
 
     @property
@@ -108,14 +110,17 @@ def loses(leader: Candidate, other: Candidate, noise: Array) -> bool:
 
 
 def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array) -> Candidate:
-    """The best of those that have clearly beaten the leader, or that keep the limits that it breaks; or the leader."""
+    """The best of those that have clearly beaten the leader, or do better by limits that it breaks; or the leader."""
     as_safe = [other for other in others if other.failures * leader.tried <= leader.failures * other.tried]
     better = [other for other in as_safe if other.may_replace(leader) and loses(leader, other, noise)]
     if leader.feasibility < LIKELY:
-        for other in as_safe:
+        ran = [other for other in others if other.values and not other.fails(leader.failures / max(leader.tried, 1))]
+        for other in ran:
             other.learn_from(leader)
-        kept = [other for other in as_safe if other.values and other.feasibility >= LIKELY]
-        better = [other for other in kept if other.feasibility >= SURE] or kept
+        kept = [other for other in ran if other.feasibility >= LIKELY]
+        likelier = [other for other in ran if other.feasibility > leader.feasibility + MARGIN]
+        nearer = [other for other in likelier if (other.limits.means <= leader.limits.means.clip(0)).all()]
+        better = [other for other in kept if other.feasibility >= SURE] or kept or nearer
     return min(better, key=lambda other: other.mean, default=leader)
 
 
@@ -185,7 +190,7 @@ class RunOff:
         others = [other for other in self.candidates.values() if other is not leader and not other.fails(rate)]
         if leader.feasibility < SURE:
             rivals = [
-                other for other in others if other in self.rivals and other.feasibility > leader.feasibility + 0.05
+                other for other in others if other in self.rivals and other.feasibility > leader.feasibility + MARGIN
             ]
             sure = [other for other in rivals if other.feasibility >= CONFIDENCE]
             if sure or (rivals := [other for other in rivals if other.feasibility >= LIKELY]):

@@ -8,6 +8,7 @@ from tests.server.study.support import spend
 from zonat_client import Float, Int
 from zonat_server.optimizers.base import Excesses
 from zonat_server.study.feasibility import chances, unknown, updated
+from zonat_server.study.runoff import Candidate, fallback
 
 LINE = {"x": Float(-5, 5)}
 
@@ -128,3 +129,43 @@ def test_fresh_runs_update_the_estimate_as_two_gaussians_do():
     assert (noises[0], errors[0], means[0]) == pytest.approx((0.4, precision**-0.5, -0.2 / 0.1**2 / precision))
     assert updated(prior, runs + 50).means[0] == pytest.approx(50, abs=0.1)
     assert chances(updated(unknown(np.zeros(2)), np.array([[0.0, 1e-9]] * 2))).tolist() == [1, 0]
+
+
+def test_runs_that_show_more_noise_than_the_model_saw_weaken_its_estimate():
+    prior, runs = Excesses(*np.array([[-0.1], [1e-6], [1e-6]])), np.array([[-0.1], [0.9], [0.9]])
+    assert chances(updated(prior, runs))[0] < 0.5
+
+
+def test_a_share_counts_the_answers_own_runs(client):
+    study = client.create_study("s", LINE, budget=5, seed=0, constraints="prob(wait > 2) <= 0.1")
+    spend(study, lambda trial: {"value": trial.params["x"], "wait": 9 * (trial.role == "confirm")})
+    best = study.best()
+    assert (best.limits[0].value, best.feasible) == (1, False)
+    assert best.limits[0].interval[0] < 0.5
+
+
+@pytest.mark.parametrize(("load", "chance"), [(0, 0.75), (9, 0.25)])
+def test_one_run_says_on_which_side_a_limit_probably_is(client, load, chance):
+    study = client.create_study("s", LINE, budget=1, seed=0, constraints="load <= 1")
+    spend(study, lambda trial: {"value": 0, "load": load})
+    assert (study.best().feasibility, study.best().limits[0].interval) == (chance, None)
+
+
+@pytest.mark.parametrize("unit", [1e-15, 1e200])
+def test_a_limits_figures_have_its_units(client, unit):
+    study = client.create_study("s", LINE, budget=30, seed=0, goal="minimize x", constraints=f"load <= {9 * unit}")
+    for most in 2, None:
+        spend(study, lambda trial: {"load": unit * (3 + trial.params["x"] / 10)}, most)
+        best = study.best()
+        assert best.limits[0].value / unit == pytest.approx(3, abs=0.6)
+        assert best.interval == (best.value, best.value) == (best.params["x"],) * 2
+
+
+@pytest.mark.parametrize(("excess", "failures", "falls_back"), [(-3, 1, True), (0.3, 0, True), (-3, 4, False)])
+def test_a_broken_limit_yields_to_a_lesser_violation_or_a_failure_by_chance(excess, failures, falls_back):
+    def ran(value, excess, failures):
+        excesses = [np.float64(excess + noise).tobytes() for noise in (-1, 0, 1)]
+        return Candidate(b"", dict.fromkeys(range(3), value), failures, prior=unknown(np.ones(1)), excesses=excesses)
+
+    leader, start = ran(0.0, 3, 0), ran(9.0, excess, failures)
+    assert (fallback(leader, [leader, start], np.empty(0)) is start) == falls_back
