@@ -153,6 +153,15 @@ class LimitEstimate:
 
 
 @dataclass(frozen=True)
+class Alternative:
+    """A setting in another basin that is about as good as the answer, by the model's estimate."""
+
+    params: Params
+    value: float
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
 class Best:
     """The method's recommendation. Until `confirmed`, the value and its interval are the model's estimate."""
 
@@ -174,6 +183,7 @@ class Best:
     limits: tuple[LimitEstimate, ...] = ()
     feasibility: float = 1.0  # the probability that every limit holds
     start_feasibility: float | None = None  # None with no limits, or no runs of the start
+    alternatives: tuple[Alternative, ...] = ()  # best first
 
     @property
     def feasible(self) -> bool:

@@ -108,6 +108,7 @@ class Recommendation:
     noise: Array | None = None  # a sample of how runs there depart from their mean, if the method has one
     failure_rate: float = 0.0  # by chance, wherever the point is
     excesses: Excesses | None = None
+    alternatives: tuple[Rival, ...] = ()  # in other basins, and about as good
     unshared: float = 1.0  # the share of the noise's variance that a common seed leaves in a comparison
 
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from zonat_client.errors import NoAnswerError
-from zonat_client.records import Best, Interval, Role
-from zonat_server.optimizers.base import Recommendation
+from zonat_client.records import Alternative, Best, Interval, Role
+from zonat_server.optimizers.base import Recommendation, Rival
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.feasibility import unknown, updated
@@ -37,14 +37,26 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     # Stages that are still to come count as open.
     mostly_in = confirming and 2 * done > len(trials) + study.budget - study.planned
     if mostly_in and (best := _confirmed(learner, study, trials, history, found)):
-        return best
+        return _with_alternatives(best, learner, found, history)
     frozen = results_by_point(trials, learner.sign)[confirming[-1].point] if confirming else None
     if not (frozen and frozen.prior):
         frozen = Candidate(pack(found.point[None])[0])
         frozen.name(found)
-    best = _estimated(learner, study, frozen, history)
+    best = _with_alternatives(_estimated(learner, study, frozen, history), learner, found, history)
     own = [trial for trial in confirming if learner.space.to_params(trial.params) == best.params]
     return _counted(best, own, [trial for trial in trials if trial.role == Role.CONFIRM_START])
+
+
+def _with_alternatives(best: Best, learner: Learner, found: Recommendation, history: History) -> Best:
+    """If one of them has won the run-off, the search's own recommendation takes its place."""
+    space, listed = learner.space, []
+    named: list[Recommendation | Rival] = [*found.alternatives, found]
+    for each in named:
+        margin, value = 1.96 * each.standard_error, float(np.clip(learner.sign * each.value, *history.possible))
+        interval = _in_users_terms((each.value - margin, each.value + margin), learner.sign, history)
+        listed.append(Alternative(space.to_params(pack(space.to_rows(each.point[None]))[0]), value, interval))
+    others = [each for each in listed[:-1] if each.params != best.params]
+    return dataclasses.replace(best, alternatives=(*listed[-1:] * (len(others) < len(found.alternatives)), *others))
 
 
 def _counted(best: Best, own: list[TrialRow], start: list[TrialRow]) -> Best:

@@ -10,8 +10,8 @@ SLOW_SHARE = 0.2  # of the trials after that, when the next stage is planned
 
 
 def confirmation_runs(budget: int) -> int:
-    """13 of 200, 44 of 2,000, 224 of 10,000. The run-off comes out of these."""
-    return min(round(1.5 * max(0.65 * math.sqrt(budget), 0.015 * budget) - 0.5), budget // 3)
+    """3 of 40, 13 of 200, 44 of 2,000, 224 of 10,000. The run-off comes out of these."""
+    return min(round(1.5 * max(0.65 * math.sqrt(budget), 0.015 * budget) - 0.5), budget // 3, max(budget // 14, 3))
 
 
 def search_runs(budget: int) -> int:

@@ -31,7 +31,8 @@ def updated(prior: Excesses, runs: Array) -> Excesses:
         return Excesses(observed * unit, errors * unit, noises * unit)
     # Where every run sits on the bound itself, as a count of faults does on 0, none has exceeded it.
     noises = noises * (runs.any(0) | (count < 2))
-    variances = (squares + LENT_RUNS * noises**2) / (count - 1 + LENT_RUNS)
+    # Runs that missed a rare excess look both low and steady, so they never make the noise less.
+    variances = np.maximum((squares + LENT_RUNS * noises**2) / (count - 1 + LENT_RUNS), noises**2)
     # The method's error rests on the noise that it saw, so it grows if the runs show more.
     errors = np.where(variances > noises**2, np.nan_to_num(errors / noises, nan=np.inf) * np.sqrt(variances), errors)
     surprise = special.stdtrit(count - 1 + LENT_RUNS, UNLIKELY)

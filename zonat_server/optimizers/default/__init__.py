@@ -8,6 +8,7 @@ from zonat_server.optimizers.default.embedding import is_small
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily
 from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.gaussian import GaussianFamily
+from zonat_server.optimizers.default.proposals.relay import RelayFamily, needs_survey
 from zonat_server.optimizers.default.search import Search
 from zonat_server.optimizers.domain import Domain
 
@@ -19,8 +20,9 @@ class DefaultSettings(Settings):
 def build(options: Mapping[str, Any], domain: Domain, budget: int) -> Search:
     DefaultSettings(**options)
     budget = max(budget, 1)
-    if domain.continuous and Chart(domain).size:
-        return Search(GaussianFamily(domain, budget))
+    if domain.continuous and (size := Chart(domain).size):
+        family = GaussianFamily(domain, budget)
+        return Search(RelayFamily(family) if size == domain.size and needs_survey(size, budget) else family)
     if domain.unordered.all() and not is_small(domain.levels):
         from zonat_server.optimizers.default.proposals.field import FieldFamily  # its compiler is slow to load
 

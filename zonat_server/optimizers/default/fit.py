@@ -10,13 +10,13 @@ from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import CONFIDENCE
 from zonat_server.optimizers.default.failures import Hazard
 from zonat_server.optimizers.default.models.posterior import Model
+from zonat_server.optimizers.default.noise.binary import Probit
 from zonat_server.optimizers.default.noise.events import SURPRISE
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, noise_variance
 from zonat_server.optimizers.default.observations import Observations
 
 LATEST_EVENTS = 64  # are predicted again at each fit
-OPTIMISM = 1.2  # on standard errors, since the search seeks out the places where a fit errs in its favour
 LEAST_UNSHARED = 0.05
 LEAST_DOUBT = 1e-5  # in units
 MOST_SCOUTING, ENOUGH_EVENTS, DECISIVE = 0.9, 20, 5.0  # a share of the runs; a count; log odds
@@ -30,6 +30,7 @@ class Fit(Generic[Model]):
     centre: float = 0.0  # the target at the leader
     typical_rise: float = 0.0
     limits: tuple["Fit[Model]", ...] = ()
+    probit: Probit | None = None  # if this is the fit of a limit whose runs give two values
     threshold: float = 0.0  # if this is a limit's fit, the target at which it is just met
 
     def margins(self, points: np.ndarray) -> tuple[Array, Array]:
@@ -38,7 +39,7 @@ class Fit(Generic[Model]):
         for at, limit in enumerate(self.limits):
             means, variances[:, at] = limit.posterior.predict(points)
             excesses[:, at] = means[:, 0] - limit.threshold
-        return excesses, OPTIMISM * np.sqrt(variances + LEAST_DOUBT**2)
+        return excesses, self.posterior.optimism * np.sqrt(variances + LEAST_DOUBT**2)
 
     @property
     def noise(self) -> float:
@@ -69,7 +70,7 @@ class Fit(Generic[Model]):
 
     def review(self, runs: Observations, checks: Checks) -> Observations:
         """Note what the fit expects of each run that it used. One in a merged row is predicted by its repeats too."""
-        table, merged = checks.sample, checks.sample.counts > 1
+        table, merged = checks.sample, np.bincount(checks.sample.places, minlength=len(checks.sample)) > 1
         noises, places = noise_variance(self.posterior.variances, table.rises), table.places
         shares = np.where(merged, np.minimum(noises / table.counts / checks.variances, 1), 1)
         means = table.targets[:, 0] - shares * checks.residuals

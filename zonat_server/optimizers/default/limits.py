@@ -1,5 +1,6 @@
 """Limits on the means of outputs. Each has its own fit, of how far a run exceeds it: equation (17)."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,15 +8,35 @@ import numpy as np
 from zonat_server.arrays import Array
 from zonat_server.optimizers.base import Excesses
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.noise.binary import STRAIGHT, Probit
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
-from zonat_server.optimizers.default.noise.sample import Sample, noise_variance
+from zonat_server.optimizers.default.noise.sample import Checks, Sample, noise_variance
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations, sites_of
 from zonat_server.optimizers.default.weighing import Selection, weigh
 
 HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie on the link's bend
 
+Fitter = Callable[[Fit | None, Likelihood, Sample], tuple[Fit, Checks]]
 
-def weigh_limit(runs: Observations, chosen: Selection, fit: Fit | None) -> tuple[Likelihood, Sample, float]:
+
+def fit_limit(
+    runs: Observations, chosen: Selection, earlier: Fit | None, leader: np.ndarray, fitted: Fitter
+) -> tuple[Observations, Fit]:
+    """`runs` hold the limit's excesses. They come back with what the new fit expects of them."""
+    probit, threshold = Probit.of(runs), 0.0
+    if earlier and earlier.probit == probit:
+        runs, earlier = earlier.foresee(runs, chosen.usable, leader)
+    elif earlier:
+        runs, earlier = replace(runs, expected=runs.expected * np.nan, deviations=runs.deviations * np.nan), None
+    if probit:
+        likelihood, sample = Likelihood(STRAIGHT), probit.sample(runs, chosen.usable, chosen.fresh)
+    else:
+        likelihood, sample, threshold = _weigh(runs, chosen, earlier)
+    fit, checks = fitted(earlier, likelihood, sample)
+    return fit.review(runs, checks), replace(fit, probit=probit, threshold=threshold)
+
+
+def _weigh(runs: Observations, chosen: Selection, fit: Fit | None) -> tuple[Likelihood, Sample, float]:
     """Also the target at which the limit is just met. No run is discounted, since that would flatter the answer."""
     values, expected = runs.values[chosen.usable], runs.expected[chosen.usable]
     inside = np.sort(values[~(expected > max(np.fmin.reduce(expected), 0))])
@@ -24,13 +45,9 @@ def weigh_limit(runs: Observations, chosen: Selection, fit: Fit | None) -> tuple
         lowest = fit.likelihood.link(np.array(np.quantile(runs.values[chosen.recent], 0.25)))
         fit = replace(fit, centre=max(fit.centre, float(lowest)))
     likelihood, sample = weigh(runs, chosen._replace(blamed=chosen.blamed[:0]), fit, False, True, straight)
-    levels, allowed = np.unique(runs.values[~runs.failed]), 0.0
-    if runs.exact and 0 in levels[:-1]:  # a count may sit on its bound exactly, and no model can say so
-        allowed = levels[levels > 0][0] / 2
-    elif len(levels) == 2 and not runs.exact:
-        # Results of 0 or 1 have a known variance at the limit, however seldom the rarer one has been seen.
-        low, high = levels / likelihood.link.unit
-        sample = replace(sample, noise_limit=np.inf, unremoved=2 * max(-low * high, 0))
+    levels = np.unique(runs.values[~runs.failed])
+    # A count may sit on its bound exactly, and no model can say so.
+    allowed = levels[levels > 0][0] / 2 if runs.exact and 0 in levels[:-1] else 0.0
     return likelihood, replace(sample, smooth=True), float(likelihood.link(np.array(allowed)))
 
 
@@ -46,6 +63,8 @@ def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Ar
     ran, asked = places[: len(runs)], places[len(runs) :]
     counts = np.bincount(ran, minlength=len(sites))[asked]
     for at, limit in enumerate(fit.limits):
+        if limit.probit:
+            continue
         own = runs.of_limit(at)
         observed = limit.likelihood.link(np.bincount(ran, own.values, len(sites))[asked] / counts.clip(1))
         noises = noise_variance(limit.posterior.variances, excesses[:, at].clip(0)) * (not own.exact) + 1e-60
@@ -61,4 +80,6 @@ def in_users_units(runs: Observations, fit: Fit, points: np.ndarray) -> list[Exc
         link, targets = limit.likelihood.link, excesses[:, at] + limit.threshold
         slopes, noise = link.slope(targets), limit.noise * (not runs.of_limit(at).exact)
         table[..., at] = np.c_[link.inverse(targets), slopes * deviations[:, at], slopes * noise]
+        if limit.probit:
+            table[..., at] = limit.probit.figures(excesses[:, at], deviations[:, at])
     return [Excesses(*row) for row in np.nan_to_num(table / VALUE_SCALE)]

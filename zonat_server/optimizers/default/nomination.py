@@ -49,7 +49,7 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
         best, *others = distinct(family.decode(runs.points[runs.ranked[: 1 + RIVALS]]))
         return Recommendation(best, np.nan, np.nan, tuple(map(Rival, others)))
 
-    modelled, safer = _modelled(family.answers(position, fit), 1 if family.local else RIVALS, runs, fit)
+    modelled, safer = _modelled(family.answers(position, fit), 1 if family.local(position) else RIVALS, runs, fit)
     points, targets, _, luck = table = _table(np.r_[modelled, safer], runs, fit)
     first, errors = len(modelled) + len(safer), table.errors
     unsafe, short = np.round(-np.log(fit.hazard.safety(points)), 2), shortfalls(*margins(runs, fit, points))
@@ -78,8 +78,9 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     count = np.clip(np.isfinite(runs.deviations).sum() // 2, 1, NOISE_SAMPLE)
     sharpest, (best, *rivals) = np.argsort(runs.deviations, kind="stable")[:count], named
     noise = np.nan_to_num(fit.deviates(runs, sharpest, points[leader], targets[leader], walls) / VALUE_SCALE)
-    found = Recommendation(best.point, best.value, best.standard_error, tuple(rivals), noise, fit.hazard.chance)
-    return replace(found, excesses=best.excesses, unshared=fit.unshared)
+    basins = family.alternatives(position)
+    found = Recommendation(best.point, best.value, best.standard_error, (*basins, *rivals), noise, fit.hazard.chance)
+    return replace(found, excesses=best.excesses, alternatives=basins, unshared=fit.unshared)
 
 
 def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]:

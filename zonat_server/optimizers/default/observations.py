@@ -117,7 +117,9 @@ class Observations:
     @property
     def exact(self) -> bool:
         """Whether all repeats have agreed, and not by chance."""
-        return bool(not self.gaps.any() and self.chance_of_a_tie ** len(self.gaps) <= BY_CHANCE)
+        # Of two values, one may be all but certain where the repeats were.
+        tie = max(self.chance_of_a_tie, 0.8 * (len(self._ties) == 2))
+        return bool(not self.gaps.any() and tie ** len(self.gaps) <= BY_CHANCE)
 
     @cached_property
     def repeated(self) -> Mask:

@@ -1,6 +1,7 @@
 """The one loop: observe, weigh, fit, move; propose; nominate. docs/default-method.md has the symbols and equations."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from zonat_server.arrays import among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
 from zonat_server.optimizers.default.failures import Hazard, lost_runs, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.limits import close_to_noisy, weigh_limit
+from zonat_server.optimizers.default.limits import close_to_noisy, fit_limit
 from zonat_server.optimizers.default.noise.events import LATEST, SURPRISE, Verdict, judge
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -97,25 +98,22 @@ class Search:
             runs, earlier = earlier.foresee(turn.runs, near, position.leaders[0])
             verdict = judge(runs, usable, earlier.likelihood)
         # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
-        whole = verdict.lopsided and family.local
+        whole = verdict.lopsided and family.local(position)
         runs = replace(verdict.runs, event_sizes=0 * verdict.runs.event_sizes) if whole else verdict.runs
         chosen = Selection(usable, recent, hazard.blamed(runs, lost), fresh)
         likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, whole)
         if whole:
             sizes = likelihood.link.units(likelihood.link.level + verdict.runs.event_sizes[usable])
             sample = replace(sample, unremoved=float(np.mean(sizes**2)))
-        fit, checks = self._fitted(position, earlier, likelihood, sample, hazard, turn)
+        fit, checks = self._fitted(position, hazard, turn, earlier, likelihood, sample)
         runs = fit.review(runs, checks)
-        for at in range(self.domain.limits):
-            own, before = runs.of_limit(at), None
-            if earlier:
-                own, before = earlier.limits[at].foresee(own, near, position.leaders[0])
-            likelihood, sample, threshold = weigh_limit(own, chosen, before)
-            limit, its_checks = self._fitted(
-                position, before, likelihood, sample, Hazard(), replace(turn, rng=turn.rng.spawn(1)[0])
+        for at, rng in enumerate(turn.rng.spawn(self.domain.limits)):  # so that a slack limit changes nothing
+            fitted, before = (
+                partial(self._fitted, position, Hazard(), replace(turn, rng=rng)),
+                earlier and earlier.limits[at],
             )
-            runs = runs.with_limit(at, limit.review(own, its_checks))
-            fit = replace(fit, limits=(*fit.limits, replace(limit, threshold=threshold)))
+            own, limit = fit_limit(runs.of_limit(at), chosen, before, position.leaders[0], fitted)
+            runs, fit = runs.with_limit(at, own), replace(fit, limits=(*fit.limits, limit))
         position = family.moved(position, fit, checks, turn)
         walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
         state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
@@ -132,7 +130,7 @@ class Search:
         return state
 
     def _fitted(
-        self, position: Any, earlier: Fit | None, likelihood: Likelihood, sample: Sample, hazard: Hazard, turn: Turn
+        self, position: Any, hazard: Hazard, turn: Turn, earlier: Fit | None, likelihood: Likelihood, sample: Sample
     ) -> tuple[Fit, Checks]:
         posterior, checks = self.family.fit(position, earlier.posterior if earlier else None, sample, turn)
         link = likelihood.link.refitted(checks.sample.targets, checks.squares, checks.relevance)
@@ -140,7 +138,7 @@ class Search:
 
     def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
         finished = progress.proposed - progress.running
-        wandering = (self.family.local and state.runs.only_noise) * WANDERING / (1 + finished / 100)
+        wandering = (self.family.local(state.position) and state.runs.only_noise) * WANDERING / (1 + finished / 100)
         if self._has_found_nothing(state, finished):
             # The reach grows, for parameters that have no bounds to say where the space ends.
             draws = Draws.of(scatter(self.domain, 4, rng, 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))))
@@ -155,9 +153,15 @@ class Search:
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
 
     def _has_found_nothing(self, state: State, finished: int) -> bool:
-        """Whether all runs have failed, which a study does not pass on, or all points have given one value."""
+        """Whether all runs have failed, which a study does not pass on, or all points have given one value,
+        be it only of a limit that they break.
+        """
         if (ran := ~state.runs.failed).any():
-            return not state.fit and len(np.unique(state.runs.sites[ran])) >= 4 and not state.runs[ran].differ
+            excesses = state.runs.limits[ran, :, 0]
+            stuck = ((excesses[0] > 0) & (np.ptp(excesses, axis=0) == 0)).any()
+            return (
+                bool(stuck or not (state.fit or state.runs[ran].differ)) and len(np.unique(state.runs.sites[ran])) >= 4
+            )
         return finished >= max(FIRST_LOOK, 0 if state.seen else self.due(state))
 
     def recommend(self, state: State) -> Recommendation:

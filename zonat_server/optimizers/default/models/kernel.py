@@ -6,20 +6,33 @@ Evidence sets the size of each, and the metric that the first ones are taken in.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.estimators.variance_components import Solution, covariance_of, evidence_step, solve
-from zonat_server.optimizers.default.noise.sample import Checks, Noise, Sample
+from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, Sample
 
 SEED_SLOPE, LINEAR, QUADRATIC, SMOOTH, ROUGH, OWN, BOWL, AXES, WAVES, RIPPLES = range(len(Noise), len(Noise) + 10)
 FIRST_VARIANCES = np.array([0.03, 0.003, 0.003, 1e-4, 0.003, 0.3, 0.1, 0.5, 0.01, 0.003, 0.1, 0.1, 0.03, 0.01])
+FINE = [Noise.GROWING, Noise.GROWING_SEED, SEED_SLOPE, ROUGH, OWN, WAVES, RIPPLES]
 LEVEL_VARIANCE = 4.0
 FREQUENCIES = np.array([1.0, 2.1, 3.4]), np.array([5.0, 7.1, 9.6, 12.7, 16.3, 20.9])  # of waves and of ripples
 LARGEST_TURN, LARGEST_ZOOM = 0.5, 0.2  # a step's change in the logarithm of the metric's shape, and of its size
-PRIOR_DEVIATION = 2.0  # of the logarithm of the metric along an axis
+
+
+@dataclass(frozen=True)
+class Prior:
+    breadth: float  # the metric, times the number of parameters
+    deviation: float  # of its logarithm along an axis
+    rows: float = 0.0  # that the first variances are worth
+    coarse: int = 0  # rows, below which the fine terms would only mimic the noise
+
+
+MIXED = Prior(2.0, 2.0)
+# Few runs of real parameters need a firmer prior, and one that expects more turns.
+REALS = Prior(8.0, 0.7, 8.0, 100)
 
 
 class Sites(NamedTuple):
@@ -58,10 +71,11 @@ class Kernel:
     log_metric: Array
     hot: int  # the leading columns, which stand for choices
     parameters: int
+    prior: Prior
 
     @classmethod
-    def around(cls, centre: Array, hot: int, parameters: int) -> "Kernel":
-        return cls(centre, np.log(2 / parameters) * np.eye(len(centre)), hot, parameters)
+    def around(cls, centre: Array, hot: int, parameters: int, prior: Prior = MIXED) -> "Kernel":
+        return cls(centre, np.log(prior.breadth / parameters) * np.eye(len(centre)), hot, parameters, prior)
 
     @cached_property
     def root_metric(self) -> Array:
@@ -103,6 +117,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Process:
+    optimism: ClassVar[float] = 1.5
     kernel: Kernel
     variances: Array
     points: Array
@@ -169,11 +184,17 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
     grams = _grams(kernel, known, geometry, sample)
     sizes = np.r_[diagonals.sum(1), np.einsum("kii->k", grams)] / len(sample)
     largest = 1e4 * (1 + np.mean(sample.targets[:, 0] ** 2)) / np.maximum(sizes, 1e-12)
+    pulls = kernel.prior.rows * np.where(np.arange(len(variances)) < LINEAR, 0.5, 1)
     fixed = np.diag(sample.allowances) + LEVEL_VARIANCE
     for remaining in reversed(range(3 + 8 * fresh // len(sample))):
         solution = solve(covariance_of(variances, grams, diagonals) + fixed, sample.targets)
         if remaining:
             variances = np.clip(evidence_step(variances, grams, diagonals, solution), 1e-20, largest)
+            variances *= (FIRST_VARIANCES / variances) ** (pulls / max(len(sample), 8))
+            if len(sample) < kernel.prior.coarse or sample.probit:
+                variances[FINE] = 1e-12
+            if sample.probit:
+                variances[AT_CENTRE] = 1, 1e-12
 
     metric = _next_log_metric(kernel, variances, known.whitened, geometry, solution)
     weights, seeded = solution.weights, slice(SEED_SLOPE + 1 - Noise.SEED)
@@ -209,9 +230,9 @@ def _next_log_metric(
     radial = surplus * by_distance
     gradient = known.T @ (surplus * by_inner / 2 - radial) @ known + (known.T * radial.sum(1)) @ known
 
-    size = len(kernel.centre)
+    size, prior = len(kernel.centre), kernel.prior
     identity, breadth = np.eye(size), np.trace(kernel.log_metric) / size
-    stiffness = np.where(identity, PRIOR_DEVIATION**-2, size / 10)
+    stiffness = np.where(identity, prior.deviation**-2, size / 10)
     gradient -= stiffness * (kernel.log_metric - breadth * identity)
     gradient -= np.trace(gradient) / size * identity
     turned = known @ gradient @ known.T
@@ -220,7 +241,7 @@ def _next_log_metric(
     curvature = max(np.vdot(change, change.T) / 2, 0) + (stiffness * gradient**2).sum()
     turns, axes = np.linalg.eigh(gradient * ((gradient**2).sum() / max(curvature, 1e-300)))
 
-    pull = np.vdot(radial, distance**2) / 2 - (breadth - np.log(2 / kernel.parameters)) / PRIOR_DEVIATION**2
+    pull = np.vdot(radial, distance**2) / 2 - (breadth - np.log(prior.breadth / kernel.parameters)) / prior.deviation**2
     freedom = max(variances[SMOOTH] * np.vdot(solution.precision, _matern(distance, decay)), 0)
     steps = np.clip(turns, -LARGEST_TURN, LARGEST_TURN) + np.clip(pull / (1 + freedom), -LARGEST_ZOOM, LARGEST_ZOOM)
     stretched = kernel.root_metric @ axes * np.exp(steps / 2)

@@ -1,6 +1,6 @@
 """What the search asks of a model of the mean."""
 
-from typing import Protocol, TypeVar
+from typing import ClassVar, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,9 @@ class Posterior(Protocol):
 
     It models every column of the sample's targets. The outputs share the variances, and so one factorization.
     """
+
+    # A factor on a limit's standard errors, since a search seeks out the places where a fit errs in its favour.
+    optimism: ClassVar[float]
 
     @property
     def variances(self) -> Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import ClassVar
 
 import numpy as np
 
@@ -53,6 +54,7 @@ def error_variance(variances: Array, radii: Array | float, rises: Array | float)
 
 @dataclass(frozen=True)
 class Quadratic:
+    optimism: ClassVar[float] = 1.2
     frame: Gaussian  # all else is whitened by it
     basis: Basis
     variances: Array
@@ -125,7 +127,7 @@ def fit(
 def _levelled(found: Regression, variances: Array, radii: Array, sample: Sample) -> tuple[Array, Array]:
     """Smooth misfit does not average out, so the surface may miss its own centre. The runs there tell by how much."""
     bias = CENTRAL_BIAS * (error_variance(variances, 1, sample.typical_rise) - error_variance(variances, 0, 0))
-    precisions = 1 / (1 + (radii / CENTRAL) ** 2) / found.residual_variances
+    precisions = 1 / (1 + (radii / CENTRAL) ** 2) / (found.residual_variances + sample.allowances)
     variance = 1 / (1 / (bias + 1e-100) + precisions.sum())
     coefficients, doubt = found.coefficients.copy(), np.sqrt(variance) * np.eye(1, len(found.root))
     coefficients[0] += variance * precisions @ found.residuals
@@ -202,6 +204,8 @@ def _within_reason(variances: Array, found: Regression, sample: Sample) -> Array
     size, growing = sample.points.shape[1], [*GROWING, Misfit.GROWING_RIPPLES]
     variances = sample.limited(variances)
     variances[growing] = np.minimum(variances[growing], 1)
+    if sample.probit:
+        variances[Misfit.RIPPLES] = 0
     total = error_variance(variances, 1.0, sample.typical_rise)
     curvature_squared = found.coefficients[size + 1, 0] ** 2 * 2 / size
     least = np.full(len(variances), 1e-10 * total)

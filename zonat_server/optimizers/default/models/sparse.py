@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,6 +24,7 @@ class Sparse:
     The terms are those chosen for the first output. The background takes what they leave of the others.
     """
 
+    optimism: ClassVar[float] = 1.5
     chain: Chain
     ensemble: Ensemble
     background: Background

@@ -50,6 +50,7 @@ class Sample:
     smooth: bool = (
         False  # ripples that are no larger than the noise are taken for noise that varies from place to place
     )
+    probit: bool = False  # the noise defines the scale, so it is 1, and no fine term may add to it
     tied: bool = False  # most values are equal, as in a game
     tail_factor: float = 1.0  # by which outliers that belong to the mean multiply the noise's variance
 
@@ -103,12 +104,12 @@ class Sample:
         np.maximum.at(latest, firsts[folded], folded)
         latest[folded] = latest[firsts[folded]]
         kept, places = np.unique(latest, return_inverse=True)
-        counts, weights = np.bincount(places, self.counts).astype(float), np.bincount(places, self.weights)
+        runs, weights = np.bincount(places), np.bincount(places, self.weights)
         targets = np.array([np.bincount(places, column * self.weights) / weights for column in self.targets.T]).T
-        table, seeds = self[kept], np.where(counts > 1, 0, self.seeds[kept])
-        table = replace(table, targets=targets, seeds=seeds, allowances=table.allowances * (counts == 1), counts=counts)
-        sharing = np.bincount(places, self.sharing) / counts
-        return replace(table, sharing=sharing, members=self.members, places=places[self.places])
+        table, single = self[kept], runs == 1
+        table = replace(table, targets=targets, seeds=table.seeds * single, allowances=table.allowances * single)
+        counts, sharing = np.where(single, 1.0, weights), np.bincount(places, self.sharing) / runs
+        return replace(table, counts=counts, sharing=sharing, members=self.members, places=places[self.places])
 
     def _net_of_seeds(self) -> "Sample":
         """Merging would lose the comparisons on shared seeds. So take out what repeated points tell of each seed."""

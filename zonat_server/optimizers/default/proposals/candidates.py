@@ -10,17 +10,18 @@ from zonat_server.optimizers.default.effects import kernel_effects
 from zonat_server.optimizers.default.embedding import Embedding
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models import kernel
-from zonat_server.optimizers.default.models.kernel import Kernel, Process
+from zonat_server.optimizers.default.models.kernel import MIXED, REALS, Kernel, Process
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
-from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals import neighbourhood
 from zonat_server.optimizers.default.proposals.design import Design, leaders_of
 from zonat_server.optimizers.default.proposals.family import GROUP_SIZE, Draws, Family, Turn
 from zonat_server.optimizers.default.proposals.neighbourhood import Neighbourhood
 from zonat_server.optimizers.domain import Domain
+from zonat_server.optimizers.random_search import scatter
 
 CANDIDATES = 160
-LEAST_OPTIMISM, MOST_OPTIMISM = 0.7, 5.6
+LEAST_OPTIMISM, MOST_OPTIMISM, MOST_ON_REALS = 0.7, 5.6, 4.0
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,14 @@ class Position:
 class CandidateFamily(Family[Position, Process]):
     capacity, intake = 8192, 128
 
-    def __init__(self, domain: Domain, budget: int) -> None:
-        self.domain, self.budget = domain, budget
+    def __init__(self, domain: Domain, budget: int, negligible: float = 0.0) -> None:
+        """A gain below `negligible`, in units, is not worth a run."""
+        self.domain, self.budget, self.negligible = domain, budget, negligible
         self.embedding = embedding = Embedding(domain)
         self.encode, self.decode, listing = embedding.embed, embedding.points, embedding.listing
-        self.window = min(140 + 10 * embedding.size, 512) if listing is None else len(listing) + 96  # rows in a fit
+        self.window = (
+            min(140 + 120 * domain.continuous + 10 * embedding.size, 512) if listing is None else len(listing) + 96
+        )  # rows in a fit
 
     def start(self) -> Position:
         return Position(self.encode(self.domain.start[None]))
@@ -44,8 +48,8 @@ class CandidateFamily(Family[Position, Process]):
     def due(self, at: Position, spent: int) -> int:
         if not at.near:
             return max(4, min(self.embedding.size + 6, self.budget // 5, self.intake))
-        least = min(2 + self.domain.size // 5 + self.embedding.hot // 25, 32)
-        return int(np.clip(spent // 40, least, least + 30))
+        least = min(2 + self.domain.size // (10 if self.domain.continuous else 5) + self.embedding.hot // 25, 32)
+        return int(np.clip(spent // (20 if self.negligible else 40), least, least + 30))
 
     def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
         count = self.due(at, progress.proposed - progress.running)
@@ -57,14 +61,17 @@ class CandidateFamily(Family[Position, Process]):
         # A repeat takes no room in the table of runs, so a full table favours repeats.
         bonus = float(np.clip(progress.proposed / self.window, 1, 4))
         preference, picks = np.where(among(design.pool, fit.posterior.points), bonus, 1), []
-        reach = (MOST_OPTIMISM / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
-        for _ in range(max(count, GROUP_SIZE, min(progress.running // 4, 32))):
-            picks.append(design.pick(LEAST_OPTIMISM * reach ** rng.random(), preference))
+        most = MOST_ON_REALS if self.domain.continuous else MOST_OPTIMISM
+        reach = (most / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
+        for _ in range(max(count, 2 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))):
+            picks.append(design.pick(LEAST_OPTIMISM * reach ** rng.random(), preference, self.negligible))
             preference[picks[-1]] = bonus
         return Draws.of(self.decode(design.pool[picks]))
 
     def fit(self, at: Position, earlier: Process | None, sample: Sample, turn: Turn) -> tuple[Process, Checks]:
-        prior = Kernel.around(at.leaders[0], self.embedding.hot, self.domain.size)
+        prior = Kernel.around(
+            at.leaders[0], self.embedding.hot, self.domain.size, REALS if self.domain.continuous else MIXED
+        )
         return kernel.fit(sample, earlier, prior, self.window)
 
     def moved(self, at: Position, fit: Fit[Process], checks: Checks, turn: Turn) -> Position:
@@ -82,7 +89,13 @@ class CandidateFamily(Family[Position, Process]):
         if not fit:
             return Summary(best, np.ones(self.domain.size))
         effects = kernel_effects(fit.posterior, fit.likelihood.link, self.embedding, best)
-        return Summary(best, self.decode(runs.points[-32:]).std(0), effects=effects)
+        summary = Summary(best, self.decode(runs.points[-32:]).std(0), effects=effects)
+        if not self.domain.continuous:
+            return summary
+        slope = fit.likelihood.link.slope(fit.posterior.mean(at.leaders[:1]))[0] / VALUE_SCALE
+        with np.errstate(over="ignore", invalid="ignore"):
+            gradient, hessian = (np.nan_to_num(slope * each) for each in fit.posterior.derivatives(at.leaders[0]))
+        return replace(summary, gradient=gradient, hessian=hessian)
 
     def _pool(self, at: Position, fit: Fit[Process], rng: np.random.Generator) -> Array:
         embedding, near = self.embedding, at.near
@@ -91,7 +104,8 @@ class CandidateFamily(Family[Position, Process]):
         assert near
         nearby = neighbourhood.around(embedding, near, at.leaders, CANDIDATES * 3 // 4, rng)
         axial = neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)
-        pool = self.encode(np.r_[nearby, axial, neighbourhood.downhill(embedding, near)])
+        anywhere = scatter(self.domain, CANDIDATES // 4 * self.domain.continuous, rng)
+        pool = self.encode(np.r_[nearby, axial, anywhere, neighbourhood.downhill(embedding, near)])
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
         return pool

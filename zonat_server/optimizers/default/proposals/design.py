@@ -97,11 +97,11 @@ class Design:
             design._observe(index)
         return design
 
-    def pick(self, optimism: float, preference: Array | float = 1.0) -> int:
+    def pick(self, optimism: float, preference: Array | float = 1.0, negligible: float = 0.0) -> int:
         """`optimism` scales the doubts: the larger, the less likely the contenders that count."""
         goal, covariance, variances = self.goal, self.goal.covariance, self.goal.variances
         doubts = np.maximum(variances + variances[0] - 2 * covariance[0], goal.floor)
-        gains = expected_gain(goal.gaps, optimism * np.sqrt(doubts))
+        gains = expected_gain(goal.gaps + negligible, optimism * np.sqrt(doubts))
         gains[0] = 0
         chances = np.array([kept_by(each.gaps, np.sqrt(max(optimism, 1) * each.variances)) for each in self.limits])
         gains = (gains + self.unsure) * self.safety * chances.prod(0)

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from zonat_server.arrays import Array, Integers, Mask, first_of_each
-from zonat_server.optimizers.base import Progress, Summary
+from zonat_server.optimizers.base import Progress, Rival, Summary
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -63,7 +63,10 @@ class Family(ABC, Generic[Position, Model]):
     decode: Callable[[np.ndarray], Array]
     capacity: int  # runs in the archive
     intake: int  # results a fit; an import is taken in pieces
-    local = False  # whether the model holds only near the distribution
+
+    def local(self, at: Position) -> bool:
+        """Whether the model holds only near the distribution."""
+        return False
 
     @abstractmethod
     def start(self) -> Position: ...
@@ -92,6 +95,10 @@ class Family(ABC, Generic[Position, Model]):
     def answers(self, at: Position, fit: Fit[Model]) -> np.ndarray:
         """The points that the model would name. With limits, some should stand further back from them than others."""
         return at.leaders  # type: ignore[attr-defined]
+
+    def alternatives(self, at: Position) -> tuple[Rival, ...]:
+        """Points in other basins that are about as good, best first."""
+        return ()
 
     @abstractmethod
     def describe(self, at: Position, fit: Fit[Model] | None, runs: Observations) -> Summary: ...

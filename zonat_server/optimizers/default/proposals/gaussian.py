@@ -52,8 +52,6 @@ class Position:
 
 
 class GaussianFamily(Family[Position, Quadratic]):
-    local = True
-
     def __init__(self, domain: Domain, budget: int) -> None:
         self.domain, self.budget, self.chart = domain, budget, (chart := Chart(domain))
         self.size, self.lower, self.upper = chart.size, chart.lower, chart.upper
@@ -65,7 +63,10 @@ class GaussianFamily(Family[Position, Quadratic]):
         self.intake, self.encode, self.decode = self.capacity, chart.encode, chart.decode
 
     def start(self) -> Position:
-        return self._around(self.chart.start, FIRST_WIDTH)
+        return self.around(self.chart.start, FIRST_WIDTH)
+
+    def local(self, at: Position) -> bool:
+        return True
 
     def due(self, at: Position, spent: int) -> int:
         """A batch; more when a fit has many terms or many rows, as it then costs more and moves less."""
@@ -109,7 +110,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         flat = flat and not (runs.mostly_equal and runs.gaps.any())  # a game has its streaks
         too_narrow = np.abs(gaussian.inverse * (np.abs(gaussian.mean) + 1e-3)).max() > 1 / RESOLUTION
         if too_narrow or (flat and turn.runs[~turn.lost].differ):
-            fresh = self._around(best.points[0], FIRST_WIDTH * 2.0 ** min(at.restarts + 1, 40))
+            fresh = self.around(best.points[0], FIRST_WIDTH * 2.0 ** min(at.restarts + 1, 40))
             return replace(fresh, since=int(turn.runs.arrivals[-1]) + 1, restarts=at.restarts + 1)
 
         # Imports that hold the best results: settle among those.
@@ -117,7 +118,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         if turn.imported > self.size + 1 and len(top) and (top >= len(runs) - turn.count).mean() > 0.75:
             mean = np.clip(runs.points[top].mean(0), self.lower, self.upper)
             widths = np.sqrt(((runs.points[quarter] - mean) ** 2).mean(0))
-            return replace(self._around(mean, np.where(widths > 1e-6, widths, FIRST_WIDTH)), since=at.since)
+            return replace(self.around(mean, np.where(widths > 1e-6, widths, FIRST_WIDTH)), since=at.since)
         return None
 
     def near(self, at: Position, turn: Turn) -> tuple[Integers, Integers]:
@@ -199,7 +200,7 @@ class GaussianFamily(Family[Position, Quadratic]):
             retired *= np.exp(-4 * count / at.rows)
         return earlier + min(1, 2 * count / (retired + 1)) * (mean - earlier), float(retired)
 
-    def _around(self, mean: Array, width: Array | float) -> Position:
+    def around(self, mean: Array, width: Array | float) -> Position:
         factor = np.diag(np.minimum(width, self._widest(mean)))
         if len(self.chart.pivots):  # so that a pivot spreads no more than the others
             jacobian = self.chart.jacobian(mean)
