@@ -15,6 +15,7 @@ from zonat_client.errors import (
 )
 from zonat_client.parameters import Bool, Choice, Float, Int
 from zonat_client.records import (
+    Alternative,
     Best,
     Distribution,
     EarlierResult,
@@ -29,6 +30,7 @@ from zonat_client.records import (
 )
 
 __all__ = [
+    "Alternative",
     "Best",
     "Bool",
     "Choice",

@@ -182,7 +182,8 @@ class StudyHandle:
 
     def best(self) -> Best:
         best = self._transport.best(self._ref)
-        return dataclasses.replace(best, params=self._restore(best.params))
+        others = tuple(dataclasses.replace(each, params=self._restore(each.params)) for each in best.alternatives)
+        return dataclasses.replace(best, params=self._restore(best.params), alternatives=others)
 
     def distribution(self) -> Distribution:
         return self._transport.distribution(self._ref)

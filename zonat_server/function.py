@@ -125,6 +125,10 @@ def optimize_result(study: Study, ending: str = "") -> OptimizeResult:
         limits=best.limits,
         feasibility=best.feasibility,
         feasible=best.feasible,
+        alternatives=[
+            OptimizeResult(x=np.array(each.params["x"]), fun=each.value, interval=each.interval)
+            for each in best.alternatives
+        ],
         nfev=best.evaluations,
         nfailed=status.failed,
         success=best.confirmed and best.feasible,
@@ -156,8 +160,8 @@ def minimize(
     With `db`, the study is stored there and a second call resumes it. That is refused if `fun`, a constraint, or
     a value that either holds, has changed, unless `same_objective` is set.
     Beside SciPy's fields, the result has `interval` (95%, for `fun`), `gain`, `gain_interval` and `fails_more` (all
-    against `x0`), `nfailed`, and the answer's `outputs`, `limits`, `feasibility` and `feasible`. Its `message` starts
-    with the answer's note, if there is one.
+    against `x0`), `nfailed`, and the answer's `outputs`, `limits`, `feasibility`, `feasible` and `alternatives` (each
+    with `x`, `fun` and `interval`). Its `message` starts with the answer's note, if there is one.
     """
     function, x = ArrayFunction.of("fun", fun), vector(x0, bounds, step)
     given = ArrayConstraints(constraints, len(x.start))

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from zonat_client.commands.output import print_json, print_table, printable
+from zonat_client.parameters import Params
 from zonat_client.records import Best, Interval, LimitEstimate
 
 
@@ -99,6 +100,11 @@ def value_rows(best: Best) -> list[tuple[str, str]]:
     return [("value", _value(best)), *([("feasibility", feasibility)] if best.limits else [])]
 
 
+def _print_params(params: Params) -> None:
+    """In full: a rounded point is not the one that was confirmed."""
+    print_table(((name, printable(json.dumps(v, ensure_ascii=False))) for name, v in params.items()), indent="  ")
+
+
 def print_best(best: Best, as_json: bool = False) -> None:
     if as_json:
         print_json(as_data(best))
@@ -106,9 +112,11 @@ def print_best(best: Best, as_json: bool = False) -> None:
     if best.note:
         print(printable(best.note), end="\n\n")
     print("Recommended parameters")
-    # In full: a rounded point is not the one that was confirmed.
-    print_table(((name, printable(json.dumps(v, ensure_ascii=False))) for name, v in best.params.items()), indent="  ")
+    _print_params(best.params)
     print()
     if has_details(best):
         print_details(best)
     print_table([*value_rows(best), *_comparison(best), ("evaluations", f"{best.evaluations:,}")])
+    for other in best.alternatives:
+        print(f"\nAbout as good, in another basin: {figure(other.value, other.interval)}, the model's estimate")
+        _print_params(other.params)

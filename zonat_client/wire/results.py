@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from zonat_client.errors import InvalidInputError
 from zonat_client.numbers import as_result
 from zonat_client.records import (
+    Alternative,
     Attempt,
     Best,
     Distribution,
@@ -127,7 +128,9 @@ def _to_interval(interval: Interval | None) -> pb.Interval | None:
     return pb.Interval(low=interval[0], high=interval[1]) if interval else None
 
 
-def _from_interval(message: pb.GetBestResponse | pb.OutputEstimate | pb.LimitEstimate) -> Interval | None:
+def _from_interval(
+    message: pb.GetBestResponse | pb.OutputEstimate | pb.LimitEstimate | pb.Alternative,
+) -> Interval | None:
     return (message.interval.low, message.interval.high) if message.HasField("interval") else None
 
 
@@ -149,6 +152,9 @@ def to_best(best: Best) -> pb.GetBestResponse:
         message.limits.add(
             constraint=limit.constraint, value=limit.value, interval=interval, probability=limit.probability
         )
+    for other in best.alternatives:
+        added = message.alternatives.add(value=other.value, interval=_to_interval(other.interval))
+        values.put_struct(added.params, other.params)
     return message
 
 
@@ -167,6 +173,10 @@ def from_best(message: pb.GetBestResponse) -> Best:
         ),
         feasibility=message.feasibility if message.HasField("feasibility") else 1.0,
         start_feasibility=message.start_feasibility if message.HasField("start_feasibility") else None,
+        alternatives=tuple(
+            Alternative(values.get_struct(each.params), each.value, _from_interval(each))
+            for each in message.alternatives
+        ),
         **{field: getattr(message, field) for field in BEST_SCALARS},
     )
 

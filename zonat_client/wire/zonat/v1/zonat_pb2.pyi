@@ -1420,6 +1420,33 @@ class LimitEstimate(google.protobuf.message.Message):
 global___LimitEstimate = LimitEstimate
 
 @typing.final
+class Alternative(google.protobuf.message.Message):
+    """A setting in another basin that is about as good as the answer."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PARAMS_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    value: builtins.float
+    """The model's estimate, even if the answer is confirmed."""
+    @property
+    def params(self) -> google.protobuf.struct_pb2.Struct: ...
+    @property
+    def interval(self) -> global___Interval: ...
+    def __init__(
+        self,
+        *,
+        params: google.protobuf.struct_pb2.Struct | None = ...,
+        value: builtins.float = ...,
+        interval: global___Interval | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["interval", b"interval", "params", b"params"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["interval", b"interval", "params", b"params", "value", b"value"]) -> None: ...
+
+global___Alternative = Alternative
+
+@typing.final
 class GetBestRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1459,6 +1486,7 @@ class GetBestResponse(google.protobuf.message.Message):
     LIMITS_FIELD_NUMBER: builtins.int
     FEASIBILITY_FIELD_NUMBER: builtins.int
     START_FEASIBILITY_FIELD_NUMBER: builtins.int
+    ALTERNATIVES_FIELD_NUMBER: builtins.int
     value: builtins.float
     """The mean of the goal's term at params: from the confirmation runs if `confirmed`, else the model's estimate."""
     evaluations: builtins.int
@@ -1494,6 +1522,10 @@ class GetBestResponse(google.protobuf.message.Message):
     def outputs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___OutputEstimate]: ...
     @property
     def limits(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LimitEstimate]: ...
+    @property
+    def alternatives(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Alternative]:
+        """Best first. Often there are none."""
+
     def __init__(
         self,
         *,
@@ -1515,9 +1547,10 @@ class GetBestResponse(google.protobuf.message.Message):
         limits: collections.abc.Iterable[global___LimitEstimate] | None = ...,
         feasibility: builtins.float | None = ...,
         start_feasibility: builtins.float | None = ...,
+        alternatives: collections.abc.Iterable[global___Alternative] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "params", b"params", "start_feasibility", b"start_feasibility", "start_value", b"start_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "confirmed", b"confirmed", "evaluations", b"evaluations", "failed_runs", b"failed_runs", "failed_start_runs", b"failed_start_runs", "fails_more", b"fails_more", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "limits", b"limits", "note", b"note", "outputs", b"outputs", "params", b"params", "runs", b"runs", "start_feasibility", b"start_feasibility", "start_runs", b"start_runs", "start_value", b"start_value", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "alternatives", b"alternatives", "confirmed", b"confirmed", "evaluations", b"evaluations", "failed_runs", b"failed_runs", "failed_start_runs", b"failed_start_runs", "fails_more", b"fails_more", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "limits", b"limits", "note", b"note", "outputs", b"outputs", "params", b"params", "runs", b"runs", "start_feasibility", b"start_feasibility", "start_runs", b"start_runs", "start_value", b"start_value", "value", b"value"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_feasibility", b"_feasibility"]) -> typing.Literal["feasibility"] | None: ...
     @typing.overload
