@@ -15,6 +15,7 @@ from tests.benchmarks.quality import report, solvers
 from tests.benchmarks.quality.problems import SUITES
 
 SEEDS = 5
+PARALLEL = {"standard": ("zonat_64",), "expensive": ("zonat_8",)}
 
 
 def run(solver, problem, seed):
@@ -49,7 +50,7 @@ def main():
     arguments.out.mkdir(parents=True, exist_ok=True)
     for suite in arguments.suites or SUITES:
         peers = {peer: measure(suite, peer, arguments, arguments.fresh) for peer in SUITES[suite][1]}
-        names = ("zonat", "zonat_64") if suite == "standard" else ("zonat",)
+        names = ("zonat", *PARALLEL.get(suite, ()))
         ours = {name: measure(suite, name, arguments, not arguments.keep) for name in names}
         report.print_scores(suite, ours, peers)
         report.draw(arguments.out / f"{suite}.png", {"zonat": ours["zonat"]} | peers)

@@ -65,6 +65,31 @@ def skew_quartic(seed, budget, size=20):
     return Problem(f"skewquartic-{budget}", lambda x: loss(x) / loss(x0), sample, x0, 2.0, 15.0, budget)
 
 
+def _branin(x):
+    a, b = 1.5 * x[0] + 2.5, 1.5 * x[1] + 7.5
+    valley = b - 5.1 * a**2 / (4 * np.pi**2) + 5 * a / np.pi - 6
+    return valley**2 + 10 * (1 - 1 / (8 * np.pi)) * np.cos(a) + 10 - 0.397887
+
+
+def _hartmann6(x):
+    widths = [[10, 3, 17, 3.5, 1.7, 8], [0.05, 10, 17, 0.1, 8, 14],
+              [3, 3.5, 1.7, 10, 17, 8], [17, 8, 0.05, 10, 0.1, 14]]  # fmt: skip
+    centres = [[1312, 1696, 5569, 124, 8283, 5886], [2329, 4135, 8307, 3736, 1004, 9991],
+               [2348, 1451, 3522, 2883, 3047, 6650], [4047, 8828, 8732, 5743, 1091, 381]]  # fmt: skip
+    squares = (np.array(widths) * (x / 10 + 0.5 - np.array(centres) / 1e4) ** 2).sum(1)
+    return 3.32237 - np.array([1, 1.2, 3, 3.2]) @ np.exp(-squares)
+
+
+def costly(name, regret, size, budget, share):
+    """Additive noise, as a share of the gap between the box's median and its best twentieth."""
+    best, median = np.percentile([regret(x) for x in np.random.default_rng(0).uniform(-5, 5, (400, size))], [5, 50])
+
+    def sample(x, rng):
+        return regret(x) + share * (median - best) * rng.normal()
+
+    return Problem(f"{name}-d{size}-{share:.0%}", regret, sample, np.zeros(size), 2.5, 5.0, budget)
+
+
 @cache
 def _phishing_rows(path):
     table = np.array(arff.loadarff(path)[0].tolist()).astype(int)
@@ -89,6 +114,13 @@ def _grid(functions, size, noises, budget):
     return lambda seed, _: [bbob(f, size, noise, seed, budget) for noise in noises for f in functions]
 
 
+def _expensive(seed, _):
+    cases = [("branin", _branin, 2, 30), ("hartmann", _hartmann6, 6, 80)]
+    for function, size, budget in ((1, 4, 40), (8, 3, 50), (14, 6, 60), (21, 3, 60)):
+        cases.append((f"f{function}", bbob(function, size, "none", seed, budget).regret, size, budget))
+    return [costly(*case, share) for share in (0.02, 0.2) for case in cases]
+
+
 def _papers(seed, phishing_path):
     on_data = [phishing(phishing_path, budget) for budget in (6000, 60_000)] if phishing_path else []
     return [skew_quartic(seed, 1200), skew_quartic(seed, 12_000), *on_data]
@@ -104,6 +136,11 @@ SUITES = {
     "tight": (
         _grid(FUNCTIONS, 5, ("additive", "relative"), 200),
         ("cma", "lra_cma", "lq_cma", "spsa", "tpe", "bobyqa", "bads"),
+    ),
+    "expensive": (_expensive, ("botorch", "optuna_gp", "tpe", "bads", "bobyqa")),
+    "basins": (
+        _grid((3, 16, 20, 21, 22, 24), 3, ("additive", "relative"), 1500),
+        ("restart_cma", "cma_4x", "lra_cma", "evolution"),
     ),
     "wide": (_grid((1, 2, 8, 14), 100, ("additive", "relative"), 10_000), EVOLUTION),
     "papers": (_papers, EVOLUTION),

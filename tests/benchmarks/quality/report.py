@@ -7,14 +7,19 @@ REGRET_FLOOR = 1e-8
 RATIO_LIMITS = (0.01, 100)  # so that no single problem decides the score
 LABELS = {
     "zonat": "zonat",
+    "zonat_8": "zonat, 8 workers",
     "zonat_64": "zonat, 64 workers",
     "cma": "CMA-ES",
     "cma_4x": "CMA-ES, 4x population",
     "lq_cma": "lq-CMA-ES",
     "lra_cma": "LRA-CMA-ES",
+    "restart_cma": "CMA-ES, restarts",
+    "evolution": "differential evolution",
     "tbpsa": "TBPSA",
     "spsa": "SPSA",
     "tpe": "TPE",
+    "optuna_gp": "Optuna's GP",
+    "botorch": "BoTorch",
     "bobyqa": "Py-BOBYQA",
     "bads": "PyBADS",
 }

@@ -1,6 +1,6 @@
 """Each solver takes a problem, a `Run` to call and a seed, and returns the point that it recommends.
 
-All have their default settings, and the same start and step.
+All have their default settings, and the same start and step if they take any.
 """
 
 import heapq
@@ -48,6 +48,10 @@ def zonat(problem, f, seed, workers=1):
             clock, _, trial = heapq.heappop(running)
             study.tell(trial, f(trial.params["x"]))
             f.note(lambda: study.best().params["x"])
+
+
+def zonat_8(problem, f, seed):
+    return zonat(problem, f, seed, workers=8)
 
 
 def zonat_64(problem, f, seed):
@@ -100,6 +104,32 @@ def lra_cma(problem, f, seed):
     return strategy.mean
 
 
+def restart_cma(problem, f, seed):
+    """Five short runs of CMA-ES from random starts. Twenty fresh runs each then pick among their ends."""
+    from cmaes import CMA
+
+    rng, ends = np.random.default_rng(seed), []
+    for _ in range(5):
+        start = 0.8 * rng.uniform(-problem.bound, problem.bound, len(problem.x0))
+        strategy = CMA(start, problem.step, bounds=problem.box, seed=int(rng.integers(2**31)))
+        for _ in range((problem.budget // 5 - 20) // strategy.population_size):
+            points = [strategy.ask() for _ in range(strategy.population_size)]
+            strategy.tell([(x, f(x)) for x in points])
+        ends.append(strategy.mean.clip(-problem.bound, problem.bound))
+    return min(ends, key=lambda x: sum(f(x) for _ in range(20)))
+
+
+def evolution(problem, f, seed):
+    """SciPy's differential evolution."""
+    from scipy.optimize import differential_evolution
+
+    def note(intermediate_result):
+        f.note(lambda: intermediate_result.x)
+
+    options = {"maxiter": problem.budget // (15 * len(problem.x0)) - 1, "tol": 0, "polish": False}
+    return differential_evolution(f, problem.box, callback=note, rng=seed, **options).x
+
+
 def tbpsa(problem, f, seed):
     import nevergrad as ng
 
@@ -118,12 +148,12 @@ def spsa(problem, f, seed):
     return minimizeSPSA(f, problem.x0.copy(), callback=lambda x: f.note(lambda: x), **options).x
 
 
-def tpe(problem, f, seed):
+def _optuna(sampler, problem, f, seed):
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     names = [f"x{i}" for i in range(len(problem.x0))]
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+    study = optuna.create_study(sampler=getattr(optuna.samplers, sampler)(seed=seed))
 
     def best():
         return [study.best_params[name] for name in names]
@@ -134,6 +164,50 @@ def tpe(problem, f, seed):
         callbacks=[lambda *_: f.note(best)],
     )
     return best()
+
+
+def tpe(problem, f, seed):
+    return _optuna("TPESampler", problem, f, seed)
+
+
+def optuna_gp(problem, f, seed):
+    import torch
+
+    torch.set_num_threads(1)
+    return _optuna("GPSampler", problem, f, seed)
+
+
+def botorch(problem, f, seed):
+    """Noisy expected improvement after 2d + 2 Sobol points. It recommends the run with the best posterior mean."""
+    import torch
+    from botorch.acquisition.logei import qLogNoisyExpectedImprovement
+    from botorch.fit import fit_gpytorch_mll
+    from botorch.models import SingleTaskGP
+    from botorch.optim import optimize_acqf
+    from botorch.sampling import SobolQMCNormalSampler
+    from gpytorch.mlls import ExactMarginalLogLikelihood
+
+    def in_box(point):
+        return (2 * point.numpy() - 1) * problem.bound
+
+    def best():
+        return in_box(points[model.posterior(points).mean.argmax()])
+
+    torch.set_num_threads(1)
+    torch.manual_seed(seed)
+    size, values = len(problem.x0), []
+    cube = torch.tensor([[0.0] * size, [1.0] * size], dtype=torch.double)
+    points = torch.quasirandom.SobolEngine(size, scramble=True, seed=seed).draw(2 * size + 2, dtype=torch.double)
+    while True:
+        values += [-f(in_box(point)) for point in points[len(values) :]]
+        model = SingleTaskGP(points, torch.tensor(values, dtype=torch.double)[:, None])
+        fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
+        if len(values) == problem.budget:
+            return best()
+        gain = qLogNoisyExpectedImprovement(model, points, sampler=SobolQMCNormalSampler(torch.Size([128])))
+        proposal, _ = optimize_acqf(gain, cube, q=1, num_restarts=4, raw_samples=256, options={"maxiter": 40})
+        f.note(best)
+        points = torch.cat([points, proposal])
 
 
 def bobyqa(problem, f, seed):
