@@ -1,9 +1,11 @@
-"""CPU and memory that the default method takes, store included, beside pycma's in the same run."""
+"""CPU and memory that the default method takes, store included, beside its peers' in the same run."""
 
+import argparse
 import multiprocessing
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -27,6 +29,18 @@ def milliseconds_each(solver, problems):
     return 1000 * (time.process_time() - began) / sum(f.calls for f in runs)
 
 
+def milliseconds_near_100(solver, function):
+    """From the 80th result to the 100th, of a budget of 110: the mean of an ask, its tell and the model's update."""
+    problem, clock = bbob(function, 6, "additive", 0, 110), []
+
+    def sample(x, rng):
+        clock.append(time.process_time())
+        return problem.sample(x, rng)
+
+    milliseconds_each(solver, [replace(problem, sample=sample)])
+    return 1000 * (clock[100] - clock[80]) / 20
+
+
 def growth(size, budget, window):
     """Milliseconds an evaluation, and the most memory in MB, in each window of one long study."""
     rng, process, rows, memory = np.random.default_rng(0), psutil.Process(), [], []
@@ -44,7 +58,16 @@ def growth(size, budget, window):
     return rows
 
 
-def main():
+def asks():
+    means = []
+    for solver in (through_minimize, solvers.optuna_gp):
+        each = [milliseconds_near_100(solver, function) for function in (1, 8, 14)]
+        means.append(np.mean(each))
+        print(f"d = 6, {solver.__name__}: {means[-1]:.1f} ms an ask near 100 results {np.round(each, 1)}", flush=True)
+    print(f"ratio {means[0] / means[1]:.2f}", flush=True)
+
+
+def evaluations():
     for size, budget, peer in ((10, 2000, solvers.lq_cma), (100, 10_000, solvers.cma)):
         for solver in (through_minimize, peer):
             milliseconds_each(solver, [bbob(1, size, "additive", 0, 100)])  # imports are not counted
@@ -52,10 +75,22 @@ def main():
             print(
                 f"d = {size}, {solver.__name__}: {milliseconds_each(solver, problems):.2f} ms an evaluation", flush=True
             )
+
+
+def long_studies():
     for size, budget, window in ((10, 100_000, 10_000), (1000, 12_000, 4000)):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             rows = fresh.submit(growth, size, budget, window).result()
         print(f"d = {size}, (ms an evaluation, MB) in each {window}: {rows}", flush=True)
+
+
+def main():
+    parts = {"asks": asks, "evaluations": evaluations, "long": long_studies}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only = parser.parse_args().only
+    for name in [only] if only else parts:
+        parts[name]()
 
 
 if __name__ == "__main__":
