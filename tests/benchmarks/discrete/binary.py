@@ -30,6 +30,7 @@ SUITES = {
     "noisy-10n": Suite("gaussian", 10),
     "outliers-10n": Suite("outliers", 10, ("glass6",)),
     "others-10n": Suite("gaussian", 10, tuple(KINDS)[len(MAIN_KINDS) :]),
+    "nonadditive-10n": Suite("gaussian", 10, ("knapsack", "product"), ("zonat", "annealing", "tpe")),
     "small-6n": Suite("gaussian", 6, ("glass6", "qubo"), (*USUAL, "optuna_gp"), size=16),
     "estimators-10n": Suite("gaussian", 10, ("linear", "glass6", "qubo"), ("zonat", "sngd", *ESTIMATORS), size=25),
 }
@@ -52,7 +53,8 @@ def solve(solver: str, problem: BinaryProblem, suite: Suite, seed: int) -> dict[
         return {name: problem.regret(spins) for name, spins in answers.items()}
     named = {"zonat": {}, "sngd": {"estimator": "least-squares", "update": "plain"}}
     options = named.get(solver, {"estimator": solver})
-    best = harness.zonat({"s": Bool(size=problem.size)}, lambda p: f(np.where(p["s"], 1, -1)), budget, seed, **options)
+    space = {"s": Bool(size=problem.size)}
+    best = harness.zonat(space, lambda p: f(np.where(p["s"], 1, -1)), budget, seed, rules=problem.rules, **options)
     return {"best": problem.regret(np.where(best["s"], 1, -1))}
 
 

@@ -54,6 +54,17 @@ def nevergrad(f: Objective, n: int, budget: int, seed: int, spread: float, noisy
     return answers
 
 
+def _optuna(sampler, f: Objective, n: int, budget: int) -> Answers:
+    answers = optuna_answers(sampler, (Axis("choice", 0, 1),) * n, lambda bits: f(2 * bits - 1), budget)
+    return {name: 2 * bits - 1 for name, bits in answers.items()}
+
+
+def tpe(f: Objective, n: int, budget: int, seed: int, spread: float, noisy: bool) -> Answers:
+    import optuna
+
+    return _optuna(optuna.samplers.TPESampler(seed=seed), f, n, budget)
+
+
 def optuna_gp(f: Objective, n: int, budget: int, seed: int, spread: float, noisy: bool) -> Answers:
     """Needs torch."""
     import optuna
@@ -61,9 +72,7 @@ def optuna_gp(f: Objective, n: int, budget: int, seed: int, spread: float, noisy
 
     torch.set_num_threads(1)
     with warnings.catch_warnings(action="ignore"):
-        sampler = optuna.samplers.GPSampler(seed=seed, deterministic_objective=not noisy)
-        answers = optuna_answers(sampler, (Axis("choice", 0, 1),) * n, lambda bits: f(2 * bits - 1), budget)
-    return {name: 2 * bits - 1 for name, bits in answers.items()}
+        return _optuna(optuna.samplers.GPSampler(seed=seed, deterministic_objective=not noisy), f, n, budget)
 
 
-PEERS = {"annealing": annealing, "umda": umda, "nevergrad": nevergrad, "optuna_gp": optuna_gp}
+PEERS = {"annealing": annealing, "umda": umda, "nevergrad": nevergrad, "tpe": tpe, "optuna_gp": optuna_gp}

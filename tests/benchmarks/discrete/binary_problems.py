@@ -16,9 +16,10 @@ Energy = Callable[[np.ndarray], np.ndarray]  # over the last axis
 class BinaryProblem:
     size: int
     f: Energy
-    least: float  # exact for linear and trap; otherwise the best of long annealing runs
+    least: float  # exact for linear, trap and product; otherwise the best of long annealing runs
     mean: float
     spread: float  # the standard deviation under uniform sampling
+    rules: tuple[str, ...] = ()  # on the switches `s`, for a solver that takes them; `f` penalizes the same
 
     @property
     def noise(self) -> float:
@@ -71,10 +72,20 @@ def _landscape(n: int, rng: np.random.Generator) -> Energy:
     return lambda s: tables[np.arange(n), (s[..., members] > 0) @ [1, 2, 4, 8]].sum(-1)
 
 
-def _knapsack(n: int, rng: np.random.Generator) -> Energy:
-    weights = rng.uniform(1, 10, n)
-    profits = weights * rng.uniform(0.3, 1.7, n)
-    return lambda s: 3 * np.maximum((s > 0) @ weights - 0.45 * weights.sum(), 0) - (s > 0) @ profits
+class _Knapsack:
+    def __init__(self, n: int, rng: np.random.Generator) -> None:
+        self.weights = rng.uniform(1, 10, n)
+        self.profits, self.capacity = self.weights * rng.uniform(0.3, 1.7, n), 0.45 * self.weights.sum()
+        self.rules = (" + ".join(f"{w} * s[{i}]" for i, w in enumerate(self.weights)) + f" <= {self.capacity}",)
+
+    def __call__(self, s: np.ndarray) -> np.ndarray:
+        return 3 * np.maximum((s > 0) @ self.weights - self.capacity, 0) - (s > 0) @ self.profits
+
+
+def _product(n: int, rng: np.random.Generator) -> Energy:
+    """A yield to maximize: each wrong switch takes away 2% to 30% of what is left."""
+    kept, target = 1 - rng.uniform(0.02, 0.3, n), rng.choice([-1, 1], n)
+    return lambda s: -np.where(s == target, 1, kept).prod(-1)
 
 
 KINDS = {
@@ -86,9 +97,10 @@ KINDS = {
     "trap": (_trap, 32),
     "dense": (_dense, 32),
     "landscape": (_landscape, 32),
-    "knapsack": (_knapsack, 40),
+    "knapsack": (_Knapsack, 40),
+    "product": (_product, 32),
 }
-MAIN_KINDS = tuple(KINDS)[:6]  # the other three are not sparse in any term that the default method knows
+MAIN_KINDS = tuple(KINDS)[:6]  # the others are not sparse in any term that the default method knows
 
 
 def _anneal(f: Energy, n: int, spread: float, rng: np.random.Generator, chains: int = 64, sweeps: int = 300) -> float:
@@ -111,6 +123,6 @@ def load(name: str, seed: int, size: int | None = None) -> BinaryProblem:
     n = size or n
     f = build(n, rng)
     uniform = f(rng.choice([-1, 1], (20_000, n)))
-    exact = {"linear": -n * (n + 1) / 2, "trap": 0.0}
+    exact = {"linear": -n * (n + 1) / 2, "trap": 0.0, "product": -1.0}
     least = exact[name] if name in exact else _anneal(f, n, uniform.std(), rng)
-    return BinaryProblem(n, f, least, float(uniform.mean()), float(uniform.std()))
+    return BinaryProblem(n, f, least, float(uniform.mean()), float(uniform.std()), getattr(f, "rules", ()))

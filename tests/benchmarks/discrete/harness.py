@@ -11,11 +11,19 @@ from zonat_server import open_local
 
 
 def zonat(
-    parameters: dict, objective: Callable[..., float], budget: int, seed: int, seeded: bool = False, **options: Any
+    parameters: dict,
+    objective: Callable[..., float],
+    budget: int,
+    seed: int,
+    seeded: bool = False,
+    rules: tuple[str, ...] = (),
+    **options: Any,
 ) -> dict:
     """The recommended parameters of a study with default settings. Its confirmation runs come out of `budget`."""
     with open_local() as client:
-        study = client.create_study("benchmark", parameters, budget=budget, seed=seed, options=options)
+        study = client.create_study(
+            "benchmark", parameters, budget=budget, seed=seed, options=options, constraints=rules
+        )
         while trials := study.ask(1):
             study.tell(trials[0], objective(trials[0].params, *[trials[0].seed] * seeded))
         return study.best().params
