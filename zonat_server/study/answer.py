@@ -48,15 +48,16 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
 
 
 def _with_alternatives(best: Best, learner: Learner, found: Recommendation, history: History) -> Best:
-    """If one of them has won the run-off, the search's own recommendation takes its place."""
+    """If one of them has won the run-off narrowly, the search's own recommendation takes its place."""
     space, listed = learner.space, []
-    named: list[Recommendation | Rival] = [*found.alternatives, found]
-    for each in named:
+    named: list[Recommendation | Rival] = [*found.alternatives]
+    points = [space.to_params(row) for row in pack(space.to_rows(np.array([each.point for each in (*named, found)])))]
+    named += [found] * (best.params in points[:-1] and not best.note)
+    for each, params in sorted(zip(named, points, strict=False), key=lambda pair: pair[0].value):
         margin, value = 1.96 * each.standard_error, float(np.clip(learner.sign * each.value, *history.possible))
         interval = _in_users_terms((each.value - margin, each.value + margin), learner.sign, history)
-        listed.append(Alternative(space.to_params(pack(space.to_rows(each.point[None]))[0]), value, interval))
-    others = [each for each in listed[:-1] if each.params != best.params]
-    return dataclasses.replace(best, alternatives=(*listed[-1:] * (len(others) < len(found.alternatives)), *others))
+        listed += [Alternative(params, value, interval)] * (params != best.params)
+    return dataclasses.replace(best, alternatives=tuple(listed))
 
 
 def _counted(best: Best, own: list[TrialRow], start: list[TrialRow]) -> Best:
@@ -152,7 +153,9 @@ def _fails_more(answer: Candidate, start: Candidate, history: History) -> bool:
     """The search's runs nearby add weight to the answer's own failures, but none to their rate."""
     if not answer.failures or not start.tried or answer.point == start.point:
         return False
-    near, near_start = map(history.nearest_failures, (answer.point, start.point), NEIGHBOURS)
+    near, near_start = map(
+        history.nearest_failures, (answer.point, start.point), (start.point, answer.point), NEIGHBOURS
+    )
     ours = answer.failures + min(near.sum(), round(len(near) * answer.failures / answer.tried))
     runs, failures = answer.tried + len(near), int(ours + start.failures + near_start.sum())
     total = runs + start.tried + len(near_start)

@@ -73,8 +73,11 @@ class History:
         values = self.results[self._by_distance(point)]
         return values[~np.isnan(values)][:count]
 
-    def nearest_failures(self, point: bytes, count: int) -> Mask:
-        return np.isnan(self.results[self._by_distance(unpack([point], self.domain.size)[0])[:count]])
+    def nearest_failures(self, point: bytes, other: bytes, count: int) -> Mask:
+        """Of the runs that are nearer to `point` than to `other`."""
+        ours, theirs = ((self._offsets(each) ** 2).sum(1) for each in unpack([point, other], self.domain.size))
+        order = np.argsort(ours, kind="stable")
+        return np.isnan(self.results[order[(ours < theirs)[order]][:count]])
 
     def _by_distance(self, point: Array) -> Integers:
         return np.argsort((self._offsets(point) ** 2).sum(1), kind="stable")

@@ -20,7 +20,7 @@ CLIP, DRAW = "    return np.clip(variances, np.maximum(least", "background.prior
 NO_CUBES = "models/quadratic.py", CLIP, "    variances[SLOTS[Group.SKEW]] = 0\n" + CLIP
 PARTS = [
     part("events", "spikes", ("noise/events.py", "if not shown.any() or", "if True or")),
-    part("running surprises again", "spikes", ("search.py", "surprises.max() / SURPRISE", "0")),
+    part("running surprises again", "spikes", ("repeats.py", "surprises.max() / SURPRISE", "0")),
     part("exact runs lead", "spikes", ("nomination.py", "len(runs.gaps) > 2 and", "False and")),
     part("lopsided events", "rare cost", ("noise/events.py", "lopsided = leans(", "lopsided = False and leans(")),
     part("widening for them", "rare cost", ("proposals/width.py", "EVENT_ERROR = 0.1", "EVENT_ERROR = 1e30")),

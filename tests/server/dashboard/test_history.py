@@ -52,9 +52,9 @@ def test_failures_are_grouped_by_cause_and_refunds_are_seen(client):
     run(study, lambda params, seed: f"diverged at t = {params['x']:e}\nseed {seed}", 5)
     assert updated(history, study).refunded == 0
     run(study, lambda params, seed: "Traceback (most recent call last):\n  ...\nKeyError: 'z'\n", 100)
-    assert updated(history, study).refunded == 45
+    assert updated(history, study).refunded == 55
     counts = {key[1]: cause.count for key, cause in history.causes.items()}
-    assert counts == {"diverged at t = #": 5, "KeyError: 'z'": 40}
+    assert counts == {"diverged at t = #": 5, "KeyError: 'z'": 50}
 
 
 def test_the_points_that_are_kept_are_few_and_evenly_spread(client, monkeypatch):

@@ -8,7 +8,7 @@ from zonat_server.optimizers.default.embedding import is_small
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily
 from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.gaussian import GaussianFamily
-from zonat_server.optimizers.default.proposals.relay import RelayFamily, needs_survey
+from zonat_server.optimizers.default.proposals.relay import WIDEST, RelayFamily
 from zonat_server.optimizers.default.search import Search
 from zonat_server.optimizers.domain import Domain
 
@@ -22,7 +22,7 @@ def build(options: Mapping[str, Any], domain: Domain, budget: int) -> Search:
     budget = max(budget, 1)
     if domain.continuous and (size := Chart(domain).size):
         family = GaussianFamily(domain, budget)
-        return Search(RelayFamily(family) if size == domain.size and needs_survey(size, budget) else family)
+        return Search(RelayFamily(family) if size == domain.size <= WIDEST else family)
     if domain.unordered.all() and not is_small(domain.levels):
         from zonat_server.optimizers.default.proposals.field import FieldFamily  # its compiler is slow to load
 

@@ -7,6 +7,7 @@ import numpy as np
 from zonat_server.arrays import Array
 from zonat_server.optimizers.base import check_size
 from zonat_server.optimizers.domain import Domain, Kind
+from zonat_server.optimizers.projection import FARTHEST
 
 WIDEST_GAP = 1.5  # between neighbouring integers, however small the user's step: the search must see past rounding
 LARGEST_LISTED = 256  # a space with no more points than this is searched by listing it
@@ -55,7 +56,7 @@ class Embedding:
         points[:, self.ordered] = vectors[:, self.hot :] * self.units
         for coordinate, block in zip(self.choices, self.blocks, strict=True):
             points[:, coordinate] = vectors[:, block].argmax(1)
-        return self.domain.snap(points)
+        return self.domain.snap(points.clip(-FARTHEST, FARTHEST))
 
     def nearest(self, column: int, values: Array, shift: Array | float = 0) -> Array:
         """The closest values that a column can take, or those `shift` integers further on."""

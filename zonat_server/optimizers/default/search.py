@@ -11,20 +11,21 @@ from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendatio
 from zonat_server.optimizers.default.failures import Hazard, lost_runs, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.limits import close_to_noisy, fit_limit
-from zonat_server.optimizers.default.noise.events import LATEST, SURPRISE, Verdict, judge
+from zonat_server.optimizers.default.noise.events import Verdict, judge
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.nomination import nominate
-from zonat_server.optimizers.default.observations import BY_CHANCE, Observations
+from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
+from zonat_server.optimizers.default.repeats import overdue, surprising
 from zonat_server.optimizers.default.weighing import Selection, weigh
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.optimizers.random_search import scatter
 
-WEARINESS = 0.2  # each repeat that shows nothing new raises the logarithm of the surprise that the next one takes
 FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
 PASSES_FOR_IMPORTS = 3
+SHARERS = 3  # runs of one seed, where they come singly
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,8 @@ class Search:
             runs, earlier = earlier.foresee(turn.runs, near, position.leaders[0])
             verdict = judge(runs, usable, earlier.likelihood)
         # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
-        whole = verdict.lopsided and family.local(position)
+        local = family.local(position)
+        whole = verdict.lopsided and local
         runs = replace(verdict.runs, event_sizes=0 * verdict.runs.event_sizes) if whole else verdict.runs
         chosen = Selection(usable, recent, hazard.blamed(runs, lost), fresh)
         likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, whole)
@@ -108,26 +110,18 @@ class Search:
         fit, checks = self._fitted(position, hazard, turn, earlier, likelihood, sample)
         runs = fit.review(runs, checks)
         for at, rng in enumerate(turn.rng.spawn(self.domain.limits)):  # so that a slack limit changes nothing
-            fitted, before = (
-                partial(self._fitted, position, Hazard(), replace(turn, rng=rng)),
-                earlier and earlier.limits[at],
-            )
+            fitted = partial(self._fitted, position, Hazard(), replace(turn, rng=rng))
+            before = earlier.limits[at] if earlier else None
             own, limit = fit_limit(runs.of_limit(at), chosen, before, position.leaders[0], fitted)
             runs, fit = runs.with_limit(at, own), replace(fit, limits=(*fit.limits, limit))
         position = family.moved(position, fit, checks, turn)
-        walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
-        state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
 
-        surprises = np.abs(verdict.surprises) * (usable >= fresh)
-        if np.log(surprises.max() / SURPRISE + 1e-9) > WEARINESS * max(state.checks - min(verdict.shown, LATEST), 0):
-            return replace(state, suspects=runs.points[usable[[surprises.argmax()]]], checks=state.checks + 1)
-        one_place = len(np.unique(runs.sites[runs.repeated])) < 2  # which may be the only one without noise
-        if not runs.gaps.any() and (one_place or runs.chance_of_a_tie ** len(runs.gaps) > BY_CHANCE):
-            return replace(state, suspects=runs.points[usable[~runs.repeated[usable]][-1:]])
-        # A limit's margin rests on its noise, which one or two repeats may put far too low.
-        if (2 * len(runs.gaps)) ** 2 < len(runs) and close_to_noisy(runs, fit, position.leaders[0]):
-            return replace(state, suspects=runs.points[usable[-1:]])
-        return state
+        walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
+        surprise = surprising(verdict, usable, fresh * local, state.checks)
+        again = np.r_[surprise, overdue(runs, usable, local, close_to_noisy(runs, fit, position.leaders[0]))][:1]
+        state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
+        suspects = runs.points[again] if len(again) else state.suspects
+        return replace(state, suspects=suspects, checks=state.checks + len(surprise))
 
     def _fitted(
         self, position: Any, hazard: Hazard, turn: Turn, earlier: Fit | None, likelihood: Likelihood, sample: Sample
@@ -150,19 +144,22 @@ class Search:
         if len(suspects) and not among(suspects, progress.unseen_points()).any():
             draws = Draws(np.r_[suspects, draws.points], np.r_[0, draws.groups + 1], ("repeat", *draws.roles))
         seeds = draw_seeds(rng, draws.groups.max() + 1)[draws.groups]
+        if len(seeds) == 1 and len(runs := state.runs) and not len(progress.unseen_points()):
+            # A run that is alone in its batch shares the seed of the runs before, so that they can be compared.
+            sharers = runs.points[runs.seeds == runs.seeds[-1]]
+            if runs.seeds[-1] and len(sharers) < SHARERS and not among(self.family.encode(draws.points), sharers)[0]:
+                seeds = runs.seeds[-1:]
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
 
     def _has_found_nothing(self, state: State, finished: int) -> bool:
-        """Whether all runs have failed, which a study does not pass on, or all points have given one value,
-        be it only of a limit that they break.
-        """
-        if (ran := ~state.runs.failed).any():
-            excesses = state.runs.limits[ran, :, 0]
-            stuck = ((excesses[0] > 0) & (np.ptp(excesses, axis=0) == 0)).any()
-            return (
-                bool(stuck or not (state.fit or state.runs[ran].differ)) and len(np.unique(state.runs.sites[ran])) >= 4
-            )
-        return finished >= max(FIRST_LOOK, 0 if state.seen else self.due(state))
+        """Whether all runs have failed, which a study does not pass on, or tied, be it only on a broken limit."""
+        if state.runs.failed.all():
+            return finished >= max(FIRST_LOOK, 0 if state.seen else self.due(state))
+        if state.fit and not self.domain.limits:
+            return False
+        runs = state.runs[~state.runs.failed]
+        stuck = ((excesses := runs.limits[..., 0])[0] > 0) & (np.ptp(excesses, axis=0) == 0)
+        return bool(stuck.any() or not (state.fit or runs.differ)) and len(np.unique(runs.sites)) >= 4
 
     def recommend(self, state: State) -> Recommendation:
         return nominate(self.family, state.runs, state.position, state.fit, state.walls)

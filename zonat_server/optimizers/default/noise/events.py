@@ -35,7 +35,7 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     link, (scores, deviations) = likelihood.link, likelihood.scores(runs, rows)
     scores -= np.median(scores)
     spread = max(1.4826 * float(np.median(np.abs(scores))), 1e-6)
-    shown, expected = _shown_by_repeats(runs, spread, link.level + link.unit, float(np.median(runs.deviations[rows])))
+    shown, expected = _shown_by_repeats(runs, spread, link.level + link.unit)
     sites, counts = np.unique(runs.sites[runs.repeated & ~shown], return_counts=True)
     lone = ~shown[rows] & ~np.isin(runs.sites[rows], sites[counts > 1 + shown.any()])  # events may strike twice
     surprises, expected[rows[lone]] = scores / spread * lone, runs.expected[rows[lone]]
@@ -63,7 +63,7 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     return Verdict(runs, surprises, int(shown.sum()), lopsided)
 
 
-def _shown_by_repeats(runs: Observations, spread: float, good: float, typical: float) -> tuple[Mask, Array]:
+def _shown_by_repeats(runs: Observations, spread: float, good: float) -> tuple[Mask, Array]:
     """Of a point's runs, the one nearest to its prediction stands for the ordinary value. Also those values."""
     rows, expected = np.flatnonzero(runs.repeated), runs.expected.copy()
     rows = rows[np.lexsort((np.abs(runs.values - expected)[rows], runs.sites[rows]))]
@@ -75,5 +75,5 @@ def _shown_by_repeats(runs: Observations, spread: float, good: float, typical: f
     if len(gaps := gaps[np.isfinite(gaps)]) > 2:
         spread = float(np.clip(np.median(gaps) * 100 ** (1 / len(gaps)), 1e-6, spread))
     # What is less than a point's height above the good ones is the noise of a wall.
-    least = np.maximum(SURPRISE * spread * np.fmax(runs.deviations, typical), expected - good)
+    least = np.maximum(SURPRISE * spread * runs.deviations, expected - good)
     return runs.repeated & (np.abs(runs.values - expected) > least), expected

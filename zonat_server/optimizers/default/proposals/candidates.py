@@ -48,7 +48,7 @@ class CandidateFamily(Family[Position, Process]):
     def due(self, at: Position, spent: int) -> int:
         if not at.near:
             return max(4, min(self.embedding.size + 6, self.budget // 5, self.intake))
-        least = min(2 + self.domain.size // (10 if self.domain.continuous else 5) + self.embedding.hot // 25, 32)
+        least = min(2 - self.domain.continuous + self.domain.size // 5 + self.embedding.hot // 25, 32)
         return int(np.clip(spent // (20 if self.negligible else 40), least, least + 30))
 
     def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
@@ -63,7 +63,7 @@ class CandidateFamily(Family[Position, Process]):
         preference, picks = np.where(among(design.pool, fit.posterior.points), bonus, 1), []
         most = MOST_ON_REALS if self.domain.continuous else MOST_OPTIMISM
         reach = (most / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
-        for _ in range(max(count, 2 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))):
+        for _ in range(max(count, 1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))):
             picks.append(design.pick(LEAST_OPTIMISM * reach ** rng.random(), preference, self.negligible))
             preference[picks[-1]] = bonus
         return Draws.of(self.decode(design.pool[picks]))

@@ -52,10 +52,6 @@ class Position:
         return replace(self, racers=(*self.racers[: self.running], inner, *self.racers[self.running + 1 :]))
 
 
-def needs_survey(size: int, budget: int) -> bool:
-    return size <= WIDEST and not TIGHT * size < budget < AMPLE * size**2
-
-
 class RelayFamily(Family[Position, Process | Quadratic]):
     def __init__(self, near: gaussian.GaussianFamily) -> None:
         self.domain, self.budget, self.size = near.domain, near.budget, near.size
@@ -71,6 +67,8 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         return fit if fit and isinstance(fit.posterior, Process) == (at.running == SURVEYING) else None
 
     def start(self) -> Position:
+        if TIGHT * self.size < self.budget < AMPLE * self.size**2:
+            return Position(self.wide.start(), (self.close.start(),), np.full((1, 2), np.inf), running=0, heat=(0,))
         return Position(self.wide.start())
 
     def local(self, at: Position) -> bool:
@@ -87,7 +85,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             return None
         if turn.spent < at.until or len(at.heat) == 1 == at.heat.count(at.running):
             inner = self.close.relocated(at.racers[at.running], turn)
-            return inner and at.with_inner(inner)
+            return at.with_inner(inner) if inner else None
         heat = at.heat
         if not (waiting := at.waiting):  # sequential halving
             waiting = heat = tuple(sorted(heat, key=lambda racer: at.estimates[racer].sum())[: max(len(heat) // 2, 1)])
