@@ -21,6 +21,7 @@ from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.random_search import scatter
 
 CANDIDATES = 160
+STRIDE = 0.4  # steps in each real parameter, by which a run may leave the leader
 LEAST_OPTIMISM, MOST_OPTIMISM, MOST_ON_REALS = 0.7, 5.6, 4.0
 
 
@@ -54,7 +55,9 @@ class CandidateFamily(Family[Position, Process]):
     def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
         count = self.due(at, progress.proposed - progress.running)
         if not fit:
-            return Draws.first(neighbourhood.first_points(self.embedding, count, rng), self.domain.start, progress)
+            points = neighbourhood.first_points(self.embedding, count, rng)
+            points = self.domain.snap(points * STRIDE) if self.domain.continuous else points
+            return Draws.first(points, self.domain.start, progress)
         candidates = np.r_[at.leaders, self._pool(at, fit, rng), rng.permutation(fit.posterior.points)[:48]]
         design = Design.of(candidates, self.encode(progress.unseen_points()), fit)
 
@@ -106,6 +109,10 @@ class CandidateFamily(Family[Position, Process]):
         axial = neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)
         anywhere = scatter(self.domain, CANDIDATES // 4 * self.domain.continuous, rng)
         pool = self.encode(np.r_[nearby, axial, anywhere, neighbourhood.downhill(embedding, near)])
+        if self.domain.continuous and not (self.negligible and len(fit.posterior.points) > 5 * (embedding.size + 1)):
+            offsets = pool - near.centre  # a trust region: far runs have leverage only if the model holds that far
+            lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / (STRIDE * near.widest / 1.2)
+            pool = self.domain.snap(near.centre + offsets / np.maximum(lengths, 1))
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
         return pool

@@ -24,6 +24,7 @@ FEW, SURVEY = 16, 10
 TIGHT = 40  # runs for each parameter, above which so short a survey gains nothing
 AMPLE = 40  # runs, times the square of the number of parameters: enough to look for other basins
 LONGEST_SURVEY, SURVEY_SHARE = 400, 0.28  # of a landscape with ridges: in runs, and of the budget
+DROWNING = 0.3  # the noise at the leader, in units
 RACE_SHARE, BASINS = 0.36, 4
 NEGLIGIBLE, CLOSE = 0.01, 0.05  # in the survey's units: a gain that it leaves to the racers; a basin's gap to the best
 
@@ -68,8 +69,12 @@ class RelayFamily(Family[Position, Process | Quadratic]):
 
     def start(self) -> Position:
         if TIGHT * self.size < self.budget < AMPLE * self.size**2:
-            return Position(self.wide.start(), (self.close.start(),), np.full((1, 2), np.inf), running=0, heat=(0,))
+            return replace(self._alone(Position(self.wide.start())), running=0)
         return Position(self.wide.start())
+
+    def _alone(self, at: Position) -> Position:
+        """One racer, from the start."""
+        return replace(at, racers=(self.close.start(),), estimates=np.full((1, 2), np.inf), waiting=(0,), heat=(0,))
 
     def local(self, at: Position) -> bool:
         return at.running != SURVEYING
@@ -115,6 +120,8 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def _surveyed(self, at: Position, fit: Fit[Process], turn: Turn) -> Position:
         """Name the racers once the survey is over."""
         seen, least = len(turn.runs), SURVEY * (self.size + 1) * (1 + self.ample)
+        if self.budget > TIGHT * self.size and seen >= least / 2 and _drowned(fit, turn.runs):
+            return self._alone(at)
         longest = min(LONGEST_SURVEY, SURVEY_SHARE * self.budget)
         if self.budget <= FEW * (self.size + 1) or seen < max(least, longest * at.rugged):
             return at
@@ -145,3 +152,9 @@ class RelayFamily(Family[Position, Process | Quadratic]):
 
     def describe(self, at: Position, fit: Fit | None, runs: Observations) -> Summary:
         return self._family(at).describe(at.inner, self._own(at, fit), runs)
+
+
+def _drowned(fit: Fit[Process], runs: Observations) -> bool:
+    """Whether the noise is too large or too lopsided for single runs to tell basins apart. It takes many, close by."""
+    lopsided = fit.likelihood.events.deviation or fit.likelihood.skew.deviation
+    return bool(fit.noise > DROWNING or lopsided or runs.mostly_equal)
