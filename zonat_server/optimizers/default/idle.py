@@ -57,7 +57,8 @@ def _without_effect(family: Family, runs: Observations, fit: Fit, best: np.ndarr
     (loss,), (variance,) = changes(np.where(idle, domain.start, point))
     # The search has followed the noise in each of them, so their joint loss, in standard errors, is chi-distributed.
     by_chance = np.sqrt(variance * special.chdtri(max(idle.sum(), 1), 0.003))
-    return idle & (loss < np.clip(np.abs(losses).max() / 2, variance**0.5, by_chance))
+    strongest = (np.abs(losses) - np.sqrt(variances)).max()
+    return idle & (loss < min(by_chance, strongest / 2 - np.sqrt(variance)))
 
 
 def _least_squares(runs: Observations, fit: Fit) -> Joint | None:

@@ -192,9 +192,13 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
             variances = np.clip(evidence_step(variances, grams, diagonals, solution), 1e-20, largest)
             variances *= (FIRST_VARIANCES / variances) ** (pulls / max(len(sample), 8))
             if len(sample) < kernel.prior.coarse or sample.probit:
+                unexplained = variances[[*AT_CENTRE, OWN]].sum()
                 variances[FINE] = 1e-12
+                if unexplained > sample.noise_limit:  # what repeats rule out as noise is misfit
+                    variances = sample.limited(variances)
+                    variances[OWN] = unexplained - variances[AT_CENTRE].sum()
             if sample.probit:
-                variances[AT_CENTRE] = 1, 1e-12
+                variances[[*AT_CENTRE, OWN]] = 1, 1e-12, 1e-12
 
     metric = _next_log_metric(kernel, variances, known.whitened, geometry, solution)
     weights, seeded = solution.weights, slice(SEED_SLOPE + 1 - Noise.SEED)

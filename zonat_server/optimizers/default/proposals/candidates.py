@@ -21,7 +21,7 @@ from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.random_search import scatter
 
 CANDIDATES = 160
-STRIDE = 0.4  # steps in each real parameter, by which a run may leave the leader
+STRIDE = 0.4  # steps in each real parameter, by which a run may leave the one nearest to the leader
 LEAST_OPTIMISM, MOST_OPTIMISM, MOST_ON_REALS = 0.7, 5.6, 4.0
 
 
@@ -110,9 +110,11 @@ class CandidateFamily(Family[Position, Process]):
         anywhere = scatter(self.domain, CANDIDATES // 4 * self.domain.continuous, rng)
         pool = self.encode(np.r_[nearby, axial, anywhere, neighbourhood.downhill(embedding, near)])
         if self.domain.continuous and not (self.negligible and len(fit.posterior.points) > 5 * (embedding.size + 1)):
-            offsets = pool - near.centre  # a trust region: far runs have leverage only if the model holds that far
+            # A trust region: far runs have leverage only if the model holds that far.
+            ran = fit.posterior.points[((fit.posterior.points - near.centre) ** 2).sum(1).argmin()]
+            offsets = pool - ran
             lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / (STRIDE * near.widest / 1.2)
-            pool = self.domain.snap(near.centre + offsets / np.maximum(lengths, 1))
+            pool = self.domain.snap(ran + offsets / np.maximum(lengths, 1))
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
         return pool

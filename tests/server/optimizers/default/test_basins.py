@@ -1,0 +1,34 @@
+"""Few runs, and several basins."""
+
+import numpy as np
+import pytest
+
+from tests.server.optimizers.default.problems import noisy, tune
+
+pytestmark = pytest.mark.quality
+
+
+def wells(*depths):
+    """The first is at the start, and the second far from it."""
+    centres = np.array([[0.3, -0.2], [-1.4, 1.5]])
+    return lambda x: -np.max(np.array(depths) * np.exp(-3 * ((x - centres) ** 2).sum(1)))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_leaves_the_first_basin_for_a_deeper_one(seed):
+    run = tune(noisy(wells(1, 1.5), 0.02, seed), [0, 0], 400, low=-2, high=2, seed=seed)
+    assert run.x == pytest.approx([-1.4, 1.5], abs=0.05)
+    assert not run.optimizer.recommend(run.state).alternatives
+
+
+def test_a_basin_that_is_as_good_is_named():
+    run = tune(noisy(wells(1, 1), 0.02), [0, 0], 400, low=-2, high=2)
+    (other,) = run.optimizer.recommend(run.state).alternatives
+    assert np.sort([run.x[0], other.point[0]]) == pytest.approx([-1.4, 0.3], abs=0.1)
+
+
+@pytest.mark.parametrize("workers", [1, 8])
+def test_forty_runs_reach_an_optimum_in_a_corner(workers):
+    run = tune(noisy(lambda x: np.sum((x - 2) ** 2), 0.1), np.zeros(3), 40, low=-2, high=2, workers=workers)
+    assert np.sum((run.x - 2) ** 2) < 0.3
+    assert len(np.unique(run.points, axis=0)) >= 28
