@@ -122,7 +122,7 @@ def _confirmed(
         evaluations=study.succeeded + study.failed,
         confirmed=True,
         start_value=None if start_value is None else sign * start_value + 0.0,
-        fails_more=_fails_more(winner, start, history),
+        fails_more=_fails_more(winner, start, history, found.failure_rate > 0),
     )
     is_start = winner.point == pack(space.domain.start[None])[0]
     if start_value is not None and not is_start:
@@ -131,7 +131,8 @@ def _confirmed(
 
     notes = []
     if best.fails_more:
-        notes.append(f"This answer fails more often than the start: in {winner.failures} of its {winner.tried} runs.")
+        count = f"in {winner.failures} of its {winner.tried} runs" if winner.failures else "runs near it often failed"
+        notes.append(f"This answer fails more often than the start: {count}.")
     for dropped in (last, first):
         fails = dropped.fails(found.failure_rate)
         breaks = dropped.feasibility < LIKELY
@@ -149,14 +150,19 @@ def _confirmed(
     return _counted(best, own, at_start)
 
 
-def _fails_more(answer: Candidate, start: Candidate, history: History) -> bool:
-    """The search's runs nearby add weight to the answer's own failures, but none to their rate."""
-    if not answer.failures or not start.tried or answer.point == start.point:
+def _fails_more(answer: Candidate, start: Candidate, history: History, by_chance: bool) -> bool:
+    """The search's runs nearby add weight to the answer's own failures, but none to their rate.
+
+    Where a point may both fail and run, a few runs that succeeded prove little, so one more failure is allowed for.
+    """
+    if not (answer.failures or by_chance) or not start.tried or answer.point == start.point:
         return False
     near, near_start = map(
         history.nearest_failures, (answer.point, start.point), (start.point, answer.point), NEIGHBOURS
     )
-    ours = answer.failures + min(near.sum(), round(len(near) * answer.failures / answer.tried))
+    ours = answer.failures + min(
+        near.sum(), round(len(near) * (answer.failures + by_chance) / (answer.tried + by_chance))
+    )
     runs, failures = answer.tried + len(near), int(ours + start.failures + near_start.sum())
     total = runs + start.tried + len(near_start)
     ways = sum(math.comb(runs, k) * math.comb(total - runs, failures - k) for k in range(ours, min(runs, failures) + 1))

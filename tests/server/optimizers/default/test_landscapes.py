@@ -42,7 +42,7 @@ def test_a_budget_that_outlasts_convergence_finds_a_deeper_basin():
     def loss(x):
         return min(((x - 0.3) ** 2).sum(), 0.2 * ((x - 5) ** 2).sum() - 3)
 
-    run = tune(exact(loss), [0.0], 1200, low=-8, high=8, step=0.5)
+    run = tune(exact(loss), [0.0], 1200, step=0.2)
     assert loss(run.points[100]) > -1e-9
     assert run.x == pytest.approx([5], abs=1e-5)
 

@@ -58,7 +58,8 @@ class CandidateFamily(Family[Position, Process]):
             points = neighbourhood.first_points(self.embedding, count, rng)
             points = self.domain.snap(points * STRIDE) if self.domain.continuous else points
             return Draws.first(points, self.domain.start, progress)
-        candidates = np.r_[at.leaders, self._pool(at, fit, rng), rng.permutation(fit.posterior.points)[:48]]
+        haste = np.sqrt(1 + progress.running / 4)  # many workers leave few rounds in which to travel
+        candidates = np.r_[at.leaders, self._pool(at, fit, rng, haste), rng.permutation(fit.posterior.points)[:48]]
         design = Design.of(candidates, self.encode(progress.unseen_points()), fit)
 
         # A repeat takes no room in the table of runs, so a full table favours repeats.
@@ -100,7 +101,7 @@ class CandidateFamily(Family[Position, Process]):
             gradient, hessian = (np.nan_to_num(slope * each) for each in fit.posterior.derivatives(at.leaders[0]))
         return replace(summary, gradient=gradient, hessian=hessian)
 
-    def _pool(self, at: Position, fit: Fit[Process], rng: np.random.Generator) -> Array:
+    def _pool(self, at: Position, fit: Fit[Process], rng: np.random.Generator, haste: float = 1.0) -> Array:
         embedding, near = self.embedding, at.near
         if embedding.listing is not None:
             return self.encode(distinct(embedding.listing))
@@ -113,8 +114,10 @@ class CandidateFamily(Family[Position, Process]):
             # A trust region: far runs have leverage only if the model holds that far.
             ran = fit.posterior.points[((fit.posterior.points - near.centre) ** 2).sum(1).argmin()]
             offsets = pool - ran
-            lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / (STRIDE * near.widest / 1.2)
-            pool = self.domain.snap(ran + offsets / np.maximum(lengths, 1))
+            lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / (STRIDE * near.widest / 1.2 * haste)
+            pool = self.domain.snap(
+                ran + offsets / np.where(lengths > 1, lengths / rng.uniform(0.85, 1, lengths.shape), 1)
+            )
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
         return pool
