@@ -214,6 +214,8 @@ class RunOff:
         # A point that ran well in the search need not have raced to beat a leader that the model misjudged.
         interval = mean_interval(winner.values, self.noise)
         lost_to_the_start = winner is not leader and winner.point == self.start
+        if spare and len(leader.values) == 1 and (start := self.candidates[self.start]).values:
+            lost_to_the_start |= leader.mean > max(start.mean, spare.promise)  # no test can tell from one run
         return spare if spare and (lost_to_the_start or (interval and interval[0] > spare.promise)) else winner
 
     def _gap(self, other: Candidate) -> float:

@@ -169,3 +169,11 @@ def test_a_broken_limit_yields_to_a_lesser_violation_or_a_failure_by_chance(exce
 
     leader, start = ran(0.0, 3, 0), ran(9.0, excess, failures)
     assert (fallback(leader, [leader, start], np.empty(0)) is start) == falls_back
+
+
+@pytest.mark.quality
+def test_it_finds_the_one_part_of_the_space_where_a_limit_is_not_saturated(client):
+    study = client.create_study("s", {"x": Float(-5, 5, size=2)}, budget=200, seed=0, constraints="late <= 0.2")
+    spend(study, lambda t: {"value": sum(t.params["x"]), "late": min(1, sum((x - 3) ** 2 for x in t.params["x"]) / 5)})
+    assert study.best().feasible
+    assert study.best().value == pytest.approx(6 - 2**0.5, abs=0.1)

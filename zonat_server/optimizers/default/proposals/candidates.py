@@ -39,9 +39,9 @@ class CandidateFamily(Family[Position, Process]):
         self.domain, self.budget, self.negligible = domain, budget, negligible
         self.embedding = embedding = Embedding(domain)
         self.encode, self.decode, listing = embedding.embed, embedding.points, embedding.listing
-        self.window = (
-            min(140 + 120 * domain.continuous + 10 * embedding.size, 512) if listing is None else len(listing) + 96
-        )  # rows in a fit
+        rows = (260 if domain.continuous else 140) + 10 * embedding.size
+        self.window = min(rows, 512) if listing is None else len(listing) + 96  # rows in a fit
+        self.prior = REALS if domain.continuous else MIXED
 
     def start(self) -> Position:
         return Position(self.encode(self.domain.start[None]))
@@ -73,9 +73,7 @@ class CandidateFamily(Family[Position, Process]):
         return Draws.of(self.decode(design.pool[picks]))
 
     def fit(self, at: Position, earlier: Process | None, sample: Sample, turn: Turn) -> tuple[Process, Checks]:
-        prior = Kernel.around(
-            at.leaders[0], self.embedding.hot, self.domain.size, REALS if self.domain.continuous else MIXED
-        )
+        prior = Kernel.around(at.leaders[0], self.embedding.hot, self.domain.size, self.prior)
         return kernel.fit(sample, earlier, prior, self.window)
 
     def moved(self, at: Position, fit: Fit[Process], checks: Checks, turn: Turn) -> Position:
@@ -115,9 +113,8 @@ class CandidateFamily(Family[Position, Process]):
             ran = fit.posterior.points[((fit.posterior.points - near.centre) ** 2).sum(1).argmin()]
             offsets = pool - ran
             lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / (STRIDE * near.widest / 1.2 * haste)
-            pool = self.domain.snap(
-                ran + offsets / np.where(lengths > 1, lengths / rng.uniform(0.85, 1, lengths.shape), 1)
-            )
+            shrinkage = np.where(lengths > 1, lengths / rng.uniform(0.85, 1, lengths.shape), 1)  # so that none coincide
+            pool = self.domain.snap(ran + offsets / shrinkage)
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
         return pool

@@ -105,6 +105,14 @@ class GaussianFamily(Family[Position, Quadratic]):
             factor = gaussian.factor * np.sqrt(np.clip(radius / OUTSKIRTS, 0.1, 1))
             return replace(at, gaussian=Gaussian(moved.mean, factor), leaders=best.points)
 
+        # Every run breaks a limit by the same amount, so there is no slope to follow back: go to one that kept them.
+        excesses, kept = runs.limits[..., 0], (runs.limits[..., 0] <= 0).all(1)
+        streak = excesses[-2 * self.window :]
+        if kept.any() and ((np.ptp(streak, axis=0) == 0) & (streak[0] > np.abs(excesses.min(0)) / 3)).any():
+            inside = runs.points[kept][np.argsort(runs.ordinary[kept], kind="stable")[kept.sum() // 4]]
+            if squared_radii(gaussian.whiten(inside[None]))[0] > 1:
+                return replace(self.around(inside, FIRST_WIDTH / 2), since=at.since)
+
         # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
         flat = len(latest) > self.window and (np.ptp(latest, axis=0) <= RESOLUTION * np.abs(latest).max(0)).all()
         flat = flat and not (runs.mostly_equal and runs.gaps.any())  # a game has its streaks

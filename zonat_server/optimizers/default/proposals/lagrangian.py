@@ -38,10 +38,8 @@ class Lagrangian:
         self.radius, self.origin = TRUST_RADIUS * chart.size**0.5, np.zeros(chart.size)
         frame = self.frame
         room = np.r_[(chart.upper - frame.mean) / frame.spread, (frame.mean - chart.lower) / frame.spread]
-        self.bounds, self.room = (
-            np.r_[frame.normals, -frame.normals][room < 4 * self.radius],
-            room[room < 4 * self.radius],
-        )
+        close = room < 4 * self.radius
+        self.bounds, self.room = np.r_[frame.normals, -frame.normals][close], room[close]
 
     def step(self, caution: float = 0.0) -> Step:
         """The plain Newton step, if that breaks nothing. Limits are tightened by `caution` standard errors."""
@@ -119,10 +117,8 @@ class Lagrangian:
             return float(np.log(np.linalg.norm(solved(log_damping)[0]) / radius + 1e-9))
 
         least, most = np.log(1e-6 * curvatures.min()), 60.0
-        damping = (
-            least if too_long(least) <= 0 or too_long(most) > 0 else optimize.brentq(too_long, least, most, xtol=0.03)
-        )
-        step, prices = solved(damping)
+        settled = too_long(least) <= 0 or too_long(most) > 0
+        step, prices = solved(least if settled else optimize.brentq(too_long, least, most, xtol=0.03))
         return step * radius / max(float(np.linalg.norm(step)), radius), prices
 
 

@@ -109,12 +109,9 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         inner = self._family(at).moved(at.inner, fit, checks, turn)
         if at.running == SURVEYING:
             return self._surveyed(replace(at, survey=inner), fit, turn)
-        means, variances = fit.posterior.predict(inner.leaders)
-        estimates = at.estimates.copy()
-        estimates[at.running] = (
-            fit.likelihood.mean(means[0, 0]),
-            fit.likelihood.link.slope(means[0, 0]) * variances[0] ** 0.5,
-        )
+        (means, variances), estimates = fit.posterior.predict(inner.leaders), at.estimates.copy()
+        mean, likelihood = means[0, 0], fit.likelihood
+        estimates[at.running] = likelihood.mean(mean), likelihood.link.slope(mean) * variances[0] ** 0.5
         return replace(at.with_inner(inner), estimates=estimates)
 
     def _surveyed(self, at: Position, fit: Fit[Process], turn: Turn) -> Position:
