@@ -171,7 +171,7 @@ class RunOff:
 
     def _hopeful(self, leader: Candidate, left: int) -> list[Candidate]:
         """The rivals that may win, if the race is long enough to tell, and any that the model takes for a tie."""
-        resolution = self._deviation() / np.sqrt(RACE_SHARE * left / 3)
+        resolution = self._deviation() / np.sqrt(self.found.unshared * RACE_SHARE * left / 3)
         rivals = [rival for rival in self.rivals if rival is not leader and rival.point != self.start]
         return [each for each in rivals if each.gap <= HOPE * each.doubt and not 0 < each.doubt < resolution / 2]
 

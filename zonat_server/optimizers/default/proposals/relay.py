@@ -23,8 +23,10 @@ WIDEST = 12  # parameters
 FEW, SURVEY = 16, 10
 TIGHT = 40  # runs for each parameter, above which so short a survey gains nothing
 AMPLE = 40  # runs, times the square of the number of parameters: enough to look for other basins
+FEWEST_TO_RACE = 300  # runs, below which a racer's leg would be too short to judge it by
 LONGEST_SURVEY, SURVEY_SHARE = 400, 0.28  # of a landscape with ridges: in runs, and of the budget
 DROWNING = 0.3  # the noise at the leader, in units
+FARTHEST_SURVEYED = 100.0  # steps from the start, beyond which they no longer give the scale
 RACE_SHARE, BASINS = 0.36, 4
 NEGLIGIBLE, CLOSE = 0.01, 0.05  # in the survey's units: a gain that it leaves to the racers; a basin's gap to the best
 
@@ -57,7 +59,8 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def __init__(self, near: gaussian.GaussianFamily) -> None:
         self.domain, self.budget, self.size = near.domain, near.budget, near.size
         self.encode, self.decode, self.capacity, self.intake = near.encode, near.decode, near.capacity, near.intake
-        self.ample = self.budget >= AMPLE * self.size**2 and not self.domain.limits
+        self.enough = max(AMPLE * self.size**2, FEWEST_TO_RACE)
+        self.ample = self.budget >= self.enough and not self.domain.limits
         self.wide, self.close = candidates.CandidateFamily(near.domain, near.budget, NEGLIGIBLE * self.ample), near
 
     def _family(self, at: Position) -> Family:
@@ -68,13 +71,14 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         return fit if fit and isinstance(fit.posterior, Process) == (at.running == SURVEYING) else None
 
     def start(self) -> Position:
-        if TIGHT * self.size < self.budget < AMPLE * self.size**2:
+        if TIGHT * self.size < self.budget < self.enough:
             return replace(self._alone(Position(self.wide.start())), running=0)
         return Position(self.wide.start())
 
-    def _alone(self, at: Position) -> Position:
+    def _alone(self, at: Position, since: int = 0) -> Position:
         """One racer, from the start."""
-        return replace(at, racers=(self.close.start(),), estimates=np.full((1, 2), np.inf), waiting=(0,), heat=(0,))
+        racer = replace(self.close.start(), since=since)
+        return replace(at, racers=(racer,), estimates=np.full((1, 2), np.inf), waiting=(0,), heat=(0,))
 
     def local(self, at: Position) -> bool:
         return at.running != SURVEYING
@@ -117,8 +121,10 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def _surveyed(self, at: Position, fit: Fit[Process], turn: Turn) -> Position:
         """Name the racers once the survey is over."""
         seen, least = len(turn.runs), SURVEY * (self.size + 1) * (1 + self.ample)
-        if self.budget > TIGHT * self.size and seen >= least / 2 and _drowned(fit, turn.runs):
-            return self._alone(at)
+        astray = np.abs(at.leaders[0]).max() > FARTHEST_SURVEYED
+        if self.budget > TIGHT * self.size and seen >= least / 1.5 and (astray or _drowned(fit, turn.runs)):
+            # The survey's runs cluster where it was misled, so the racer leaves them out.
+            return self._alone(at, int(turn.runs.arrivals[-1]) + 1)
         longest = min(LONGEST_SURVEY, SURVEY_SHARE * self.budget)
         if self.budget <= FEW * (self.size + 1) or seen < max(least, longest * at.rugged):
             return at
