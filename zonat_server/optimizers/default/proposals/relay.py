@@ -115,7 +115,8 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             return self._surveyed(replace(at, survey=inner), fit, turn)
         (means, variances), estimates = fit.posterior.predict(inner.leaders), at.estimates.copy()
         mean, likelihood = means[0, 0], fit.likelihood
-        estimates[at.running] = likelihood.mean(mean), likelihood.link.slope(mean) * variances[0] ** 0.5
+        with np.errstate(over="ignore"):
+            estimates[at.running] = likelihood.mean(mean), likelihood.link.slope(mean) * variances[0] ** 0.5
         return replace(at.with_inner(inner), estimates=estimates)
 
     def _surveyed(self, at: Position, fit: Fit[Process], turn: Turn) -> Position:
@@ -133,7 +134,9 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             return replace(at, rugged=True)
         racers = [self.close.around(each, basins.widths(fit, each)) for each in bottoms if at.rugged or not self.ample]
         if self.ample:  # a wide view may see a trend beneath the ridges
-            racers.append(self.close.around(at.leaders[0], gaussian.FIRST_WIDTH))
+            wide = self.close.around(at.leaders[0], gaussian.FIRST_WIDTH)
+            # The survey's runs were chosen for their values, so they would hide a rare cost that it has not met.
+            racers.append(wide if at.rugged else replace(wide, since=int(turn.runs.arrivals[-1]) + 1))
         heat, estimates = tuple(range(len(racers))), np.full((len(racers), 2), np.inf)
         at = replace(at, racers=tuple(racers), estimates=estimates, unit=fit.likelihood.link.unit)
         return replace(at, waiting=heat, heat=heat)
