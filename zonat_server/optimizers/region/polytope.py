@@ -79,7 +79,7 @@ def _direction(normals: Array, free: Mask, residuals: Array, active: Mask, at_ze
         system = coupling[again] * (kept[:, None] & kept[:, :, None]) + ridge
         solved[again] = np.linalg.solve(system, (residuals[again] * kept)[..., None])[..., 0]
         leaving = taken & at_zero & (solved < 0)
-        taken, again = taken & ~leaving, leaving.any(1)
+        taken, again[:] = taken & ~leaving, leaving.any(1)
     direction = np.zeros(active.shape)
     direction[chosen] = solved
     return direction

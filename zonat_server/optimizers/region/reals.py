@@ -21,7 +21,7 @@ def project(judge: Judge, targets: Array, wholes: Array | None = None) -> Array:
     axes, relaxed = judge.axes, wholes is None
     moving = np.ones(axes.size, bool) if relaxed else axes.real
     judged = np.ones(len(judge.equal), bool) if relaxed else ~judge.whole
-    current = axes.clipped(targets) if wholes is None else np.where(moving, axes.clipped(targets), wholes)
+    current: Array = axes.clipped(targets) if wholes is None else np.where(moving, axes.clipped(targets), wholes)
     if not judged.any():
         return current
     found, nearest_kept = current.copy(), np.full(len(targets), np.inf)
@@ -64,9 +64,8 @@ def project(judge: Judge, targets: Array, wholes: Array | None = None) -> Array:
             aims += OVERSHOOT * np.maximum(excesses, 0) * ~judge.flat
         offsets = np.where(usable, (excesses + aims * ~judge.equal) / lengths, 0)[going]
         normals = np.where(usable[..., None], gradients / lengths[..., None], 0)[going]
-        rows, anchors, previous, current, defined, least, idle = (
-            each[going] for each in (rows, anchors, previous, current, defined, least, idle)
-        )
+        rows, defined, least, idle = rows[going], defined[going], least[going], idle[going]
+        anchors, previous, current = anchors[going], previous[going], current[going]
         stepped, pushed = _step(judge, current, anchors, normals, offsets, moving)
         # A step that left the place where the rules have values is halved.
         valid = defined[:, None]

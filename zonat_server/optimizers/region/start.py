@@ -32,7 +32,7 @@ def flat_rules(judge: Judge, position: Array) -> Mask:
     if not (edge & ~judge.whole).any():
         return np.zeros(len(edge), bool)
     normals = np.nan_to_num(gradients / lengths[:, None]) * (edge | judge.equal)[:, None]
-    down, up = -1e9 * (positions > axes.lower + 1e-12), 1e9 * (positions < axes.upper - 1e-12)
+    down, up = np.where(positions > axes.lower + 1e-12, -1e9, 0), np.where(positions < axes.upper - 1e-12, 1e9, 0)
     inward = nearest(0 * positions, normals[None], 1.0 * edge[None], judge.equal, down, up)[0][0]
     return edge & (normals @ inward > -0.999) & ~judge.whole & ~judge.strict
 
