@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from typing import Any, Self
 
 from zonat_client.handle import StudyHandle
-from zonat_client.parameters import Parameter
+from zonat_client.parameters import Parameter, Scalar
 from zonat_client.records import (
     Best,
     Status,
@@ -34,8 +34,11 @@ class Client:
         parameters: Mapping[str, Parameter],
         *,
         budget: int,
-        goal: str = "minimize",
+        goal: str | Sequence[str] = "minimize",
         constraints: Sequence[str] | None = None,
+        scenarios: Sequence[Scalar] | None = None,
+        confirm: int | None = None,
+        start_from: str | None = None,
         method: str = "auto",
         options: Mapping[str, Any] | None = None,
         seed: int | None = None,
@@ -47,6 +50,9 @@ class Client:
             budget=budget,
             goal=goal,
             constraints=constraints,
+            scenarios=scenarios,
+            confirm=confirm,
+            start_from=start_from,
             method=method,
             options=options or {},
             seed=seed,

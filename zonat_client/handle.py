@@ -181,7 +181,13 @@ class StudyHandle:
         return self._transport.get_study(self._ref)
 
     def best(self) -> Best:
-        best = self._transport.best(self._ref)
+        return self._restored(self._transport.best(self._ref))
+
+    def front(self) -> list[Best]:
+        """With several goals, up to 20 answers that trade one against another, in order of the first."""
+        return list(map(self._restored, self._transport.front(self._ref)))
+
+    def _restored(self, best: Best) -> Best:
         others = tuple(dataclasses.replace(each, params=self._restore(each.params)) for each in best.alternatives)
         return dataclasses.replace(best, params=self._restore(best.params), alternatives=others)
 

@@ -11,23 +11,25 @@ from typing import NoReturn
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.parameters import Choice, Parameter, check_conditions
-from zonat_client.terms import VALUE, Constraint, Element, Output, Part, Problem, Product, Share, Sum
+from zonat_client.terms import VALUE, Constraint, Element, Goal, Output, Part, Problem, Product, Risk, Share, Sum
 
 DIRECTION = re.compile(r"\s*(min|max)imi[sz]e\b\s*", re.IGNORECASE)
 NUMBER = r"(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 TOKEN = re.compile(rf"(?P<name>`[^`]+`|[^\W\d][\w.]*)|(?P<plain>{NUMBER}|[-+*/()\[\]<>=!,])|(?P<space>\s)|.", re.DOTALL)
 RELATIONS = {ast.LtE: "<=", ast.GtE: "<=", ast.Lt: "<", ast.Gt: "<", ast.Eq: "=="}
 HINTS = {"^": "write a power as **", "%": "write a share as a number, as in 0.05", "`": "this backtick has no partner"}
+FUNCTIONS = "sum(), mean(), prob(), quantile(), cvar() and worst()"
 SHOWN = 36  # characters on each side of a fault
 
 
-def parse_problem(goal: str, constraints: Sequence[str], parameters: Mapping[str, Parameter]) -> Problem:
+def parse_problem(
+    goal: str | Sequence[str], constraints: Sequence[str], parameters: Mapping[str, Parameter]
+) -> Problem:
     check_conditions(parameters)
-    if not (direction := DIRECTION.match(goal)):
-        raise InvalidInputError(f"goal: must start with 'minimize' or 'maximize', not {brief(goal)}")
-    term = Sum(((Output(VALUE), 1.0),))
-    if direction.end() < len(goal):
-        term = _Reader("goal", goal, parameters, direction.end()).goal()
+    goals = tuple(_goal(text, parameters) for text in ([goal] if isinstance(goal, str) else goal))
+    for one, other in itertools.combinations(goals, 2):
+        if one.term == other.term:
+            raise InvalidInputError(f"goal: {brief(one.text)} and {brief(other.text)} have the same term")
     found = [each for text in constraints for each in _Reader("constraints", text, parameters).constraints()]
     on_outputs = tuple(each for each in found if each.excess.outputs)
     if len(on_outputs) > limits.OUTPUT_LIMITS:
@@ -35,7 +37,16 @@ def parse_problem(goal: str, constraints: Sequence[str], parameters: Mapping[str
             f"constraints: {len(on_outputs)} name outputs, past the limit of {limits.OUTPUT_LIMITS}"
         )
     rules = tuple(each for each in found if not each.excess.outputs)
-    return Problem(direction[1].lower() == "max", term, rules, on_outputs)
+    return Problem(goals, rules, on_outputs)
+
+
+def _goal(text: str, parameters: Mapping[str, Parameter]) -> Goal:
+    if not (direction := DIRECTION.match(text)):
+        raise InvalidInputError(f"goal: must start with 'minimize' or 'maximize', not {brief(text)}")
+    term = Sum(((Output(VALUE), 1.0),))
+    if direction.end() < len(text):
+        term = _Reader("goal", text, parameters, direction.end()).goal()
+    return Goal(text, direction[1].lower() == "max", term)
 
 
 def quoted(name: str) -> str:
@@ -150,9 +161,11 @@ class _Reader:
                     self._refuse(right, "an exponent must be a number")
                 term = self._product([(base, exponent.constant)], depth, each_run)
             case ast.Call(func=ast.Name() as function):
-                term = self._call(self._source(function), node, depth)
+                name = self._source(function)
+                risky = name in ("quantile", "cvar", "worst")
+                term = self._risk(name, node, depth, each_run) if risky else self._call(name, node, depth)
             case _:
-                self._refuse(node, "a term holds numbers, names, + - * / **, and sum(), mean() or prob()")
+                self._refuse(node, f"a term holds numbers, names, + - * / **, {FUNCTIONS}")
         self._check_finite(node, term)
         return term
 
@@ -178,11 +191,29 @@ class _Reader:
         if not factors:
             return Sum((), weight)
         plain = len(factors) == 1 and factors[0][1] == 1
+        for risk in () if plain else (risk for factor, _ in factors for risk in factor.risks):
+            self._refuse(chain[0][0], f"{risk.measure}() can be weighted only by a number; put parameters inside it")
         return _added([(factors[0][0] if plain else _alone(Product(tuple(factors))), weight)])
+
+    def _risk(self, name: str, node: ast.Call, depth: int, each_run: bool) -> Sum:
+        if each_run:
+            self._refuse(node, f"{name}() sums up many runs, so it cannot stand inside another function")
+        if len(node.args) != 1 + (name != "worst") or node.keywords:
+            self._refuse(node, f"write it as {name}(cost{'' if name == 'worst' else ', 0.95'})")
+        if not (inner := self._sum(node.args[0], depth + 1, True)).outputs:
+            self._refuse(node.args[0], f"{name}() needs an output")
+        if name == "worst":
+            return _alone(Risk(name, inner))
+        if (level := self._sum(node.args[1], depth + 1, True)).parts or not 0 < level.constant < 1:
+            self._refuse(node.args[1], "the level must be a number between 0 and 1, such as 0.95")
+        if name == "cvar" and level.constant < 0.5:
+            wanted = f"cvar(..., {1 - level.constant:.6g}) is the mean of the worst {100 * level.constant:.6g}% of runs"
+            self._refuse(node.args[1], f"the level must be 0.5 or more: {wanted}, on whichever side is the worse")
+        return _alone(Risk(name, inner, level.constant))
 
     def _call(self, name: str, node: ast.Call, depth: int) -> Sum:
         if name not in ("sum", "mean", "prob"):
-            self._refuse(node, f"there is no function {brief(name)}; there are sum(), mean() and prob()")
+            self._refuse(node, f"there is no function {brief(name)}; there are {FUNCTIONS}")
         if len(node.args) != 1 or node.keywords:
             self._refuse(node, f"{name}() takes one argument")
         (argument,) = node.args

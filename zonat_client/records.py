@@ -37,8 +37,15 @@ class Receipt(StrEnum):
 class StudyState(StrEnum):
     SEARCHING = "searching"
     CONFIRMING = "confirming"
+    PAUSED = "paused"  # nothing is handed out until it is resumed; results are still taken
     FINISHED = "finished"
     STOPPED = "stopped"  # its first trials all failed; creating it again starts it again
+
+
+class Steering(StrEnum):
+    FINISH = "finish"  # end the search, and confirm now
+    PAUSE = "pause"
+    RESUME = "resume"
 
 
 class Role(StrEnum):
@@ -47,6 +54,7 @@ class Role(StrEnum):
     RUNOFF = "run-off"  # after the search, a few candidates race on shared seeds
     CONFIRM = "confirm"  # after a fallback, one round has these at more than one point
     CONFIRM_START = "confirm-start"
+    COMPARE = "compare"  # at a setting that the user compares the answer with
     ENQUEUED = "enqueued"
     IMPORTED = "imported"
 
@@ -60,7 +68,7 @@ class Trial:
     role: str
     state: TrialState = TrialState.RUNNING
     attempt: int = 1  # how many times it has been issued
-    value: float | None = None  # of the goal's term in this run
+    value: float | None = None  # of the first goal's term in this run
     failure: Failure | None = None
     message: str = ""
     lost: int = 0  # attempts that ended without a word
@@ -68,6 +76,7 @@ class Trial:
     issued_at: float | None = None  # of the latest attempt
     finished_at: float | None = None
     outputs: Outputs = field(default_factory=dict)  # all that the run gave, also if one of them made it a failure
+    scenario: Scalar | None = None  # one of the study's, if it has any
 
 
 class Trials(list[Trial]):
@@ -100,6 +109,7 @@ class EarlierResult(NamedTuple):
     seed: int = 0
     failure: Failure | None = None
     message: str = ""
+    scenario: Scalar | None = None  # needed if the study has scenarios
 
 
 @dataclass(frozen=True)
@@ -115,6 +125,8 @@ class Status:
     created_at: float
     reason: str = ""  # why it stopped
     note: str = ""  # plain text on how the problem was read, as when a rule moved the start
+    until: float | None = None  # the time by which the answer should be confirmed
+    active_at: float | None = None  # when a trial was last issued or told
 
     @property
     def name(self) -> str:
@@ -162,8 +174,41 @@ class Alternative:
 
 
 @dataclass(frozen=True)
+class GoalEstimate:
+    goal: str  # as it was written
+    value: float
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A setting of the user's, run on the same seeds as the answer."""
+
+    params: Params
+    value: float | None  # None until a run of it has succeeded
+    interval: Interval | None
+    gain: float | None  # the answer's, over it; above 0 if the answer is better
+    gain_interval: Interval | None
+    runs: int = 0
+    failed_runs: int = 0
+    feasibility: float | None = None  # None with no limits
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Of the gain from doubling the budget."""
+
+    gain: float
+    interval: Interval  # 80%
+    worthwhile: bool
+
+
+@dataclass(frozen=True)
 class Best:
-    """The method's recommendation. Until `confirmed`, the value and its interval are the model's estimate."""
+    """The method's recommendation. Until `confirmed`, the value and its interval are the model's estimate.
+
+    With several goals it is one answer of a front, and `value` is of the first goal.
+    """
 
     params: Params
     value: float
@@ -184,6 +229,16 @@ class Best:
     feasibility: float = 1.0  # the probability that every limit holds
     start_feasibility: float | None = None  # None with no limits, or no runs of the start
     alternatives: tuple[Alternative, ...] = ()  # best first
+    goals: tuple[GoalEstimate, ...] = ()  # if there are several
+    front_size: int = 0  # how many answers their front has
+    scenarios: dict[Scalar, Estimate] = field(default_factory=dict)  # the mean of the runs' values in each
+    comparisons: dict[str, Comparison] = field(default_factory=dict)
+    runs_to_settle: int | None = None  # about how many more would show a gain that is still unclear
+    # Settings that the data cannot tell from the best, by the names of `Distribution`: a number's lowest and highest,
+    # or all such values of a switch or a choice.
+    ranges: dict[str, tuple[Scalar, ...]] = field(default_factory=dict)
+    held_back: tuple[str, ...] = ()  # parameters on a bound beyond which the goal would improve
+    forecast: Forecast | None = None
 
     @property
     def feasible(self) -> bool:
@@ -205,6 +260,18 @@ class Best:
 class Effect:
     parameters: tuple[str, ...]  # one for a main effect, more for an interaction
     size: float  # the objective's standard deviation from it, with numbers varied by a step and the rest at random
+    interval: Interval | None = None  # 95%
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The goal's term along one parameter, with the others as in the answer, by the model."""
+
+    name: str
+    settings: list[Scalar]
+    values: list[float]
+    lows: list[float]  # the 95% band
+    highs: list[float]
 
 
 @dataclass(frozen=True)
@@ -217,3 +284,4 @@ class Distribution:
     gradient: list[float] | None  # of the objective at the mean, where the method has one
     hessian: list[list[float]] | None
     effects: list[Effect]  # strongest first
+    slices: list[Slice] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """The definition of a study."""
 
+import math
 from collections import Counter
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -40,6 +41,29 @@ def _constraints(texts: Any) -> Any:
     return () if texts is None else (texts,) if isinstance(texts, str) else texts
 
 
+def _goals(texts: Any) -> str | tuple[str, ...]:
+    goals = [texts] if isinstance(texts, str) else texts
+    if not (isinstance(goals, list | tuple) and all(isinstance(goal, str) for goal in goals)):
+        raise ValueError(f"must be a text or a list of texts, not {brief(texts)}")
+    if not 1 <= len(goals) <= limits.GOALS:
+        raise ValueError(f"there must be 1 to {limits.GOALS}, not {len(goals)}")
+    return goals[0] if len(goals) == 1 else tuple(goals)
+
+
+def _scenarios(given: Any) -> tuple[Scalar, ...]:
+    if not isinstance(given := () if given is None else given, list | tuple | range):
+        raise ValueError(f"must be a list of names or numbers, not {brief(given)}")
+    if len(given) > limits.SCENARIOS:
+        raise ValueError(f"{len(given)} are past the limit of {limits.SCENARIOS}")
+    scenarios = tuple(map(_option, given))
+    for at, scenario in enumerate(scenarios):
+        if check_name(str(scenario)) in map(str, scenarios[:at]) or scenario in scenarios[:at]:
+            raise ValueError(f"{brief(scenario)} is there twice")
+        if isinstance(scenario, float) and not math.isfinite(scenario):
+            raise ValueError(f"{scenario} is no finite number")
+    return scenarios
+
+
 def _count_coordinates(parameters: Any) -> Any:
     """Before each parameter is checked, so that an oversized study is refused at once."""
     if isinstance(parameters, dict):
@@ -56,8 +80,11 @@ class StudySpec(Definition):
         dict[str, Annotated[Any, PlainValidator(parse_parameter)]], BeforeValidator(_count_coordinates)
     ]
     budget: Annotated[Whole, Field(ge=1, le=limits.BUDGET)]
-    goal: str = "minimize"
+    goal: Annotated[Any, PlainValidator(_goals)] = "minimize"  # a text, or a tuple of several
     constraints: Annotated[tuple[str, ...], BeforeValidator(_constraints)] = ()
+    scenarios: Annotated[Any, PlainValidator(_scenarios)] = ()  # a tuple of names or numbers
+    confirm: Annotated[Whole, Field(ge=0, le=limits.BUDGET)] | None = None  # runs kept for the answer
+    start_from: Annotated[str, AfterValidator(check_name)] | None = None  # an earlier study's name
     method: str = "auto"
     options: dict[str, Annotated[Any, PlainValidator(_option)]] = Field(default_factory=dict)
     seed: Annotated[Whole, Field(ge=0, le=limits.WHOLE_NUMBER)] | None = None
@@ -76,8 +103,20 @@ class StudySpec(Definition):
             raise ValueError(f"parameters.{most[0]}: this is also the name of a vector's element")
         if (size := len(repr(self).encode(errors="replace"))) > limits.SPEC_BYTES:
             raise ValueError(f"the study's definition takes {size} bytes, past the limit of {limits.SPEC_BYTES}")
-        _ = self.problem
+        if self.scenarios and "scenario" in self.parameters:
+            raise ValueError("parameters.scenario: a study with scenarios uses this name; choose another")
+        risks = [risk.measure for term in self.problem.terms for risk in term.risks]
+        if "worst" in risks and not self.scenarios:
+            raise ValueError("scenarios: worst() needs some to choose from; for the worst runs, use cvar()")
+        if len(risks) > limits.RISKS:
+            raise ValueError(
+                f"{len(risks)} uses of quantile(), cvar() and worst() are past the limit of {limits.RISKS}"
+            )
         return self
+
+    @property
+    def goals(self) -> tuple[str, ...]:
+        return (self.goal,) if isinstance(self.goal, str) else self.goal
 
     @cached_property
     def problem(self) -> Problem:

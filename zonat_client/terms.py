@@ -1,7 +1,7 @@
 """Goals and constraints as trees of arithmetic, and their value in one run.
 
-Every term is the mean of a number that each run gives, so `prob(wait > 2)` is 1 or 0 in a run. The trees take NumPy's
-arrays for parameters as well as numbers.
+Every term sums up numbers that each run gives, so in a run `prob(wait > 2)` is 1 or 0, and `cvar(loss, 0.9)` is the
+loss. The trees take NumPy's arrays for parameters as well as numbers.
 """
 
 import math
@@ -54,7 +54,19 @@ class Share:
         return float(all(condition.holds(params, outputs) for condition in self.conditions))
 
 
-Part = Output | Element | Product | Share
+@dataclass(frozen=True)
+class Risk:
+    """`quantile(...)`, `cvar(...)` or `worst(...)`: what sums up the runs' `inner` in place of their mean."""
+
+    measure: str
+    inner: "Sum"
+    level: float = 0.0
+
+    def of(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Any:
+        return self.inner.of(params, outputs)
+
+
+Part = Output | Element | Product | Share | Risk
 
 
 @dataclass(frozen=True)
@@ -71,6 +83,8 @@ class Sum:
                 yield from (leaf for factor, _ in part.factors for leaf in factor.leaves())
             elif isinstance(part, Share):
                 yield from (leaf for condition in part.conditions for leaf in condition.excess.leaves())
+            elif isinstance(part, Risk):
+                yield from part.inner.leaves()
             else:
                 yield part
 
@@ -81,6 +95,10 @@ class Sum:
     @cached_property
     def elements(self) -> tuple[Element, ...]:
         return tuple(dict.fromkeys(leaf for leaf in self.leaves() if isinstance(leaf, Element)))
+
+    @property
+    def risks(self) -> tuple[Risk, ...]:
+        return tuple(part for part, _ in self.parts if isinstance(part, Risk))
 
     @property
     def linear(self) -> bool:
@@ -107,10 +125,16 @@ class Constraint:
         return excess == 0 if self.relation == "==" else excess < 0 if self.relation == "<" else excess <= 0
 
 
+class Goal(NamedTuple):
+    text: str
+    maximize: bool
+    term: Sum
+
+
 class Measures(NamedTuple):
     """One run, as the search sees it."""
 
-    value: float  # of the goal's term, in the user's sign
+    values: list[float]  # of each goal's term, in the user's sign
     excesses: list[float]  # one for each limit
 
 
@@ -118,31 +142,40 @@ class Measures(NamedTuple):
 class Problem:
     """What a study asks for, apart from its parameters."""
 
-    maximize: bool
-    goal: Sum
+    goals: tuple[Goal, ...]
     rules: tuple[Constraint, ...] = ()  # on parameters alone
-    limits: tuple[Constraint, ...] = ()  # on means over runs
+    limits: tuple[Constraint, ...] = ()  # on outputs
+
+    @property
+    def maximize(self) -> bool:
+        """Of the first goal, whose term is a trial's value."""
+        return self.goals[0].maximize
+
+    @property
+    def goal(self) -> Sum:
+        return self.goals[0].term
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
         """Those that a run must give."""
-        return tuple(dict.fromkeys(name for term in self._terms for name in term.outputs))
+        return tuple(dict.fromkeys(name for term in self.terms for name in term.outputs))
 
     @cached_property
     def reads_parameters(self) -> bool:
         """Whether `measure` needs them."""
-        return any(term.elements for term in self._terms)
+        return any(term.elements for term in self.terms)
 
     @property
-    def _terms(self) -> list[Sum]:
-        return [self.goal, *(limit.excess for limit in self.limits)]
+    def terms(self) -> list[Sum]:
+        return [*(goal.term for goal in self.goals), *(limit.excess for limit in self.limits)]
 
     def measure(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> Measures:
         """Of a run that gave all of `self.outputs`. A term that has no real value there is NaN."""
-        value, *excesses = (real(term, params, outputs) for term in self._terms)
+        numbers = [real(term, params, outputs) for term in self.terms]
+        values, excesses = numbers[: len(self.goals)], numbers[len(self.goals) :]
         # A run that sits on a strict limit exceeds it.
         pairs = zip(excesses, self.limits, strict=True)
-        return Measures(value, [excess or (1e-300 if limit.relation == "<" else 0.0) for excess, limit in pairs])
+        return Measures(values, [excess or (1e-300 if limit.relation == "<" else 0.0) for excess, limit in pairs])
 
 
 def real(term: Sum, params: Mapping[str, Any], outputs: Mapping[str, float]) -> float:

@@ -51,7 +51,7 @@ def refusal(goal, *constraints):
     ],
 )
 def test_a_term_has_the_value_that_it_reads_as(term, value):
-    assert parsed(f"minimize {term}").measure(PARAMS, OUTPUTS).value == pytest.approx(value)
+    assert parsed(f"minimize {term}").measure(PARAMS, OUTPUTS).values[0] == pytest.approx(value)
 
 
 def test_the_direction_may_be_spelt_either_way():
@@ -73,7 +73,7 @@ def test_constraints_on_parameters_are_rules_and_the_others_limits():
 
 @pytest.mark.parametrize("term", ["mean(cost / zero)", "cost + a**0.5", "mean(cost**400)", "prob(cost > a**0.5)"])
 def test_a_term_with_no_real_value_in_a_run_is_nan(term):
-    assert math.isnan(parsed(f"minimize {term}").measure(PARAMS, OUTPUTS).value)
+    assert math.isnan(parsed(f"minimize {term}").measure(PARAMS, OUTPUTS).values[0])
 
 
 @pytest.mark.parametrize("name", ["cost", "p95 (ms)", "eval.loss", "2nd", "a-b", "class", "sum", "x·y", "e\u0301"])

@@ -65,6 +65,7 @@ class TrialRow:
     memo: bytes = b""
     outputs: str | None = None  # JSON; None if the run gave nothing but its value
     excesses: bytes = b""  # little-endian doubles, one for each limit; empty if the run failed
+    scenario: int = 0  # its place among the study's
 
 
 class Result(NamedTuple):
@@ -107,6 +108,7 @@ class LogEntry(NamedTuple):
     memo: bytes
     outputs: str | None = None
     excesses: bytes = b""
+    scenario: int = 0
 
 
 def outputs_text(outputs: dict[str, float]) -> str:

@@ -81,6 +81,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     (
         "ALTER TABLE trials ADD COLUMN outputs TEXT",
         "ALTER TABLE trials ADD COLUMN excesses BLOB NOT NULL DEFAULT x''",
+        "ALTER TABLE trials ADD COLUMN scenario INTEGER NOT NULL DEFAULT 0",
     ),
 )
 FORMAT = len(MIGRATIONS)

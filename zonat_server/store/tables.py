@@ -41,7 +41,7 @@ class Tables:
 
     @property
     def _outputs(self) -> str:
-        return "outputs, excesses" if self.format > 1 else "NULL, x''"
+        return "outputs, excesses, scenario" if self.format > 1 else "NULL, x'', 0"
 
     def study(self, name: str) -> StudyRow | None:
         row = self._run("SELECT * FROM studies WHERE name = ?", (name,)).fetchone()

@@ -16,6 +16,7 @@ from zonat_server.study.intervals import exact_mean, finite, gain_interval, mean
 from zonat_server.study.learner import Learner
 from zonat_server.study.outputs import with_outputs
 from zonat_server.study.runoff import LIKELY, Candidate, fallback, loses, results_by_point
+from zonat_server.study.scoring import scored
 from zonat_server.study.space import pack, unpack
 
 NEIGHBOURS = 60, 12  # runs of the search that help to tell how often the answer fails, and the start
@@ -32,6 +33,7 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     with learner.turn:
         found = learner.recommendation(database, study)
 
+    trials = scored(learner, trials, found)
     confirming = [trial for trial in trials if trial.role == Role.CONFIRM]
     done = sum(trial.due is None for trial in trials)
     # Stages that are still to come count as open.

@@ -22,6 +22,7 @@ from zonat_server.store.database import Database
 from zonat_server.store.rows import LogEntry, StudyRow
 from zonat_server.study.blas import single_threaded
 from zonat_server.study.budget import search_runs
+from zonat_server.study.parts import Parts
 from zonat_server.study.space import Space, unpack
 
 PROPOSALS, UPDATES, CONFIRMATION, ENQUEUED = range(4)  # independent random streams
@@ -45,6 +46,7 @@ class Learner:
 
     def __init__(self, spec: StudySpec) -> None:
         self.spec, self.space = spec, Space(spec.parameters, spec.problem)
+        self.parts = Parts(spec)
         self.sign = -1.0 if spec.problem.maximize else 1.0
         self.turn = threading.Lock()  # held to use the state
         self._built: tuple[int, Optimizer[Any]] | None = None
@@ -155,7 +157,7 @@ class Learner:
             yield from page
 
     def results(self, entries: Sequence[LogEntry]) -> Results:
-        _, _, _, groups, roles, seeds, values, points, memos, _, excesses = zip(*entries, strict=True)
+        _, _, _, groups, roles, seeds, values, points, memos, _, excesses, _ = zip(*entries, strict=True)
         failed = np.full(count := self.space.domain.limits, np.nan, "<f8").tobytes()
         outside = [role in OUTSIDE_ROLES for role in roles]
         return Results(

@@ -21,7 +21,7 @@ def lacks_an_output(trial: TrialRow | Result) -> bool:
 class Gauge:
     def __init__(self, learner: Learner) -> None:
         self._spec, self._problem, self._space = learner.spec, learner.spec.problem, learner.space
-        self._plain = not self._problem.limits and self._problem.goal == _ONE_NUMBER
+        self._plain = self._problem.terms == [_ONE_NUMBER]
         self.reads_parameters = self._problem.reads_parameters
 
     def result(self, run: Outcome | EarlierResult, params: bytes = b"") -> Result:
@@ -51,9 +51,9 @@ class Gauge:
             return Result(None, Failure.NON_FINITE, limits.shorten("; ".join(filter(None, [*causes, missing]))), text)
         if missing:
             return Result(None, Failure.ERROR, missing, text)
-        value, excesses = problem.measure(self._space.to_params(params) if self.reads_parameters else {}, outputs)
-        for number, limit in zip((value, *excesses), (None, *problem.limits), strict=True):
+        values, excesses = problem.measure(self._space.to_params(params) if self.reads_parameters else {}, outputs)
+        for number, limit in zip((*values, *excesses), (*[None] * len(values), *problem.limits), strict=True):
             if not math.isfinite(number):
                 term = brief(limit.text) if limit else "the goal"
                 return Result(None, Failure.NON_FINITE, f"the term of {term} was {number}", text)
-        return Result(value, None, "", text, struct.pack(f"<{len(excesses)}d", *excesses))
+        return Result(values[0], None, "", text, struct.pack(f"<{len(excesses)}d", *excesses))

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from zonat_server.arrays import Array
-from zonat_server.optimizers.base import Progress, draw_seeds
+from zonat_server.optimizers.base import Progress
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.budget import search_room
-from zonat_server.study.learner import CONFIRMATION, PROPOSALS, Learner
+from zonat_server.study.confirmation import next_stage
+from zonat_server.study.learner import PROPOSALS, Learner
 from zonat_server.study.ledger import Ledger
-from zonat_server.study.runoff import RunOff
 from zonat_server.study.space import pack, unpack
 
 
@@ -41,7 +41,7 @@ class Plan:
 def plan(database: Database, learner: Learner, study: StudyRow, wanted: int) -> Plan:
     if search_room(study) > 0:
         return Plan(_basis(study), _proposals(database, learner, study, wanted), freezes=False)
-    return Plan(_basis(study), [_confirmation(database, learner, study)], freezes=True)
+    return Plan(_basis(study), [next_stage(database, learner, study)], freezes=True)
 
 
 def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: int) -> list[list[TrialRow]]:
@@ -73,23 +73,3 @@ def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: in
             count += len(batches[-1])
     learner.save_checkpoint(database, study, now_if_behind=False)
     return batches
-
-
-def _confirmation(database: Database, learner: Learner, study: StudyRow) -> list[TrialRow]:
-    """The next stage of the run-off. A trial's memo keeps the model's estimate of its point."""
-    space, found = learner.space, learner.recommendation(database, study)
-    with database.read() as tables:
-        earlier = tables.confirmation_trials(study.id, study.round)
-    learner.save_checkpoint(database, study, now_if_behind=True)
-
-    runoff = RunOff(earlier, found, pack(space.domain.start[None])[0], learner.sign)
-    groups = runoff.next_runs(study.budget - study.planned)
-    points = list({point for group in groups for _, point in group})
-    params = dict(zip(points, pack(space.to_rows(unpack(points, space.domain.size))), strict=True))
-    memos = {point: runoff.candidates[point].memo for point in points}
-    seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), len(groups)).tolist()
-    return [
-        TrialRow(0, 0, at, role, seeds[at], study.round, params=params[point], point=point, memo=memos[point])
-        for at, group in enumerate(groups)
-        for role, point in group
-    ]

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from zonat_client.errors import ConflictError, brief
 from zonat_client.parameters import Parameter
 from zonat_client.spec import StudySpec
-from zonat_client.terms import Constraint, Part, Product, Share, Sum
+from zonat_client.terms import Constraint, Part, Product, Risk, Share, Sum
 from zonat_server.optimizers.registry import chosen_options, resolve
 from zonat_server.study.correcting import is_a_correction
 from zonat_server.study.learner import Learner
@@ -35,12 +35,14 @@ def _meaning(term: Constraint | Sum | Part, sign: int = 1) -> Hashable:
             return frozenset(Counter((_meaning(factor), exponent) for factor, exponent in term.factors).items())
         case Share():
             return frozenset(map(_meaning, term.conditions))
+        case Risk():
+            return term.measure, term.level, _meaning(term.inner)
     return term
 
 
 def _term_differences(old: StudySpec, new: StudySpec) -> list[str]:
     was, now = ({_meaning(each): each.text for each in (*s.problem.rules, *s.problem.limits)} for s in (old, new))
-    same_goal = len({(spec.problem.maximize, _meaning(spec.problem.goal)) for spec in (old, new)}) == 1
+    same_goal = len({tuple((goal.maximize, _meaning(goal.term)) for goal in s.problem.goals) for s in (old, new)}) == 1
     return [
         *([] if same_goal else [f"goal was {brief(old.goal)}, now {brief(new.goal)}"]),
         *(f"constraint {brief(text)} was removed" for meaning, text in was.items() if meaning not in now),
@@ -58,6 +60,7 @@ def _other_differences(stored: Learner, offered: Learner) -> list[str]:
             differences.append(f"parameter {name} was {_written(old.parameters[name])}, now {_written(parameter)}")
     as_chosen = old.options == chosen_options(new.method, new.options, offered.space.domain)
     for field, was, now in (
+        ("scenarios", list(old.scenarios), list(new.scenarios)),
         ("method", resolve(old.method), resolve(new.method)),
         ("options", old.options, old.options if as_chosen else new.options),
         ("seed", old.seed, old.seed if new.seed is None else new.seed),

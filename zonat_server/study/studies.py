@@ -27,12 +27,13 @@ from zonat_server.optimizers.registry import chosen_options
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
-from zonat_server.study import correcting, distribution, imports, planning, resuming, views
+from zonat_server.study import correcting, distribution, front, imports, planning, resuming, views
 from zonat_server.study.answer import answer
 from zonat_server.study.budget import can_confirm, search_room
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger, Receipts
 from zonat_server.study.measuring import Gauge
+from zonat_server.study.parts import check_budget
 
 PLAIN_LEASE = 86_400.0  # for a caller that does not say, and so may not renew
 RESTART_GRACE = 60.0
@@ -104,6 +105,7 @@ class Studies:
         offered.method(spec.budget)
         with self.database.write() as tables:
             if new := not tables.study(spec.name):
+                check_budget(spec)
                 problem = spec.model_dump(exclude={"name", "budget", "objective"})
                 problem["seed"] = secrets.randbelow(2**31) if spec.seed is None else spec.seed
                 problem["options"] = chosen_options(spec.method, spec.options, offered.space.domain)
@@ -218,7 +220,11 @@ class Studies:
 
     def best(self, study: StudyRef) -> Best:
         row, learner = self._read(study)
-        return answer(self.database, learner, row)
+        return (front.knee if len(learner.spec.goals) > 1 else answer)(self.database, learner, row)
+
+    def front(self, study: StudyRef) -> list[Best]:
+        row, learner = self._read(study)
+        return front.front(self.database, learner, row) if len(learner.spec.goals) > 1 else [self.best(study)]
 
     def distribution(self, study: StudyRef) -> Distribution:
         row, learner = self._read(study)

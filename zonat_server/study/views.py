@@ -53,6 +53,7 @@ def trial(row: TrialRow, learner: Learner) -> Trial:
         row.issued_at,
         row.finished_at,
         outputs_of(row),
+        scenarios[row.scenario] if (scenarios := learner.spec.scenarios) else None,
     )
 
 

@@ -118,7 +118,7 @@ def test_outputs_of_any_name_and_absent_parameters_come_back(form, goal):
     trials = [trial(*pair) for pair in enumerate(results)]
     for each in trials:
         each.outputs = each.value or {}
-        each.value = None if each.failure else spec.problem.measure({}, each.outputs).value
+        each.value = None if each.failure else spec.problem.measure({}, each.outputs).values[0]
 
     def comparable(result):
         return repr(result._replace(value=result.value and sorted(result.value.items())))

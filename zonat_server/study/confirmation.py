@@ -1,0 +1,36 @@
+"""The trials after the search: the run-off, and the confirmation of its winner."""
+
+from zonat_server.optimizers.base import draw_seeds
+from zonat_server.store.database import Database
+from zonat_server.store.rows import StudyRow, TrialRow
+from zonat_server.study.learner import CONFIRMATION, Learner
+from zonat_server.study.runoff import RunOff
+from zonat_server.study.scoring import next_scenarios, scored
+from zonat_server.study.space import pack, unpack
+
+
+def next_stage(database: Database, learner: Learner, study: StudyRow) -> list[TrialRow]:
+    """The next stage of the run-off. A trial's memo keeps the model's estimate of its point."""
+    space, found = learner.space, learner.recommendation(database, study)
+    with database.read() as tables:
+        earlier = tables.confirmation_trials(study.id, study.round)
+    learner.save_checkpoint(database, study, now_if_behind=True)
+
+    runoff = RunOff(scored(learner, earlier, found), found, pack(space.domain.start[None])[0], learner.sign)
+    groups = runoff.next_runs(study.budget - study.planned)
+    points = list({point for group in groups for _, point in group})
+    params = dict(zip(points, pack(space.to_rows(unpack(points, space.domain.size))), strict=True))
+    memos = {point: runoff.candidates[point].memo for point in points}
+    seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), len(groups)).tolist()
+    scenarios = next_scenarios(learner, found, earlier, len(groups))
+    return [
+        TrialRow(
+            *(0, 0, at, role, seeds[at], study.round),
+            params=params[point],
+            point=point,
+            memo=memos[point],
+            scenario=scenarios[at],
+        )
+        for at, group in enumerate(groups)
+        for role, point in group
+    ]
