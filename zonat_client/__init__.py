@@ -1,33 +1,45 @@
-"""The client of a zonat server. Importing it loads neither Ray, SciPy nor scikit-learn."""
+"""The client of a zonat server. It needs none of NumPy, Ray, SciPy or scikit-learn."""
 
-from zonat_client.client import Client, Study
-from zonat_client.connection import connect
-from zonat_client.errors import (
-    ConflictError,
-    DamagedStoreError,
-    InvalidInputError,
-    NoAnswerError,
-    NotFoundError,
-    StorageError,
-    UnauthenticatedError,
-    UnavailableError,
-    ZonatError,
-)
-from zonat_client.parameters import Bool, Choice, Float, Int
-from zonat_client.records import (
-    Alternative,
-    Best,
-    Distribution,
-    EarlierResult,
-    Estimate,
-    Failure,
-    LimitEstimate,
-    Outputs,
-    Receipt,
-    Status,
-    Trial,
-    TrialState,
-)
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from zonat_client.client import Client, Study
+    from zonat_client.connection import connect
+    from zonat_client.errors import (
+        ConflictError,
+        DamagedStoreError,
+        InvalidInputError,
+        NoAnswerError,
+        NotFinishedError,
+        NotFoundError,
+        StorageError,
+        UnauthenticatedError,
+        UnavailableError,
+        ZonatError,
+    )
+    from zonat_client.parameters import Bool, Choice, Float, Int
+    from zonat_client.records import (
+        Alternative,
+        Best,
+        Comparison,
+        Distribution,
+        EarlierResult,
+        Effect,
+        Estimate,
+        Failure,
+        Forecast,
+        GoalEstimate,
+        LimitEstimate,
+        Outputs,
+        Receipt,
+        Slice,
+        Status,
+        Steering,
+        StudyState,
+        Trial,
+        TrialState,
+    )
 
 __all__ = [
     "Alternative",
@@ -35,23 +47,31 @@ __all__ = [
     "Bool",
     "Choice",
     "Client",
+    "Comparison",
     "ConflictError",
     "DamagedStoreError",
     "Distribution",
     "EarlierResult",
+    "Effect",
     "Estimate",
     "Failure",
     "Float",
+    "Forecast",
+    "GoalEstimate",
     "Int",
     "InvalidInputError",
     "LimitEstimate",
     "NoAnswerError",
+    "NotFinishedError",
     "NotFoundError",
     "Outputs",
     "Receipt",
+    "Slice",
     "Status",
+    "Steering",
     "StorageError",
     "Study",
+    "StudyState",
     "Trial",
     "TrialState",
     "UnauthenticatedError",
@@ -59,3 +79,16 @@ __all__ = [
     "ZonatError",
     "connect",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Loaded when first used: `zonat ask` needs none of these, and they take longer than all that it does."""
+        for module in ("errors", "parameters", "records", "client", "connection") if name in __all__ else ():
+            if hasattr(found := import_module(f"{__name__}.{module}"), name):
+                return globals().setdefault(name, getattr(found, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,9 @@
 """What can go wrong, the same over gRPC and in process."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # pydantic takes longer to load than all else that `zonat ask` does
+    from pydantic import ValidationError
 
 
 class ZonatError(Exception):
@@ -39,6 +42,10 @@ class UnavailableError(ZonatError):
     """The server could not be reached in the time allowed."""
 
 
+class NotFinishedError(ZonatError, TimeoutError):
+    """The study did not finish in the time that `wait` was given. It goes on."""
+
+
 class StorageError(ZonatError):
     """The database could not be written, as on a full disk. Nothing was changed, and the call can be repeated."""
 
@@ -47,7 +54,7 @@ class DamagedStoreError(ZonatError):
     """The database is corrupt, or is not one that this release can read."""
 
 
-def explain(error: ValidationError) -> InvalidInputError:
+def explain(error: "ValidationError") -> InvalidInputError:
     """Name each field and what is wrong with it."""
     problems = []
     for problem in error.errors(include_url=False)[:5]:

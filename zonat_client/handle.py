@@ -2,14 +2,18 @@
 
 import dataclasses
 import logging
+import math
 import operator
+import time
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from zonat_client import limits
-from zonat_client.errors import InvalidInputError, brief
-from zonat_client.numbers import as_number, as_result, missing_outputs
-from zonat_client.parameters import Parameter, Params, typed_params
+from zonat_client.errors import InvalidInputError, NoAnswerError, NotFinishedError, UnavailableError, brief
+from zonat_client.numbers import as_number, as_result, as_time, missing_outputs
+from zonat_client.parameters import Parameter, Params, Scalar, plain, typed_params
 from zonat_client.records import (
     Attempt,
     Best,
@@ -19,13 +23,17 @@ from zonat_client.records import (
     Outcome,
     Receipt,
     Status,
+    Steering,
     StudyState,
     Trial,
     Trials,
 )
+from zonat_client.spec import check_name
 from zonat_client.transport import StudyRef, Transport
 
 PAGE = 1000
+FIRST_POLL, LONGEST_POLL = 0.05, 1.0  # seconds
+YEAR = 365 * 86_400
 Given = float | Mapping[str, float | None]  # by a run: one number, or named ones
 
 logger = logging.getLogger(__name__)
@@ -40,6 +48,8 @@ def _whole(field: str, value: Any, least: int, most: int) -> int:
 def _text(field: str, value: Any) -> str:
     if not isinstance(value, str):
         raise InvalidInputError(f"{field} must be a text, not {brief(value)}")
+    if not value.isascii() and value.encode(errors="replace").decode() != value:
+        raise InvalidInputError(f"{field} must be valid Unicode, not {brief(value)}")
     return value
 
 
@@ -69,7 +79,9 @@ class StudyHandle:
         self.name = status.name
         self.goal, self.constraints = status.spec.goal, status.spec.constraints
         self.parameters: dict[str, Parameter] = status.spec.parameters
-        self._spec, self._warned = status.spec, False
+        self.goals: tuple[str, ...] = status.spec.goals
+        self.scenarios: tuple[Scalar, ...] = status.spec.scenarios
+        self._spec, self._created_at, self._warned = status.spec, status.created_at, False
         # The wire carries every number as a double.
         self._retyped = {name: p for name, p in self.parameters.items() if p.type in ("int", "choice")}
 
@@ -138,39 +150,149 @@ class StudyHandle:
         """
         self._transport.release(self._ref, [_attempt(trial) for trial in trials], _text("worker", worker), lost)
 
-    def add(self, params: Mapping[str, Any], value: Given, seed: int = 0) -> int:
+    def add(self, params: Mapping[str, Any], value: Given, seed: int = 0, scenario: Scalar | None = None) -> int:
         """Record a run made earlier. It informs the model and uses no budget. Returns its trial id."""
-        return self.add_many([EarlierResult(typed_params(self.parameters, params), as_result("value", value), seed)])[0]
+        return self._add([self._checked(params, value, seed, scenario=scenario)])[0]
 
     def add_many(self, results: Iterable[EarlierResult | tuple[Mapping[str, Any], Given]]) -> list[int]:
         """All or nothing."""
-        checked = []
-        for number, entry in enumerate(results, 1):
+        entries, checked = list(islice(results, limits.IMPORT_ROWS + 1)), []
+        if len(entries) > limits.IMPORT_ROWS:
+            raise InvalidInputError(f"the number of results is past the limit of {limits.IMPORT_ROWS} in one import")
+        for number, entry in enumerate(entries, 1):
             try:
-                checked.append(self._checked(EarlierResult(*entry)))
+                checked.append(self._checked(*entry))
             except InvalidInputError as error:
                 raise InvalidInputError(f"result {number}: {error}") from None
+        return self._add(checked)
+
+    def _add(self, checked: list[EarlierResult]) -> list[int]:
         first = self._transport.add(self._ref, checked, "")
         self._warn_of_missing_outputs(checked)
         return list(range(first, first + len(checked)))
 
-    def _checked(self, result: EarlierResult) -> EarlierResult:
-        outputs = isinstance(result.value, Mapping)  # a failure keeps those
+    def _checked(
+        self, params: Any, value: Any, seed: Any = 0, failure: Any = None, message: str = "", scenario: Any = None
+    ) -> EarlierResult:
+        outputs = isinstance(value, Mapping) and value  # a failure keeps those
         return EarlierResult(
-            typed_params(self.parameters, result.params),
-            None if result.failure and not (outputs and result.value) else as_result("value", result.value),
-            _whole("seed", result.seed, 0, limits.SEED),
-            _failure(result.failure) if result.failure else None,
-            limits.shorten(result.message),
+            typed_params(self.parameters, params),
+            None if failure and not outputs else as_result("value", value),
+            _whole("seed", seed, 0, limits.SEED),
+            _failure(failure) if failure else None,
+            limits.shorten(message),
+            self._scenario(plain(scenario)),
         )
 
-    def enqueue(self, params: Mapping[str, Any]) -> int:
-        """Have this point handed out next, from the budget. Returns its trial id."""
-        return self._transport.enqueue(self._ref, [typed_params(self.parameters, params)], "")
+    def _scenario(self, given: Any) -> Scalar | None:
+        """As the study's definition has it."""
+        if given in self.scenarios:
+            return self.scenarios[self.scenarios.index(given)]
+        if self.scenarios:
+            raise InvalidInputError(f"scenario must be one of {brief(list(self.scenarios))}, not {brief(given)}")
+        if given is not None:
+            raise InvalidInputError(f"the study has no scenarios, so a result cannot be of {brief(given)}")
+        return None
+
+    def enqueue(self, params: Mapping[str, Any], repeat: bool = False) -> int:
+        """Have this point handed out next, from the budget. Returns its trial id.
+
+        Unless `repeat`, a point that was enqueued before is not run again, and the id is the earlier one.
+        """
+        return self._transport.enqueue(self._ref, [typed_params(self.parameters, params)], "", bool(repeat))
+
+    def keep_file(self, trial: Trial | Attempt | int, name: str, data: bytes) -> None:
+        """Store a file with a trial, in place of any of that name."""
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise InvalidInputError(f"data must be bytes, not {brief(data)}")
+        if len(data := bytes(data)) > limits.KEPT_TRIAL_BYTES:
+            raise InvalidInputError(
+                f"{brief(name)} has {len(data)} bytes, past the limit of {limits.KEPT_TRIAL_BYTES} for a trial's files"
+            )
+        self._transport.keep_file(self._ref, _attempt(trial).trial, _text("name", name), data)
+
+    def files(self, trial: Trial | Attempt | int) -> dict[str, int]:
+        """The size in bytes of each file that is kept with the trial."""
+        return self._transport.list_files(self._ref, _attempt(trial).trial)
+
+    def read_file(self, trial: Trial | Attempt | int, name: str) -> bytes:
+        number, name, data = _attempt(trial).trial, _text("name", name), b""
+        while page := self._transport.read_file(self._ref, number, name, len(data)):
+            data += page
+        return data
 
     def set_budget(self, budget: int) -> Status:
         """Raise the budget, and the search goes on; or lower it, as far as what has been handed out."""
         return self._transport.set_budget(self._ref, _whole("budget", budget, 1, limits.BUDGET))
+
+    def finish(self) -> Status:
+        """End the search, and confirm now. Workers are still needed for the confirmation."""
+        return self._transport.steer(self._ref, Steering.FINISH)
+
+    def pause(self) -> Status:
+        """Hand out nothing until `resume`. Results of the trials that are out are still taken."""
+        return self._transport.steer(self._ref, Steering.PAUSE)
+
+    def resume(self) -> Status:
+        return self._transport.steer(self._ref, Steering.RESUME)
+
+    def set_deadline(self, until: datetime | timedelta | float | None) -> Status:
+        """End the search in time for the confirmation to be in by then. None takes the deadline away.
+
+        A timedelta counts from now, and a number is seconds since 1970.
+        """
+        if isinstance(until, timedelta):
+            until = time.time() + until.total_seconds()
+        elif isinstance(until, datetime):
+            until = until.timestamp()
+        # A duration would otherwise pass for a time long ago, and end the search at once.
+        if until is not None and (until := as_time("until", until)) < self._created_at - YEAR:
+            raise InvalidInputError(f"until is in seconds since 1970, so {until:g} is long past; try a timedelta")
+        return self._transport.set_deadline(self._ref, until)
+
+    def compare(self, settings: Mapping[str, Mapping[str, Any]] | None = None, runs: int = 100) -> Status:
+        """Add `runs` runs of the answer and of each named setting, on shared fresh seeds; see `best().comparisons`.
+
+        A parameter that a setting leaves out is at its start. With no settings, the answer meets the start again.
+        """
+        runs, settings = _whole("runs", runs, 1, limits.BUDGET), {} if settings is None else settings
+        if not isinstance(settings, Mapping) or not all(isinstance(each, Mapping) for each in settings.values()):
+            raise InvalidInputError(f'settings must be named, as in {{"mine": params}}, not {brief(settings)}')
+        if len(settings) > limits.COMPARED:
+            raise InvalidInputError(f"{len(settings)} settings are past the limit of {limits.COMPARED}")
+        checked = {}
+        for name, params in settings.items():
+            try:
+                checked[check_name(_text("its name", name))] = self._typed_part(params)
+            except InvalidInputError as error:
+                raise InvalidInputError(f"setting {brief(name)}: {error}") from None
+        return self._transport.compare(self._ref, checked, runs, "")
+
+    def _typed_part(self, params: Mapping[str, Any]) -> Params:
+        """The server fills in the rest: a rule or an earlier study may have moved the start."""
+        given = {name: p.model_copy(update={"when": None}) for name, p in self.parameters.items() if name in params}
+        return typed_params(given, params)
+
+    def wait(self, timeout: float | None = None) -> Best:
+        """The answer, once the study is finished. It runs no trials, and outlasts a server that is down for a while."""
+        if not (seconds := math.inf if timeout is None else as_number("timeout", timeout)) >= 0:
+            raise InvalidInputError(f"timeout must be 0 or more seconds, not {brief(timeout)}")
+        give_up, pause, unreachable = time.monotonic() + seconds, FIRST_POLL, False
+        while True:
+            try:
+                if (status := self.status()).state == StudyState.STOPPED:
+                    raise NoAnswerError(f"study {self.name!r} stopped: {status.reason}")
+                if status.finished:
+                    return self.best()
+                standing, unreachable = f"it is {status.state}, at {status.evaluations} of {status.budget} runs", False
+            except UnavailableError as error:
+                if not unreachable:
+                    logger.warning("study %r: still waiting, although %s", self.name, error)
+                standing, unreachable = str(error), True
+            if (left := give_up - time.monotonic()) <= 0:
+                raise NotFinishedError(f"study {self.name!r} did not finish in {seconds:g} s: {standing}")
+            time.sleep(min(pause, left))
+            pause = min(2 * pause, LONGEST_POLL)
 
     def restart(self) -> None:
         """Start again a study that stopped because its first trials all failed."""
@@ -189,13 +311,20 @@ class StudyHandle:
 
     def _restored(self, best: Best) -> Best:
         others = tuple(dataclasses.replace(each, params=self._restore(each.params)) for each in best.alternatives)
-        return dataclasses.replace(best, params=self._restore(best.params), alternatives=others)
+        compared = {
+            name: dataclasses.replace(each, params=self._restore(each.params))
+            for name, each in best.comparisons.items()
+        }
+        return dataclasses.replace(best, params=self._restore(best.params), alternatives=others, comparisons=compared)
 
     def distribution(self) -> Distribution:
         return self._transport.distribution(self._ref)
 
     def trials(self, after: int = 0) -> Iterator[Trial]:
         """Every trial that was issued or imported with an id above `after`, fetched a page at a time."""
+        return self._trials(_whole("after", after, 0, limits.WHOLE_NUMBER))
+
+    def _trials(self, after: int) -> Iterator[Trial]:
         while page := self._transport.list_trials(self._ref, after, PAGE):
             for trial in page:
                 trial.params = self._restore(trial.params)

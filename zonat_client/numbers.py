@@ -18,6 +18,7 @@ from zonat_client.terms import VALUE
 NUMBER = re.compile(r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:[ed][+-]?\d++)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE)
 MISSING = "the run gave no output named "
 SHOWN = 20  # names in a message
+LAST_SECOND = 253_370_764_800  # as the year 9999 begins: dates end with it
 
 
 def parse_number(text: str) -> float:
@@ -36,6 +37,12 @@ def as_number(field: str, value: Any) -> float:
         except (TypeError, ValueError, OverflowError):
             pass
     raise InvalidInputError(f"{field} must be a number, not {brief(value)}")
+
+
+def as_time(field: str, value: Any) -> float:
+    if not 0 <= (seconds := as_number(field, value)) <= LAST_SECOND:
+        raise InvalidInputError(f"{field} must be a time from 1970 to 9998, in seconds, not {brief(value)}")
+    return seconds
 
 
 def as_result(field: str, value: Any) -> float | Outputs:

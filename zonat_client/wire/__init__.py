@@ -1,1 +1,3 @@
 """The gRPC protocol: generated messages (`make wire`), their converters, and the transport."""
+
+REVISION = 2

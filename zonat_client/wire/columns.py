@@ -14,8 +14,10 @@ def fit_columns(trials: Sequence[Trial]) -> bool:
     may have different parameters.
     """
     first = trials[0]
-    shared = TrialState.RUNNING, first.worker, first.issued_at, first.params.keys()
-    return all((trial.state, trial.worker, trial.issued_at, trial.params.keys()) == shared for trial in trials)
+    shared = TrialState.RUNNING, first.worker, first.issued_at, first.params.keys(), None
+    return all(
+        (trial.state, trial.worker, trial.issued_at, trial.params.keys(), trial.scenario) == shared for trial in trials
+    )
 
 
 def _put_parameter(message: pb.ParameterColumn, cells: list[Any]) -> None:

@@ -4,21 +4,31 @@ from typing import Any
 
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.parameters import Bool, Choice, Int, Parameter
-from zonat_client.records import Status, StudyState
+from zonat_client.records import Status, Steering, StudyState
 from zonat_client.spec import StudySpec
 from zonat_client.wire import values
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 
 GOALS = values.Numbering("goal", pb.Goal, "GOAL_", ("minimize", "maximize"), default="minimize")
-STATES = values.Numbering("state", pb.StudyState, "STUDY_STATE_", StudyState)
+STATES = values.Numbering("state", pb.StudyState, "STUDY_STATE_", set(StudyState) - {StudyState.PAUSED})
+STEERINGS = values.Numbering("action", pb.Steering, "STEERING_", Steering)
 TYPES = {"real": "float", "integer": "int", "boolean": "bool", "choice": "choice"}
 NUMBER_FIELDS = ("low", "high", "start", "step", "every")
 COUNTS = ("succeeded", "failed", "running", "reissued", "imported")
 
 
-def needs_revision_2(spec: StudySpec) -> bool:
-    shaped = any(p.when or getattr(p, "every", None) is not None for p in spec.parameters.values())
-    return shaped or bool(spec.constraints) or spec.goal not in GOALS.number
+def newer_fields(spec: StudySpec) -> list[str]:
+    """Those of revision 2 that the study uses."""
+    used = {
+        "this goal": spec.goal not in GOALS.number,
+        "constraints": spec.constraints,
+        "scenarios": spec.scenarios,
+        "confirm": spec.confirm is not None,
+        "start_from": spec.start_from,
+        "every": any(getattr(p, "every", None) is not None for p in spec.parameters.values()),
+        "when": any(p.when for p in spec.parameters.values()),
+    }
+    return [field for field, given in used.items() if given]
 
 
 def _to_parameter(name: str, parameter: Parameter) -> pb.Parameter:
@@ -70,8 +80,12 @@ def to_spec(spec: StudySpec) -> pb.StudySpec:
         parameters=[_to_parameter(*item) for item in spec.parameters.items()],
         budget=spec.budget,
         goal=GOALS.number["maximize" if spec.problem.maximize else "minimize"],
-        goal_text="" if spec.goal in GOALS.number else spec.goal,
+        goal_text="" if spec.goal in GOALS.number else spec.goals[0],
+        other_goals=spec.goals[1:],
         constraints=spec.constraints,
+        scenarios=map(values.to_scalar, spec.scenarios),
+        confirm=spec.confirm,
+        start_from=spec.start_from,
         method=spec.method,
         seed=spec.seed,
         objective=spec.objective,
@@ -90,25 +104,29 @@ def from_spec(message: pb.StudySpec) -> StudySpec:
         name=message.name,
         parameters=parameters,
         budget=message.budget,
-        goal=message.goal_text or GOALS.name(message.goal),
+        goal=[message.goal_text or GOALS.name(message.goal), *message.other_goals],
         constraints=list(message.constraints),
+        scenarios=list(map(values.from_scalar, message.scenarios)),
+        confirm=values.given(message, "confirm"),
+        start_from=message.start_from or None,
         method=message.method or "auto",
         options=values.get_struct(message.options),
-        seed=message.seed if message.HasField("seed") else None,
+        seed=values.given(message, "seed"),
         objective=dict(message.objective),
     )
     if message.goal and spec.problem.maximize != (GOALS.name(message.goal) == "maximize"):
-        raise InvalidInputError(f"goal: {GOALS.name(message.goal)} contradicts the goal_text {brief(spec.goal)}")
+        raise InvalidInputError(f"goal: {GOALS.name(message.goal)} contradicts the goal_text {brief(spec.goals[0])}")
     return spec
 
 
 def to_study(status: Status) -> pb.Study:
     counts = {count: getattr(status, count) for count in COUNTS}
-    state = STATES.number[status.state]
-    message = pb.Study(
-        spec=to_spec(status.spec), uid=status.uid, state=state, reason=status.reason, note=status.note, **counts
-    )
+    message = pb.Study(spec=to_spec(status.spec), uid=status.uid, reason=status.reason, note=status.note, **counts)
+    message.paused = status.state == StudyState.PAUSED
+    message.state = STATES.number[StudyState.SEARCHING if message.paused else status.state]
     values.put_time(message.create_time, status.created_at)
+    values.put_time(message.deadline, status.until)
+    values.put_time(message.active_time, status.active_at)
     return message
 
 
@@ -116,8 +134,10 @@ def from_study(message: pb.Study) -> Status:
     return Status(
         spec=from_spec(message.spec),
         uid=message.uid,
-        state=STATES.name(message.state),
+        state=StudyState.PAUSED if message.paused else STATES.name(message.state),
         created_at=values.get_time(message.create_time),
+        until=values.given_time(message, "deadline"),
+        active_at=values.given_time(message, "active_time"),
         reason=message.reason,
         note=message.note,
         **{count: getattr(message, count) for count in COUNTS},

@@ -7,8 +7,11 @@ from google.protobuf.struct_pb2 import Struct, Value
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from zonat_client.errors import InvalidInputError
-from zonat_client.parameters import Scalar
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
+
+
+def given(message: Any, field: str, default: Any = None) -> Any:
+    return getattr(message, field) if message.HasField(field) else default
 
 
 def put_value(message: Value, value: Any) -> None:
@@ -47,7 +50,7 @@ def get_struct(message: Struct) -> dict[str, Any]:
     return {name: (field := fields[name]).number_value or get_value(field) for name in fields}
 
 
-def to_scalar(value: Scalar) -> pb.Scalar:
+def to_scalar(value: bool | int | float | str) -> pb.Scalar:
     if isinstance(value, bool):
         return pb.Scalar(flag=value)
     if isinstance(value, int):
@@ -67,6 +70,10 @@ def put_time(message: Timestamp, seconds: float | None) -> None:
 
 def get_time(message: Timestamp) -> float:
     return message.seconds + message.nanos / 1e9
+
+
+def given_time(message: Any, field: str) -> float | None:
+    return get_time(getattr(message, field)) if message.HasField(field) else None
 
 
 class Numbering:

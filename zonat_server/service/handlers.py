@@ -4,23 +4,27 @@ from collections.abc import Iterable
 from typing import Any
 
 from zonat_client import limits
-from zonat_client.records import Trial
+from zonat_client.errors import InvalidInputError, brief
+from zonat_client.numbers import as_time
+from zonat_client.records import Best, Trial
 from zonat_client.spec import check_name
 from zonat_client.transport import StudyRef
-from zonat_client.wire import columns, results, specs, values
+from zonat_client.wire import REVISION, answers, columns, results, specs, values
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 from zonat_server.study.studies import Studies
 
-REVISION = 2
 TRIALS_A_PAGE = 1000
+UPGRADE = "upgrade this client, which would miss that. In a client of your own, set the request's revision to 2"
 
 
 def _ref(request: Any) -> StudyRef:
     return StudyRef(check_name(request.study), request.study_uid)
 
 
-def _given(request: Any, field: str, default: Any = None) -> Any:
-    return getattr(request, field) if request.HasField(field) else default
+def _offset(request: pb.ReadFileRequest | pb.GetFrontRequest) -> int:
+    if request.offset < 0:
+        raise InvalidInputError(f"offset must be 0 or more, not {request.offset}")
+    return request.offset
 
 
 def _fitting(messages: Iterable[Any]) -> Iterable[Any]:
@@ -35,6 +39,25 @@ def _fitting(messages: Iterable[Any]) -> Iterable[Any]:
 
 def _trial(trial: Trial) -> pb.Trial:
     results.put_trial(message := pb.Trial(), trial)
+    return message
+
+
+def _answer(best: Best) -> pb.GetBestResponse:
+    """Without the parts that grow with the space, one by one, for as long as it does not fit in a reply."""
+    message, left_out = answers.to_best(best), []
+    parts: dict[str, list[tuple[Any, str]]] = {
+        "the alternatives": [(message, "alternatives")] * bool(best.alternatives),
+        "the compared settings": [(comparison, "params") for comparison in message.comparisons],
+        "the ranges": [(message, "ranges")] * bool(best.ranges),
+        "the parameters held back by a bound": [(message, "held_back")] * bool(best.held_back),
+    }
+    for part, fields in parts.items():
+        if fields and message.ByteSize() > limits.REPLY_BYTES:
+            left_out.append(part)
+            for holder, field in fields:
+                holder.ClearField(field)
+    if left_out:
+        message.note = f"{message.note} Left out, as too large for a reply: {', '.join(left_out)}.".lstrip()
     return message
 
 
@@ -64,8 +87,28 @@ class Handlers:
     def SetBudget(self, request: pb.SetBudgetRequest) -> pb.SetBudgetResponse:
         return pb.SetBudgetResponse(study=specs.to_study(self._studies.set_budget(_ref(request), request.budget)))
 
+    def Steer(self, request: pb.SteerRequest) -> pb.SteerResponse:
+        status = self._studies.steer(_ref(request), specs.STEERINGS.name(request.action))
+        return pb.SteerResponse(study=specs.to_study(status))
+
+    def SetDeadline(self, request: pb.SetDeadlineRequest) -> pb.SetDeadlineResponse:
+        until = values.given_time(request, "deadline")
+        status = self._studies.set_deadline(_ref(request), None if until is None else as_time("deadline", until))
+        return pb.SetDeadlineResponse(study=specs.to_study(status))
+
+    def Compare(self, request: pb.CompareRequest) -> pb.CompareResponse:
+        settings = {check_name(setting.name): values.get_struct(setting.params) for setting in request.settings}
+        if len(settings) < len(request.settings):
+            raise InvalidInputError("settings: two have the same name")
+        status = self._studies.compare(_ref(request), settings, request.runs, request.request_id)
+        return pb.CompareResponse(study=specs.to_study(status))
+
     def Ask(self, request: pb.AskRequest, *, may_fit: bool = True) -> pb.AskResponse:
-        count, lease = _given(request, "count", 1), _given(request, "lease_seconds")
+        if request.revision < 2 and self._studies.get_study(_ref(request)).spec.scenarios:
+            raise InvalidInputError(
+                f"each trial of study {brief(request.study)} must be run in its scenario: {UPGRADE}"
+            )
+        count, lease = values.given(request, "count", 1), values.given(request, "lease_seconds")
         trials = self._studies.ask(_ref(request), count, lease, request.worker, request.request_id, may_fit=may_fit)
         reply = pb.AskResponse(finished=trials.finished)
         if request.accept_columns and len(trials) > 1 and columns.fit_columns(trials):
@@ -89,7 +132,7 @@ class Handlers:
     def RenewLeases(self, request: pb.RenewLeasesRequest) -> pb.RenewLeasesResponse:
         attempts = list(map(results.from_lease, request.leases))
         return pb.RenewLeasesResponse(
-            held=self._studies.renew(_ref(request), attempts, _given(request, "lease_seconds"))
+            held=self._studies.renew(_ref(request), attempts, values.given(request, "lease_seconds"))
         )
 
     def ReleaseLeases(self, request: pb.ReleaseLeasesRequest) -> pb.ReleaseLeasesResponse:
@@ -103,14 +146,39 @@ class Handlers:
 
     def EnqueueTrials(self, request: pb.EnqueueTrialsRequest) -> pb.EnqueueTrialsResponse:
         points = list(map(values.get_struct, request.params))
-        return pb.EnqueueTrialsResponse(first_id=self._studies.enqueue(_ref(request), points, request.request_id))
+        first = self._studies.enqueue(_ref(request), points, request.request_id, not request.skip_repeats)
+        return pb.EnqueueTrialsResponse(first_id=first)
+
+    def KeepFile(self, request: pb.KeepFileRequest) -> pb.KeepFileResponse:
+        self._studies.keep_file(_ref(request), request.trial, request.name, request.data)
+        return pb.KeepFileResponse()
+
+    def ListFiles(self, request: pb.ListFilesRequest) -> pb.ListFilesResponse:
+        return pb.ListFilesResponse(sizes=self._studies.list_files(_ref(request), request.trial))
+
+    def ReadFile(self, request: pb.ReadFileRequest) -> pb.ReadFileResponse:
+        page = self._studies.read_file(_ref(request), request.trial, request.name, _offset(request))
+        return pb.ReadFileResponse(data=page[: limits.REPLY_BYTES])
 
     def GetBest(self, request: pb.GetBestRequest) -> pb.GetBestResponse:
-        return results.to_best(self._studies.best(_ref(request)))
+        best = self._studies.best(_ref(request))
+        if request.revision < 2 and (best.goals or not best.feasible):
+            caveat = "is one of a front" if best.goals else "likely breaks a limit"
+            raise InvalidInputError(f"the answer of study {brief(request.study)} {caveat}: {UPGRADE}")
+        return _answer(best)
+
+    def GetFront(self, request: pb.GetFrontRequest) -> pb.GetFrontResponse:
+        rest = self._studies.front(_ref(request))[_offset(request) :]
+        page = list(_fitting(map(_answer, rest)))
+        return pb.GetFrontResponse(answers=page, more=len(page) < len(rest))
 
     def GetDistribution(self, request: pb.GetDistributionRequest) -> pb.GetDistributionResponse:
-        return results.to_distribution(self._studies.distribution(_ref(request)))
+        reply = answers.to_distribution(self._studies.distribution(_ref(request)))
+        excess = reply.ByteSize() - limits.REPLY_BYTES
+        while excess > 0 and reply.slices:
+            excess -= reply.slices.pop().ByteSize()
+        return reply
 
     def ListTrials(self, request: pb.ListTrialsRequest) -> pb.ListTrialsResponse:
-        trials = self._studies.list_trials(_ref(request), request.after, _given(request, "count", TRIALS_A_PAGE))
+        trials = self._studies.list_trials(_ref(request), request.after, values.given(request, "count", TRIALS_A_PAGE))
         return pb.ListTrialsResponse(trials=_fitting(map(_trial, trials)))

@@ -9,7 +9,7 @@ import pytest
 
 from tests.server.cli.running import printed, zonat
 from zonat_client import Alternative, Best, Float, Int
-from zonat_client.wire import results
+from zonat_client.wire import answers
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 from zonat_server import minimize
 
@@ -56,7 +56,7 @@ def test_with_none_nothing_is_said(server, client, tmp_path):
 def test_they_cross_in_order_and_without_an_interval():
     others = Alternative({"x": [2.0]}, 0.0, None), Alternative({"x": [3.0]}, 1.0, (0.0, 2.0))
     best = Best({"x": [1.0]}, 0.0, None, 3, alternatives=others)
-    assert results.from_best(pb.GetBestResponse.FromString(results.to_best(best).SerializeToString())) == best
+    assert answers.from_best(pb.GetBestResponse.FromString(answers.to_best(best).SerializeToString())) == best
 
 
 def test_minimize_gives_them_in_scipys_terms():

@@ -20,7 +20,7 @@ from zonat_client import (
     connect,
     limits,
 )
-from zonat_client.wire import results
+from zonat_client.wire import answers
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 from zonat_client.wire.zonat.v1.zonat_pb2_grpc import ZonatServiceStub
 from zonat_server import open_local
@@ -55,10 +55,10 @@ def test_the_answer_crosses_whole():
     outputs = {"z": Estimate(1.0, (0.0, 2.0)), "a": Estimate(0.0, None)}
     found = (LimitEstimate("z <= 0", 1.0, (0.5, 2.0), 0.0),)
     best = Best({"x": 1.0}, 1.0, None, 3, outputs=outputs, limits=found, feasibility=0.0, start_feasibility=0.0)
-    assert repr(results.from_best(pb.GetBestResponse.FromString(results.to_best(best).SerializeToString()))) == repr(
+    assert repr(answers.from_best(pb.GetBestResponse.FromString(answers.to_best(best).SerializeToString()))) == repr(
         best
     )
-    assert results.from_best(pb.GetBestResponse()).feasibility == 1  # from an older server
+    assert answers.from_best(pb.GetBestResponse()).feasibility == 1  # from an older server
 
 
 def test_a_client_in_any_language_hears_of_a_missing_output_and_of_bad_input(client, channel):

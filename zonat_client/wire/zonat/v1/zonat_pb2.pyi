@@ -127,6 +127,27 @@ FAILURE_KIND_LOST: FailureKind.ValueType  # 5
 """Three attempts ended without a word."""
 global___FailureKind = FailureKind
 
+class _Steering:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _SteeringEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_Steering.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    STEERING_UNSPECIFIED: _Steering.ValueType  # 0
+    STEERING_FINISH: _Steering.ValueType  # 1
+    """End the search, and confirm now."""
+    STEERING_PAUSE: _Steering.ValueType  # 2
+    STEERING_RESUME: _Steering.ValueType  # 3
+
+class Steering(_Steering, metaclass=_SteeringEnumTypeWrapper): ...
+
+STEERING_UNSPECIFIED: Steering.ValueType  # 0
+STEERING_FINISH: Steering.ValueType  # 1
+"""End the search, and confirm now."""
+STEERING_PAUSE: Steering.ValueType  # 2
+STEERING_RESUME: Steering.ValueType  # 3
+global___Steering = Steering
+
 class _Receipt:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -399,6 +420,10 @@ class StudySpec(google.protobuf.message.Message):
     OBJECTIVE_FIELD_NUMBER: builtins.int
     GOAL_TEXT_FIELD_NUMBER: builtins.int
     CONSTRAINTS_FIELD_NUMBER: builtins.int
+    OTHER_GOALS_FIELD_NUMBER: builtins.int
+    SCENARIOS_FIELD_NUMBER: builtins.int
+    CONFIRM_FIELD_NUMBER: builtins.int
+    START_FROM_FIELD_NUMBER: builtins.int
     name: builtins.str
     budget: builtins.int
     """Evaluations, confirmation runs included. It is spent exactly."""
@@ -410,6 +435,10 @@ class StudySpec(google.protobuf.message.Message):
     """The same seed and order of calls give the same trials. Drawn and recorded if absent."""
     goal_text: builtins.str
     """Revision 2. Such as "minimize cost + 40 * late". If empty, `goal` applies to the output "value"."""
+    confirm: builtins.int
+    """Revision 2. Runs kept for the answer. Default: chosen from the budget and the noise."""
+    start_from: builtins.str
+    """Revision 2. The name of an earlier study, whose results guide this one. That study is not changed."""
     @property
     def parameters(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Parameter]: ...
     @property
@@ -424,6 +453,14 @@ class StudySpec(google.protobuf.message.Message):
     def constraints(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Revision 2. Rules on parameters, such as "day + night <= 30", and limits on outputs, such as "late <= 0.05"."""
 
+    @property
+    def other_goals(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Revision 2. Up to 3 goals beside the first, written as goal_text is. They ask for the trade-off."""
+
+    @property
+    def scenarios(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Scalar]:
+        """Revision 2. Up to 100 names or numbers. Each trial is run in one of them."""
+
     def __init__(
         self,
         *,
@@ -437,9 +474,16 @@ class StudySpec(google.protobuf.message.Message):
         objective: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         goal_text: builtins.str = ...,
         constraints: collections.abc.Iterable[builtins.str] | None = ...,
+        other_goals: collections.abc.Iterable[builtins.str] | None = ...,
+        scenarios: collections.abc.Iterable[global___Scalar] | None = ...,
+        confirm: builtins.int | None = ...,
+        start_from: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_seed", b"_seed", "options", b"options", "seed", b"seed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_seed", b"_seed", "budget", b"budget", "constraints", b"constraints", "goal", b"goal", "goal_text", b"goal_text", "method", b"method", "name", b"name", "objective", b"objective", "options", b"options", "parameters", b"parameters", "seed", b"seed"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_confirm", b"_confirm", "_seed", b"_seed", "confirm", b"confirm", "options", b"options", "seed", b"seed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_confirm", b"_confirm", "_seed", b"_seed", "budget", b"budget", "confirm", b"confirm", "constraints", b"constraints", "goal", b"goal", "goal_text", b"goal_text", "method", b"method", "name", b"name", "objective", b"objective", "options", b"options", "other_goals", b"other_goals", "parameters", b"parameters", "scenarios", b"scenarios", "seed", b"seed", "start_from", b"start_from"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_confirm", b"_confirm"]) -> typing.Literal["confirm"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
 
 global___StudySpec = StudySpec
@@ -459,6 +503,9 @@ class Study(google.protobuf.message.Message):
     CREATE_TIME_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     NOTE_FIELD_NUMBER: builtins.int
+    PAUSED_FIELD_NUMBER: builtins.int
+    DEADLINE_FIELD_NUMBER: builtins.int
+    ACTIVE_TIME_FIELD_NUMBER: builtins.int
     uid: builtins.str
     state: global___StudyState.ValueType
     succeeded: builtins.int
@@ -471,10 +518,22 @@ class Study(google.protobuf.message.Message):
     reason: builtins.str
     note: builtins.str
     """Plain text on how the problem was read, as when a rule moved the start."""
+    paused: builtins.bool
+    """Nothing is handed out until it is resumed; results are still taken. Meanwhile `state` is SEARCHING, which a
+    client of revision 1 can read.
+    """
     @property
     def spec(self) -> global___StudySpec: ...
     @property
     def create_time(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def deadline(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """From SetDeadline."""
+
+    @property
+    def active_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """When a trial was last issued or told. Absent before the first."""
+
     def __init__(
         self,
         *,
@@ -489,9 +548,12 @@ class Study(google.protobuf.message.Message):
         create_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         reason: builtins.str = ...,
         note: builtins.str = ...,
+        paused: builtins.bool = ...,
+        deadline: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        active_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["create_time", b"create_time", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["create_time", b"create_time", "failed", b"failed", "imported", b"imported", "note", b"note", "reason", b"reason", "reissued", b"reissued", "running", b"running", "spec", b"spec", "state", b"state", "succeeded", b"succeeded", "uid", b"uid"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["active_time", b"active_time", "create_time", b"create_time", "deadline", b"deadline", "spec", b"spec"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["active_time", b"active_time", "create_time", b"create_time", "deadline", b"deadline", "failed", b"failed", "imported", b"imported", "note", b"note", "paused", b"paused", "reason", b"reason", "reissued", b"reissued", "running", b"running", "spec", b"spec", "state", b"state", "succeeded", b"succeeded", "uid", b"uid"]) -> None: ...
 
 global___Study = Study
 
@@ -548,6 +610,7 @@ class Trial(google.protobuf.message.Message):
     ISSUE_TIME_FIELD_NUMBER: builtins.int
     FINISH_TIME_FIELD_NUMBER: builtins.int
     OUTPUTS_FIELD_NUMBER: builtins.int
+    SCENARIO_FIELD_NUMBER: builtins.int
     id: builtins.int
     seed: builtins.int
     """For the simulator's random numbers, from 1 to 2^31 - 1. Trials that are compared share one.
@@ -557,13 +620,13 @@ class Trial(google.protobuf.message.Message):
     """The trials of a pair or triple share a group. They may be run anywhere, in any order."""
     role: builtins.str
     """The trial's part in its group ("centre", "plus", "minus", "sample", ...), or "run-off", "confirm",
-    "confirm-start", "enqueued" or "imported". If the answer falls back, "confirm" trials are at more than one point.
+    "confirm-start", "compare", "enqueued" or "imported". "confirm" trials may be at more than one point.
     """
     attempt: builtins.int
     """How many times the trial has been issued. Send it back with the result."""
     state: global___TrialState.ValueType
     value: builtins.float
-    """Of the goal's term in this run. Always finite."""
+    """Of the first goal's term in this run. Always finite."""
     lost: builtins.int
     """Attempts that ended without a word."""
     worker: builtins.str
@@ -585,6 +648,10 @@ class Trial(google.protobuf.message.Message):
     def outputs(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """All that the run gave, also if one of them made it a failure. The reply to a repeated Ask may leave them out."""
 
+    @property
+    def scenario(self) -> global___Scalar:
+        """One of the study's scenarios, if it has any. The run must be made in it."""
+
     def __init__(
         self,
         *,
@@ -602,9 +669,10 @@ class Trial(google.protobuf.message.Message):
         issue_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         finish_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         outputs: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        scenario: global___Scalar | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_value", b"_value", "failure", b"failure", "finish_time", b"finish_time", "issue_time", b"issue_time", "params", b"params", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_value", b"_value", "attempt", b"attempt", "failure", b"failure", "finish_time", b"finish_time", "group", b"group", "id", b"id", "issue_time", b"issue_time", "lost", b"lost", "outputs", b"outputs", "params", b"params", "role", b"role", "seed", b"seed", "state", b"state", "value", b"value", "worker", b"worker"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_value", b"_value", "failure", b"failure", "finish_time", b"finish_time", "issue_time", b"issue_time", "params", b"params", "scenario", b"scenario", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_value", b"_value", "attempt", b"attempt", "failure", b"failure", "finish_time", b"finish_time", "group", b"group", "id", b"id", "issue_time", b"issue_time", "lost", b"lost", "outputs", b"outputs", "params", b"params", "role", b"role", "scenario", b"scenario", "seed", b"seed", "state", b"state", "value", b"value", "worker", b"worker"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
 
 global___Trial = Trial
@@ -787,6 +855,158 @@ class SetBudgetResponse(google.protobuf.message.Message):
 global___SetBudgetResponse = SetBudgetResponse
 
 @typing.final
+class SteerRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    STUDY_UID_FIELD_NUMBER: builtins.int
+    ACTION_FIELD_NUMBER: builtins.int
+    study: builtins.str
+    study_uid: builtins.str
+    action: global___Steering.ValueType
+    def __init__(
+        self,
+        *,
+        study: builtins.str = ...,
+        study_uid: builtins.str = ...,
+        action: global___Steering.ValueType = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["action", b"action", "study", b"study", "study_uid", b"study_uid"]) -> None: ...
+
+global___SteerRequest = SteerRequest
+
+@typing.final
+class SteerResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    @property
+    def study(self) -> global___Study: ...
+    def __init__(
+        self,
+        *,
+        study: global___Study | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["study", b"study"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["study", b"study"]) -> None: ...
+
+global___SteerResponse = SteerResponse
+
+@typing.final
+class SetDeadlineRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    STUDY_UID_FIELD_NUMBER: builtins.int
+    DEADLINE_FIELD_NUMBER: builtins.int
+    study: builtins.str
+    study_uid: builtins.str
+    @property
+    def deadline(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """By the server's clock. If absent, the study has none any more."""
+
+    def __init__(
+        self,
+        *,
+        study: builtins.str = ...,
+        study_uid: builtins.str = ...,
+        deadline: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["deadline", b"deadline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["deadline", b"deadline", "study", b"study", "study_uid", b"study_uid"]) -> None: ...
+
+global___SetDeadlineRequest = SetDeadlineRequest
+
+@typing.final
+class SetDeadlineResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    @property
+    def study(self) -> global___Study: ...
+    def __init__(
+        self,
+        *,
+        study: global___Study | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["study", b"study"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["study", b"study"]) -> None: ...
+
+global___SetDeadlineResponse = SetDeadlineResponse
+
+@typing.final
+class Setting(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    PARAMS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """One that was used before for other params replaces those."""
+    @property
+    def params(self) -> google.protobuf.struct_pb2.Struct:
+        """Within the bounds. A parameter that is left out is at the study's start."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        params: google.protobuf.struct_pb2.Struct | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["params", b"params"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "params", b"params"]) -> None: ...
+
+global___Setting = Setting
+
+@typing.final
+class CompareRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    STUDY_UID_FIELD_NUMBER: builtins.int
+    SETTINGS_FIELD_NUMBER: builtins.int
+    RUNS_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    study: builtins.str
+    study_uid: builtins.str
+    runs: builtins.int
+    """Of the answer, and of each setting."""
+    request_id: builtins.str
+    """Optional, and unique in the study. A repeat adds nothing."""
+    @property
+    def settings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Setting]:
+        """Up to 20. With none, the answer and the start are confirmed further."""
+
+    def __init__(
+        self,
+        *,
+        study: builtins.str = ...,
+        study_uid: builtins.str = ...,
+        settings: collections.abc.Iterable[global___Setting] | None = ...,
+        runs: builtins.int = ...,
+        request_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["request_id", b"request_id", "runs", b"runs", "settings", b"settings", "study", b"study", "study_uid", b"study_uid"]) -> None: ...
+
+global___CompareRequest = CompareRequest
+
+@typing.final
+class CompareResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    @property
+    def study(self) -> global___Study: ...
+    def __init__(
+        self,
+        *,
+        study: global___Study | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["study", b"study"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["study", b"study"]) -> None: ...
+
+global___CompareResponse = CompareResponse
+
+@typing.final
 class AskRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -797,6 +1017,7 @@ class AskRequest(google.protobuf.message.Message):
     WORKER_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     ACCEPT_COLUMNS_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
     study: builtins.str
     study_uid: builtins.str
     count: builtins.int
@@ -809,6 +1030,10 @@ class AskRequest(google.protobuf.message.Message):
     """Optional, and unique in the study. A repeat returns the trials that the first call was given."""
     accept_columns: builtins.bool
     """Allows the trials to come in AskResponse.columns, which is quicker for a batch."""
+    revision: builtins.int
+    """The revision that the caller knows. Below 2, a study with scenarios refuses with INVALID_ARGUMENT, as the caller
+    would run each trial without its scenario.
+    """
     def __init__(
         self,
         *,
@@ -819,9 +1044,10 @@ class AskRequest(google.protobuf.message.Message):
         worker: builtins.str = ...,
         request_id: builtins.str = ...,
         accept_columns: builtins.bool = ...,
+        revision: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_count", b"_count", "_lease_seconds", b"_lease_seconds", "count", b"count", "lease_seconds", b"lease_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_count", b"_count", "_lease_seconds", b"_lease_seconds", "accept_columns", b"accept_columns", "count", b"count", "lease_seconds", b"lease_seconds", "request_id", b"request_id", "study", b"study", "study_uid", b"study_uid", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_count", b"_count", "_lease_seconds", b"_lease_seconds", "accept_columns", b"accept_columns", "count", b"count", "lease_seconds", b"lease_seconds", "request_id", b"request_id", "revision", b"revision", "study", b"study", "study_uid", b"study_uid", "worker", b"worker"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_count", b"_count"]) -> typing.Literal["count"] | None: ...
     @typing.overload
@@ -838,7 +1064,7 @@ class AskResponse(google.protobuf.message.Message):
     COLUMNS_FIELD_NUMBER: builtins.int
     finished: builtins.bool
     """With no trials: true if the study is finished or stopped; false if the caller should ask again shortly, as
-    when the next stage of the run-off or the confirmation needs results that are still out.
+    when it is paused, or the next stage of the run-off or the confirmation needs results that are still out.
     """
     @property
     def trials(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Trial]: ...
@@ -1230,6 +1456,7 @@ class EarlierResult(google.protobuf.message.Message):
     FAILURE_FIELD_NUMBER: builtins.int
     SEED_FIELD_NUMBER: builtins.int
     OUTPUTS_FIELD_NUMBER: builtins.int
+    SCENARIO_FIELD_NUMBER: builtins.int
     value: builtins.float
     seed: builtins.int
     @property
@@ -1242,6 +1469,10 @@ class EarlierResult(google.protobuf.message.Message):
     def outputs(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """Revision 2. As in Result. Beside a failure they are only stored."""
 
+    @property
+    def scenario(self) -> global___Scalar:
+        """Revision 2. Required if the study has scenarios."""
+
     def __init__(
         self,
         *,
@@ -1250,9 +1481,10 @@ class EarlierResult(google.protobuf.message.Message):
         failure: global___Failure | None = ...,
         seed: builtins.int = ...,
         outputs: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        scenario: global___Scalar | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["failure", b"failure", "outcome", b"outcome", "params", b"params", "value", b"value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["failure", b"failure", "outcome", b"outcome", "outputs", b"outputs", "params", b"params", "seed", b"seed", "value", b"value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["failure", b"failure", "outcome", b"outcome", "params", b"params", "scenario", b"scenario", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["failure", b"failure", "outcome", b"outcome", "outputs", b"outputs", "params", b"params", "scenario", b"scenario", "seed", b"seed", "value", b"value"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["outcome", b"outcome"]) -> typing.Literal["value", "failure"] | None: ...
 
 global___EarlierResult = EarlierResult
@@ -1307,10 +1539,13 @@ class EnqueueTrialsRequest(google.protobuf.message.Message):
     STUDY_UID_FIELD_NUMBER: builtins.int
     PARAMS_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
+    SKIP_REPEATS_FIELD_NUMBER: builtins.int
     study: builtins.str
     study_uid: builtins.str
     request_id: builtins.str
     """Optional, and unique in the study. A repeat adds nothing."""
+    skip_repeats: builtins.bool
+    """Revision 2. Pass over each point that was enqueued before, so that a script can be run again."""
     @property
     def params(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[google.protobuf.struct_pb2.Struct]:
         """Each with every parameter whose `when` holds, within its bounds, and breaking no rule."""
@@ -1322,8 +1557,9 @@ class EnqueueTrialsRequest(google.protobuf.message.Message):
         study_uid: builtins.str = ...,
         params: collections.abc.Iterable[google.protobuf.struct_pb2.Struct] | None = ...,
         request_id: builtins.str = ...,
+        skip_repeats: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["params", b"params", "request_id", b"request_id", "study", b"study", "study_uid", b"study_uid"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["params", b"params", "request_id", b"request_id", "skip_repeats", b"skip_repeats", "study", b"study", "study_uid", b"study_uid"]) -> None: ...
 
 global___EnqueueTrialsRequest = EnqueueTrialsRequest
 
@@ -1333,7 +1569,7 @@ class EnqueueTrialsResponse(google.protobuf.message.Message):
 
     FIRST_ID_FIELD_NUMBER: builtins.int
     first_id: builtins.int
-    """The points got this trial id and those that follow it, in order."""
+    """Of the first point. Unless some were passed over, the others got the ids that follow it, in order."""
     def __init__(
         self,
         *,
@@ -1344,8 +1580,145 @@ class EnqueueTrialsResponse(google.protobuf.message.Message):
 global___EnqueueTrialsResponse = EnqueueTrialsResponse
 
 @typing.final
+class KeepFileRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    STUDY_UID_FIELD_NUMBER: builtins.int
+    TRIAL_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    DATA_FIELD_NUMBER: builtins.int
+    study: builtins.str
+    study_uid: builtins.str
+    trial: builtins.int
+    name: builtins.str
+    """A relative path, with "/" between folders."""
+    data: builtins.bytes
+    def __init__(
+        self,
+        *,
+        study: builtins.str = ...,
+        study_uid: builtins.str = ...,
+        trial: builtins.int = ...,
+        name: builtins.str = ...,
+        data: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data", "name", b"name", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]) -> None: ...
+
+global___KeepFileRequest = KeepFileRequest
+
+@typing.final
+class KeepFileResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___KeepFileResponse = KeepFileResponse
+
+@typing.final
+class ListFilesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    STUDY_UID_FIELD_NUMBER: builtins.int
+    TRIAL_FIELD_NUMBER: builtins.int
+    study: builtins.str
+    study_uid: builtins.str
+    trial: builtins.int
+    def __init__(
+        self,
+        *,
+        study: builtins.str = ...,
+        study_uid: builtins.str = ...,
+        trial: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["study", b"study", "study_uid", b"study_uid", "trial", b"trial"]) -> None: ...
+
+global___ListFilesRequest = ListFilesRequest
+
+@typing.final
+class ListFilesResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class SizesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    SIZES_FIELD_NUMBER: builtins.int
+    @property
+    def sizes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """In bytes, by name."""
+
+    def __init__(
+        self,
+        *,
+        sizes: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["sizes", b"sizes"]) -> None: ...
+
+global___ListFilesResponse = ListFilesResponse
+
+@typing.final
+class ReadFileRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    STUDY_UID_FIELD_NUMBER: builtins.int
+    TRIAL_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    study: builtins.str
+    study_uid: builtins.str
+    trial: builtins.int
+    name: builtins.str
+    offset: builtins.int
+    """The number of bytes in the pages before."""
+    def __init__(
+        self,
+        *,
+        study: builtins.str = ...,
+        study_uid: builtins.str = ...,
+        trial: builtins.int = ...,
+        name: builtins.str = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "offset", b"offset", "study", b"study", "study_uid", b"study_uid", "trial", b"trial"]) -> None: ...
+
+global___ReadFileRequest = ReadFileRequest
+
+@typing.final
+class ReadFileResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    DATA_FIELD_NUMBER: builtins.int
+    data: builtins.bytes
+    """An empty page is the end."""
+    def __init__(
+        self,
+        *,
+        data: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["data", b"data"]) -> None: ...
+
+global___ReadFileResponse = ReadFileResponse
+
+@typing.final
 class Interval(google.protobuf.message.Message):
-    """A 95% confidence interval."""
+    """A 95% confidence interval, unless its field says otherwise."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1447,25 +1820,190 @@ class Alternative(google.protobuf.message.Message):
 global___Alternative = Alternative
 
 @typing.final
+class GoalEstimate(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GOAL_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    goal: builtins.str
+    """As it was written."""
+    value: builtins.float
+    @property
+    def interval(self) -> global___Interval: ...
+    def __init__(
+        self,
+        *,
+        goal: builtins.str = ...,
+        value: builtins.float = ...,
+        interval: global___Interval | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["interval", b"interval"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["goal", b"goal", "interval", b"interval", "value", b"value"]) -> None: ...
+
+global___GoalEstimate = GoalEstimate
+
+@typing.final
+class ScenarioEstimate(google.protobuf.message.Message):
+    """Of the mean of the runs' values in one scenario."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SCENARIO_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    value: builtins.float
+    @property
+    def scenario(self) -> global___Scalar: ...
+    @property
+    def interval(self) -> global___Interval: ...
+    def __init__(
+        self,
+        *,
+        scenario: global___Scalar | None = ...,
+        value: builtins.float = ...,
+        interval: global___Interval | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["interval", b"interval", "scenario", b"scenario"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["interval", b"interval", "scenario", b"scenario", "value", b"value"]) -> None: ...
+
+global___ScenarioEstimate = ScenarioEstimate
+
+@typing.final
+class Comparison(google.protobuf.message.Message):
+    """A setting given to Compare, run on the same seeds as the answer."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    PARAMS_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    GAIN_FIELD_NUMBER: builtins.int
+    GAIN_INTERVAL_FIELD_NUMBER: builtins.int
+    RUNS_FIELD_NUMBER: builtins.int
+    FAILED_RUNS_FIELD_NUMBER: builtins.int
+    FEASIBILITY_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    value: builtins.float
+    """Absent until a run of it has succeeded."""
+    gain: builtins.float
+    """The answer's, over it. Above 0 if the answer is better."""
+    runs: builtins.int
+    failed_runs: builtins.int
+    feasibility: builtins.float
+    """Absent with no limits."""
+    @property
+    def params(self) -> google.protobuf.struct_pb2.Struct: ...
+    @property
+    def interval(self) -> global___Interval: ...
+    @property
+    def gain_interval(self) -> global___Interval: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        params: google.protobuf.struct_pb2.Struct | None = ...,
+        value: builtins.float | None = ...,
+        interval: global___Interval | None = ...,
+        gain: builtins.float | None = ...,
+        gain_interval: global___Interval | None = ...,
+        runs: builtins.int = ...,
+        failed_runs: builtins.int = ...,
+        feasibility: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_value", b"_value", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "params", b"params", "value", b"value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_value", b"_value", "failed_runs", b"failed_runs", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "name", b"name", "params", b"params", "runs", b"runs", "value", b"value"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_feasibility", b"_feasibility"]) -> typing.Literal["feasibility"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gain", b"_gain"]) -> typing.Literal["gain"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_value", b"_value"]) -> typing.Literal["value"] | None: ...
+
+global___Comparison = Comparison
+
+@typing.final
+class Range(google.protobuf.message.Message):
+    """The settings of a parameter that the data cannot tell from the best."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SETTINGS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """As in GetDistributionResponse.names."""
+    @property
+    def settings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Scalar]:
+        """A number's lowest and highest, or all such values of a switch or a choice."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        settings: collections.abc.Iterable[global___Scalar] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "settings", b"settings"]) -> None: ...
+
+global___Range = Range
+
+@typing.final
+class Forecast(google.protobuf.message.Message):
+    """Of the gain from doubling the budget."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GAIN_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
+    WORTHWHILE_FIELD_NUMBER: builtins.int
+    gain: builtins.float
+    worthwhile: builtins.bool
+    @property
+    def interval(self) -> global___Interval:
+        """80%."""
+
+    def __init__(
+        self,
+        *,
+        gain: builtins.float = ...,
+        interval: global___Interval | None = ...,
+        worthwhile: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["interval", b"interval"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["gain", b"gain", "interval", b"interval", "worthwhile", b"worthwhile"]) -> None: ...
+
+global___Forecast = Forecast
+
+@typing.final
 class GetBestRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     STUDY_FIELD_NUMBER: builtins.int
     STUDY_UID_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
     study: builtins.str
     study_uid: builtins.str
+    revision: builtins.int
+    """The revision that the caller knows. Below 2, an answer that is one of a front, or likely breaks a limit, is
+    refused with INVALID_ARGUMENT, as the caller would take it for the plain optimum.
+    """
     def __init__(
         self,
         *,
         study: builtins.str = ...,
         study_uid: builtins.str = ...,
+        revision: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["study", b"study", "study_uid", b"study_uid"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["revision", b"revision", "study", b"study", "study_uid", b"study_uid"]) -> None: ...
 
 global___GetBestRequest = GetBestRequest
 
 @typing.final
 class GetBestResponse(google.protobuf.message.Message):
+    """If it would not fit in a reply, these are left out in turn, and `note` says so: alternatives, the params of
+    comparisons, ranges and held_back.
+    """
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     PARAMS_FIELD_NUMBER: builtins.int
@@ -1487,8 +2025,16 @@ class GetBestResponse(google.protobuf.message.Message):
     FEASIBILITY_FIELD_NUMBER: builtins.int
     START_FEASIBILITY_FIELD_NUMBER: builtins.int
     ALTERNATIVES_FIELD_NUMBER: builtins.int
+    GOALS_FIELD_NUMBER: builtins.int
+    FRONT_SIZE_FIELD_NUMBER: builtins.int
+    SCENARIOS_FIELD_NUMBER: builtins.int
+    COMPARISONS_FIELD_NUMBER: builtins.int
+    RUNS_TO_SETTLE_FIELD_NUMBER: builtins.int
+    RANGES_FIELD_NUMBER: builtins.int
+    HELD_BACK_FIELD_NUMBER: builtins.int
+    FORECAST_FIELD_NUMBER: builtins.int
     value: builtins.float
-    """The mean of the goal's term at params: from the confirmation runs if `confirmed`, else the model's estimate."""
+    """The first goal's term at params: from the confirmation runs if `confirmed`, else the model's estimate."""
     evaluations: builtins.int
     confirmed: builtins.bool
     runs: builtins.int
@@ -1510,6 +2056,10 @@ class GetBestResponse(google.protobuf.message.Message):
     """
     start_feasibility: builtins.float
     """The same for the start. Absent with no limits, or no runs of the start."""
+    front_size: builtins.int
+    """How many answers their front has."""
+    runs_to_settle: builtins.int
+    """About how many more runs would show a gain that is still unclear."""
     @property
     def params(self) -> google.protobuf.struct_pb2.Struct: ...
     @property
@@ -1526,6 +2076,22 @@ class GetBestResponse(google.protobuf.message.Message):
     def alternatives(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Alternative]:
         """Best first. Often there are none."""
 
+    @property
+    def goals(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GoalEstimate]:
+        """If there are several."""
+
+    @property
+    def scenarios(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ScenarioEstimate]: ...
+    @property
+    def comparisons(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Comparison]: ...
+    @property
+    def ranges(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Range]: ...
+    @property
+    def held_back(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Parameters on a bound beyond which the goal would improve."""
+
+    @property
+    def forecast(self) -> global___Forecast: ...
     def __init__(
         self,
         *,
@@ -1548,19 +2114,75 @@ class GetBestResponse(google.protobuf.message.Message):
         feasibility: builtins.float | None = ...,
         start_feasibility: builtins.float | None = ...,
         alternatives: collections.abc.Iterable[global___Alternative] | None = ...,
+        goals: collections.abc.Iterable[global___GoalEstimate] | None = ...,
+        front_size: builtins.int = ...,
+        scenarios: collections.abc.Iterable[global___ScenarioEstimate] | None = ...,
+        comparisons: collections.abc.Iterable[global___Comparison] | None = ...,
+        runs_to_settle: builtins.int | None = ...,
+        ranges: collections.abc.Iterable[global___Range] | None = ...,
+        held_back: collections.abc.Iterable[builtins.str] | None = ...,
+        forecast: global___Forecast | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "params", b"params", "start_feasibility", b"start_feasibility", "start_value", b"start_value"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "alternatives", b"alternatives", "confirmed", b"confirmed", "evaluations", b"evaluations", "failed_runs", b"failed_runs", "failed_start_runs", b"failed_start_runs", "fails_more", b"fails_more", "feasibility", b"feasibility", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "limits", b"limits", "note", b"note", "outputs", b"outputs", "params", b"params", "runs", b"runs", "start_feasibility", b"start_feasibility", "start_runs", b"start_runs", "start_value", b"start_value", "value", b"value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_runs_to_settle", b"_runs_to_settle", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "feasibility", b"feasibility", "forecast", b"forecast", "gain", b"gain", "gain_interval", b"gain_interval", "interval", b"interval", "params", b"params", "runs_to_settle", b"runs_to_settle", "start_feasibility", b"start_feasibility", "start_value", b"start_value"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_feasibility", b"_feasibility", "_gain", b"_gain", "_runs_to_settle", b"_runs_to_settle", "_start_feasibility", b"_start_feasibility", "_start_value", b"_start_value", "alternatives", b"alternatives", "comparisons", b"comparisons", "confirmed", b"confirmed", "evaluations", b"evaluations", "failed_runs", b"failed_runs", "failed_start_runs", b"failed_start_runs", "fails_more", b"fails_more", "feasibility", b"feasibility", "forecast", b"forecast", "front_size", b"front_size", "gain", b"gain", "gain_interval", b"gain_interval", "goals", b"goals", "held_back", b"held_back", "interval", b"interval", "limits", b"limits", "note", b"note", "outputs", b"outputs", "params", b"params", "ranges", b"ranges", "runs", b"runs", "runs_to_settle", b"runs_to_settle", "scenarios", b"scenarios", "start_feasibility", b"start_feasibility", "start_runs", b"start_runs", "start_value", b"start_value", "value", b"value"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_feasibility", b"_feasibility"]) -> typing.Literal["feasibility"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gain", b"_gain"]) -> typing.Literal["gain"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_runs_to_settle", b"_runs_to_settle"]) -> typing.Literal["runs_to_settle"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_start_feasibility", b"_start_feasibility"]) -> typing.Literal["start_feasibility"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_start_value", b"_start_value"]) -> typing.Literal["start_value"] | None: ...
 
 global___GetBestResponse = GetBestResponse
+
+@typing.final
+class GetFrontRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STUDY_FIELD_NUMBER: builtins.int
+    STUDY_UID_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    study: builtins.str
+    study_uid: builtins.str
+    offset: builtins.int
+    """The number of answers in the pages before. Only a study of thousands of parameters needs a second page, which
+    during the search may be of a newer front.
+    """
+    def __init__(
+        self,
+        *,
+        study: builtins.str = ...,
+        study_uid: builtins.str = ...,
+        offset: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["offset", b"offset", "study", b"study", "study_uid", b"study_uid"]) -> None: ...
+
+global___GetFrontRequest = GetFrontRequest
+
+@typing.final
+class GetFrontResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ANSWERS_FIELD_NUMBER: builtins.int
+    MORE_FIELD_NUMBER: builtins.int
+    more: builtins.bool
+    """Another page follows."""
+    @property
+    def answers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GetBestResponse]:
+        """In order of the first goal, best first."""
+
+    def __init__(
+        self,
+        *,
+        answers: collections.abc.Iterable[global___GetBestResponse] | None = ...,
+        more: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["answers", b"answers", "more", b"more"]) -> None: ...
+
+global___GetFrontResponse = GetFrontResponse
 
 @typing.final
 class GetDistributionRequest(google.protobuf.message.Message):
@@ -1586,6 +2208,7 @@ class Effect(google.protobuf.message.Message):
 
     PARAMETERS_FIELD_NUMBER: builtins.int
     SIZE_FIELD_NUMBER: builtins.int
+    INTERVAL_FIELD_NUMBER: builtins.int
     size: builtins.float
     """The standard deviation that the term causes in the objective when each number varies by its step, and each
     switch or choice at random.
@@ -1594,15 +2217,54 @@ class Effect(google.protobuf.message.Message):
     def parameters(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """One for a main effect, more for an interaction."""
 
+    @property
+    def interval(self) -> global___Interval: ...
     def __init__(
         self,
         *,
         parameters: collections.abc.Iterable[builtins.str] | None = ...,
         size: builtins.float = ...,
+        interval: global___Interval | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["parameters", b"parameters", "size", b"size"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["interval", b"interval"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["interval", b"interval", "parameters", b"parameters", "size", b"size"]) -> None: ...
 
 global___Effect = Effect
+
+@typing.final
+class Slice(google.protobuf.message.Message):
+    """The goal's term along one parameter, with the others as in the answer, by the model."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SETTINGS_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    LOWS_FIELD_NUMBER: builtins.int
+    HIGHS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    @property
+    def settings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Scalar]: ...
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """An entry a setting, as in the 95% band from `lows` to `highs`."""
+
+    @property
+    def lows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def highs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        settings: collections.abc.Iterable[global___Scalar] | None = ...,
+        values: collections.abc.Iterable[builtins.float] | None = ...,
+        lows: collections.abc.Iterable[builtins.float] | None = ...,
+        highs: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["highs", b"highs", "lows", b"lows", "name", b"name", "settings", b"settings", "values", b"values"]) -> None: ...
+
+global___Slice = Slice
 
 @typing.final
 class GetDistributionResponse(google.protobuf.message.Message):
@@ -1616,6 +2278,7 @@ class GetDistributionResponse(google.protobuf.message.Message):
     GRADIENT_FIELD_NUMBER: builtins.int
     HESSIAN_FIELD_NUMBER: builtins.int
     EFFECTS_FIELD_NUMBER: builtins.int
+    SLICES_FIELD_NUMBER: builtins.int
     @property
     def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Each parameter that is not fixed, with a vector's elements as "w[0]", "w[1]", ..."""
@@ -1638,6 +2301,10 @@ class GetDistributionResponse(google.protobuf.message.Message):
     def effects(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Effect]:
         """The strongest, first."""
 
+    @property
+    def slices(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Slice]:
+        """As many as fit in the reply."""
+
     def __init__(
         self,
         *,
@@ -1647,8 +2314,9 @@ class GetDistributionResponse(google.protobuf.message.Message):
         gradient: collections.abc.Iterable[builtins.float] | None = ...,
         hessian: collections.abc.Iterable[builtins.float] | None = ...,
         effects: collections.abc.Iterable[global___Effect] | None = ...,
+        slices: collections.abc.Iterable[global___Slice] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["effects", b"effects", "gradient", b"gradient", "hessian", b"hessian", "mean", b"mean", "names", b"names", "spread", b"spread"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["effects", b"effects", "gradient", b"gradient", "hessian", b"hessian", "mean", b"mean", "names", b"names", "slices", b"slices", "spread", b"spread"]) -> None: ...
 
 global___GetDistributionResponse = GetDistributionResponse
 

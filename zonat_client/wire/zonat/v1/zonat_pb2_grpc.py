@@ -81,6 +81,21 @@ class ZonatServiceStub(object):
                 request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetBudgetRequest.SerializeToString,
                 response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetBudgetResponse.FromString,
                 _registered_method=True)
+        self.Steer = channel.unary_unary(
+                '/zonat.v1.ZonatService/Steer',
+                request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SteerRequest.SerializeToString,
+                response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SteerResponse.FromString,
+                _registered_method=True)
+        self.SetDeadline = channel.unary_unary(
+                '/zonat.v1.ZonatService/SetDeadline',
+                request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetDeadlineRequest.SerializeToString,
+                response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetDeadlineResponse.FromString,
+                _registered_method=True)
+        self.Compare = channel.unary_unary(
+                '/zonat.v1.ZonatService/Compare',
+                request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.CompareRequest.SerializeToString,
+                response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.CompareResponse.FromString,
+                _registered_method=True)
         self.Ask = channel.unary_unary(
                 '/zonat.v1.ZonatService/Ask',
                 request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.AskRequest.SerializeToString,
@@ -116,10 +131,30 @@ class ZonatServiceStub(object):
                 request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.EnqueueTrialsRequest.SerializeToString,
                 response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.EnqueueTrialsResponse.FromString,
                 _registered_method=True)
+        self.KeepFile = channel.unary_unary(
+                '/zonat.v1.ZonatService/KeepFile',
+                request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.KeepFileRequest.SerializeToString,
+                response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.KeepFileResponse.FromString,
+                _registered_method=True)
+        self.ListFiles = channel.unary_unary(
+                '/zonat.v1.ZonatService/ListFiles',
+                request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ListFilesRequest.SerializeToString,
+                response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ListFilesResponse.FromString,
+                _registered_method=True)
+        self.ReadFile = channel.unary_unary(
+                '/zonat.v1.ZonatService/ReadFile',
+                request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ReadFileRequest.SerializeToString,
+                response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ReadFileResponse.FromString,
+                _registered_method=True)
         self.GetBest = channel.unary_unary(
                 '/zonat.v1.ZonatService/GetBest',
                 request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetBestRequest.SerializeToString,
                 response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetBestResponse.FromString,
+                _registered_method=True)
+        self.GetFront = channel.unary_unary(
+                '/zonat.v1.ZonatService/GetFront',
+                request_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetFrontRequest.SerializeToString,
+                response_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetFrontResponse.FromString,
                 _registered_method=True)
         self.GetDistribution = channel.unary_unary(
                 '/zonat.v1.ZonatService/GetDistribution',
@@ -155,17 +190,17 @@ class ZonatServiceServicer(object):
 
     def GetRevision(self, request, context):
         """A server ignores fields that are newer than itself, so call this before relying on one marked "Revision 2".
-        Revision 1 answers UNIMPLEMENTED.
+        Revision 1 answers UNIMPLEMENTED, to this and to each call marked so.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CreateStudy(self, request, context):
-        """Creates a study, or opens it if it exists. A different space, goal, constraints, method, options or seed is refused
-        with ALREADY_EXISTS, and so is a different objective once a trial has succeeded. Until then, the goal and the
-        constraints may be corrected if they name an output that a run did not give. A larger budget replaces the stored
-        one; a smaller one is ignored. A stopped study starts again.
+        """Creates a study, or opens it if it exists. A different space, goal, constraints, scenarios, method, options or seed
+        is refused with ALREADY_EXISTS, and so is a different objective once a trial has succeeded. Until then, the goal
+        and the constraints may be corrected if they name an output that a run did not give. A larger budget replaces the
+        stored one; a smaller one is ignored. A stopped study starts again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -192,6 +227,28 @@ class ZonatServiceServicer(object):
 
     def SetBudget(self, request, context):
         """Raises the budget, and the search goes on; or lowers it, as far as the trials that have been handed out.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Steer(self, request, context):
+        """Revision 2. Ends the search, pauses the study or resumes it. Doing so twice changes nothing more.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SetDeadline(self, request, context):
+        """Revision 2. Has the search end in time for the confirmation to be in by then.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Compare(self, request, context):
+        """Revision 2. Adds runs to the budget: of the answer and of the caller's settings, on shared fresh seeds. Ask hands
+        them out once the answer is confirmed, and GetBest reports them. A study of several goals refuses.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -247,8 +304,37 @@ class ZonatServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def KeepFile(self, request, context):
+        """Revision 2. Stores a file with a trial that has been issued, in place of any of that name. A trial may have 100
+        files of 16 MiB in all, and a study 1 GiB.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFiles(self, request, context):
+        """Revision 2.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadFile(self, request, context):
+        """Revision 2.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetBest(self, request, context):
-        """The method's recommendation, which is not the luckiest trial.
+        """The method's recommendation, which is not the luckiest trial. With several goals, the knee of their front.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFront(self, request, context):
+        """Revision 2. Up to 20 answers that trade one goal against another. With one goal, only the best.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -301,6 +387,21 @@ def add_ZonatServiceServicer_to_server(servicer, server):
                     request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetBudgetRequest.FromString,
                     response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetBudgetResponse.SerializeToString,
             ),
+            'Steer': grpc.unary_unary_rpc_method_handler(
+                    servicer.Steer,
+                    request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SteerRequest.FromString,
+                    response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SteerResponse.SerializeToString,
+            ),
+            'SetDeadline': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetDeadline,
+                    request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetDeadlineRequest.FromString,
+                    response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetDeadlineResponse.SerializeToString,
+            ),
+            'Compare': grpc.unary_unary_rpc_method_handler(
+                    servicer.Compare,
+                    request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.CompareRequest.FromString,
+                    response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.CompareResponse.SerializeToString,
+            ),
             'Ask': grpc.unary_unary_rpc_method_handler(
                     servicer.Ask,
                     request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.AskRequest.FromString,
@@ -336,10 +437,30 @@ def add_ZonatServiceServicer_to_server(servicer, server):
                     request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.EnqueueTrialsRequest.FromString,
                     response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.EnqueueTrialsResponse.SerializeToString,
             ),
+            'KeepFile': grpc.unary_unary_rpc_method_handler(
+                    servicer.KeepFile,
+                    request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.KeepFileRequest.FromString,
+                    response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.KeepFileResponse.SerializeToString,
+            ),
+            'ListFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFiles,
+                    request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ListFilesRequest.FromString,
+                    response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ListFilesResponse.SerializeToString,
+            ),
+            'ReadFile': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadFile,
+                    request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ReadFileRequest.FromString,
+                    response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ReadFileResponse.SerializeToString,
+            ),
             'GetBest': grpc.unary_unary_rpc_method_handler(
                     servicer.GetBest,
                     request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetBestRequest.FromString,
                     response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetBestResponse.SerializeToString,
+            ),
+            'GetFront': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetFront,
+                    request_deserializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetFrontRequest.FromString,
+                    response_serializer=zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetFrontResponse.SerializeToString,
             ),
             'GetDistribution': grpc.unary_unary_rpc_method_handler(
                     servicer.GetDistribution,
@@ -542,6 +663,87 @@ class ZonatService(object):
             _registered_method=True)
 
     @staticmethod
+    def Steer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/zonat.v1.ZonatService/Steer',
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SteerRequest.SerializeToString,
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SteerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetDeadline(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/zonat.v1.ZonatService/SetDeadline',
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetDeadlineRequest.SerializeToString,
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.SetDeadlineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Compare(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/zonat.v1.ZonatService/Compare',
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.CompareRequest.SerializeToString,
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.CompareResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Ask(request,
             target,
             options=(),
@@ -731,6 +933,87 @@ class ZonatService(object):
             _registered_method=True)
 
     @staticmethod
+    def KeepFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/zonat.v1.ZonatService/KeepFile',
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.KeepFileRequest.SerializeToString,
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.KeepFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/zonat.v1.ZonatService/ListFiles',
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ListFilesRequest.SerializeToString,
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ListFilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/zonat.v1.ZonatService/ReadFile',
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ReadFileRequest.SerializeToString,
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.ReadFileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def GetBest(request,
             target,
             options=(),
@@ -747,6 +1030,33 @@ class ZonatService(object):
             '/zonat.v1.ZonatService/GetBest',
             zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetBestRequest.SerializeToString,
             zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetBestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFront(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/zonat.v1.ZonatService/GetFront',
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetFrontRequest.SerializeToString,
+            zonat__client_dot_wire_dot_zonat_dot_v1_dot_zonat__pb2.GetFrontResponse.FromString,
             options,
             channel_credentials,
             insecure,
