@@ -1,16 +1,19 @@
 """Who may reach a server."""
 
 import hmac
+import secrets
+import socket
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import grpc
 
 from zonat_client.addresses import is_loopback
 from zonat_client.connection import check_token, read_credential
 from zonat_client.errors import InvalidInputError
+from zonat_server.service.peers import PEERS_ARE_KNOWN, is_own_user
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,8 @@ class Security:
     token: str | None = field(default=None, repr=False)
     tls_cert: Path | None = None
     tls_key: Path | None = None
-    insecure: bool = False  # allows listening off loopback without a token and TLS
+    insecure: bool = False  # allows listening without a token, and off loopback without TLS
+    private: bool = False  # the server made the token itself, for its user alone
 
     def __post_init__(self) -> None:
         if self.token is not None:
@@ -27,8 +31,14 @@ class Security:
             raise InvalidInputError("TLS needs both --tls-cert and --tls-key")
         self.ssl_context()
 
+    def in_force(self) -> Self:
+        """A server that was given no token makes one."""
+        if self.insecure or (self.token and not self.private):
+            return self
+        return replace(self, token=secrets.token_urlsafe(), private=True)
+
     def check_host(self, host: str) -> None:
-        if not (is_loopback(host) or self.insecure or (self.token and self.tls_cert)):
+        if not (is_loopback(host) or self.insecure or (self.token and not self.private and self.tls_cert)):
             raise InvalidInputError(
                 f"listening on {host} opens the server to the network, so it needs a token (--token-file or "
                 "ZONAT_TOKEN) and TLS (--tls-cert, --tls-key), or else --insecure"
@@ -36,6 +46,17 @@ class Security:
 
     def accepts(self, token: str) -> bool:
         return self.token is None or hmac.compare_digest(token.encode(errors="replace"), self.token.encode())
+
+    def admits(self, connection: socket.socket) -> bool:
+        """A browser cannot read the token's file, so the dashboard knows its own user by the connection."""
+        return self.private and is_own_user(connection)
+
+    @property
+    def page_key(self) -> str:
+        """For the dashboard's link, where `admits` will not do. It only reads, and lasts as long as the token."""
+        if self.token is None or (self.private and PEERS_ARE_KNOWN):
+            return ""
+        return hmac.new(self.token.encode(), b"zonat dashboard", "sha256").hexdigest()[:32]
 
     def ssl_context(self) -> ssl.SSLContext | None:
         if not self.tls_cert:
