@@ -8,6 +8,7 @@ import grpc
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, UnavailableError, ZonatError
+from zonat_client.tokens import find_token
 from zonat_client.wire.codes import ERRORS
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 from zonat_client.wire.zonat.v1.zonat_pb2_grpc import ZonatServiceStub
@@ -37,21 +38,26 @@ class Channel:
         else:
             self._channel = grpc.insecure_channel(address, CHANNEL_OPTIONS)
         self.stub = ZonatServiceStub(self._channel)
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self._token_given, self._token = bool(token), token or find_token(address)
         self.address, self._tls, self._wait = address, tls, wait
         self.revision = 0  # the server's; 0 until it has answered, and again once it has been out of reach
 
     def call(self, method: Any, request: Any) -> Any:
         give_up, pause = None if self.revision else time.monotonic() + self._wait, 0.05
         while True:
+            metadata = (("authorization", f"Bearer {sent}"),) if (sent := self._token) else ()
             try:
                 if give_up is not None:
                     # Only this call has a deadline: gRPC would wait 20 s at a port that is open but silent.
                     timeout = min(max(give_up - time.monotonic(), SHORTEST_GREETING), 86_400)
-                    self.ask_revision(pb.GetRevisionRequest(), timeout=timeout, metadata=self._metadata)
-                return method(request, metadata=self._metadata)
+                    self.ask_revision(pb.GetRevisionRequest(), timeout=timeout, metadata=metadata)
+                return method(request, metadata=metadata)
             except grpc.RpcError as error:
                 code, details = error.code(), error.details()
+            if code == grpc.StatusCode.UNAUTHENTICATED and not self._token_given:
+                self._token = find_token(self.address) or sent  # a local server makes a new one at each start
+                if self._token != sent:
+                    continue
             if code == grpc.StatusCode.RESOURCE_EXHAUSTED:
                 raise InvalidInputError(f"a request may hold {limits.REQUEST_BYTES >> 20} MiB at most: {details}")
             if code not in RETRIED:
