@@ -65,6 +65,7 @@ class Results:
     roles: tuple[str, ...]
     memos: tuple[Array, ...]  # empty arrays for OUTSIDE
     excesses: Array | None = None  # a column for each of the domain's limits, whose mean must be at most 0
+    numbers: Array | None = None  # a column for each part of the domain's terms, if it has such
 
     def __len__(self) -> int:
         return len(self.values)
@@ -85,6 +86,14 @@ class Excesses(NamedTuple):
     means: Array
     standard_errors: Array
     noises: Array  # the standard deviation of one run
+
+
+class Prospect(NamedTuple):
+    """What a method knows of all terms at one point."""
+
+    terms: Excesses
+    channels: Excesses  # a row for each, with a column for each scenario
+    shares: Array  # how much each scenario bears on the terms; they sum to 1
 
 
 @dataclass(frozen=True)
@@ -110,6 +119,8 @@ class Recommendation:
     excesses: Excesses | None = None
     alternatives: tuple[Rival, ...] = ()  # in other basins, and about as good
     unshared: float = 1.0  # the share of the noise's variance that a common seed leaves in a comparison
+    front: Array | None = None  # with several goals: good points all along it, more than will be answers
+    prospects: Callable[[Array], list[Prospect]] | None = None  # with several goals or scenarios, once there is a fit
 
 
 @dataclass(frozen=True)

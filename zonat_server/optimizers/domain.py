@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zonat_server.arrays import Array, Mask
+from zonat_server.optimizers.terms import Terms
 
 
 class Kind(IntEnum):
@@ -71,6 +72,9 @@ class Domain:
     conditions: tuple[Condition, ...] = ()  # those on a coordinate come before those that read it
     limits: int = 0  # how many there are on outputs
     gridded: bool = False  # whether some integer counts along a grid
+    # None for one mean under limits on means. If they have several scenarios, the last coordinate is a trial's: it is
+    # in the points of proposals and results, and not in those that are recommended.
+    terms: Terms | None = None
 
     @classmethod
     def box(cls, lower: Array, upper: Array) -> "Domain":

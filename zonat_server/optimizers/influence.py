@@ -1,31 +1,65 @@
-"""Any measure as a mean: a run's score is the estimate plus that run's influence on it."""
+"""Any measure as a mean, equation (21): a run's score is the measure plus that run's influence on it."""
 
 import numpy as np
 
 from zonat_server.arrays import Array, Integers
+from zonat_server.optimizers.base import Excesses
 from zonat_server.optimizers.terms import Measure, Part, Terms
 
 
-def scores(terms: Terms, numbers: Array, scenarios: Integers) -> Array:
-    """For runs of one point: a column for each term. Its mean is the estimate, and its scatter gives the error."""
-    table = np.zeros((len(numbers), terms.count))
-    _, places, counts = np.unique(scenarios, return_inverse=True, return_counts=True)
-    weights = 1 / (len(counts) * counts[places])
-    for part, values in zip(terms.parts, numbers.T, strict=True):
-        values = _influences(part, values, weights)
-        means = np.bincount(places, values) / counts
-        shares = np.arange(len(means)) == means.argmax() if part.measure == Measure.WORST else 1 / len(counts)
-        stretches = shares * len(values) / np.sqrt(counts * (counts - 1).clip(1)) * (1 - 1 / len(values)) ** 0.5
-        table[:, part.term] += (shares * means).sum() + stretches[places] * (values - means[places])
+def above(values: Array, thresholds: Array, tail: float) -> Array:
+    """Rockafellar and Uryasev: the mean of these is the CVaR if the thresholds are the quantile, and never less."""
+    return thresholds + (values - thresholds).clip(0) / tail
+
+
+def scores(terms: Terms, numbers: Array, scenarios: Integers, model: Excesses | None = None) -> Array:
+    """For runs of one point, a column for each term: its mean is the estimate, and its scatter gives the error.
+
+    `model` has a row for each channel and a column for each scenario. It stands in for scenarios that have not run,
+    and helps to tell which is the worst.
+    """
+    count, counts = len(numbers), np.bincount(scenarios, minlength=terms.scenarios)
+    table, seen = np.zeros((count, terms.count)), counts > 0
+    weights = 1 / (seen.sum() * counts[scenarios])
+    for at, channel in enumerate(terms.channels):
+        values = np.sum([_of_runs(terms.parts[part], numbers[:, part], weights) for part in channel.parts], 0)
+        means = np.bincount(scenarios, values / counts[scenarios], terms.scenarios)
+        expected, trust = (model.means[at], _trust(model, at, counts)) if model else (np.zeros(len(means)), ~seen)
+        expected = expected + (means - expected)[seen].mean()
+        means, shares = np.where(seen, means, expected), seen / seen.sum()
+        estimate = means.mean()
+        if channel.worst:
+            worst = (means + trust * (expected - means)).argmax()
+            estimate, shares = means[worst], np.eye(len(means))[worst] if seen[worst] else shares
+        # A scenario's only run departs from what the model expected, for want of a mean of its own.
+        departures = values - np.where(counts > 1, means, expected)[scenarios]
+        departures *= (shares * np.sqrt(count * (count - 1) / (counts * (counts - 1)).clip(1)))[scenarios]
+        table[:, channel.term] += estimate + departures - departures.mean()
     return table
 
 
-def _influences(part: Part, values: Array, weights: Array) -> Array:
+def _trust(model: Excesses, channel: int, counts: Integers) -> Array:
+    """The model's weight beside each scenario's own runs."""
+    return 1 / (1 + counts * np.minimum(model.standard_errors[channel] / (model.noises[channel] + 1e-300), 1e50) ** 2)
+
+
+def _of_runs(part: Part, values: Array, weights: Array) -> Array:
     if part.tail == 1:
         return values
-    levels = part.level + np.array([0, -0.5, 0.5]) * part.tail
-    threshold, low, high = np.quantile(values, levels, weights=weights, method="inverted_cdf")
-    if part.measure == Measure.CVAR:
-        return threshold + (values - threshold).clip(0) / part.tail
-    above = values > threshold
-    return threshold + (above - weights @ above) * (high - low) / part.tail
+    order = np.argsort(values, kind="stable")
+    ordered, tail = values[order], max(part.tail, min(0.5 / len(values), 0.5))
+
+    def place(level: float) -> int:
+        return min(int(np.searchsorted(np.cumsum(weights[order]), level)), len(values) - 1)
+
+    if part.measure == Measure.QUANTILE:
+        # Siddiqui's difference stands for the density, and spans a few runs at least.
+        reach = max(tail / 2, 1.5 / len(values))
+        low, high = max(part.level - reach, 0), min(part.level + reach, 1)
+        threshold = np.interp(part.level, np.cumsum(weights[order]) - weights[order] / 2, ordered)
+        beyond = values >= ordered[place(part.level)]
+        return threshold + (beyond - weights @ beyond) * (ordered[place(high)] - ordered[place(low)]) / (high - low)
+    # A threshold from the runs themselves makes the estimate too low, and one that leaves each run out too high.
+    first, thresholds = place(1 - tail), np.empty(len(values))
+    thresholds[order] = np.where(np.arange(len(values)) < first, 1, 0.5) * (ordered[first] - ordered[max(first - 1, 0)])
+    return above(values, ordered[max(first - 1, 0)] + thresholds, tail)

@@ -35,7 +35,7 @@ LARGEST_DENSE = 2000  # real parameters; the default's memory grows with their s
 def chosen_options(method: str, options: Mapping[str, Any], domain: Domain) -> dict[str, Any]:
     """What a new study records: the user's options, or for `auto` with none, those that suit the space."""
     too_large = method == "auto" and not options and domain.continuous and domain.size > LARGEST_DENSE
-    too_large = too_large and domain.rules is None and not domain.limits  # which no other estimator takes
+    too_large = too_large and not (domain.rules or domain.limits or domain.terms)  # which no other estimator takes
     return {"estimator": "ridge"} if too_large else dict(options)
 
 
@@ -76,6 +76,10 @@ def _check_problem(module: str, subject: str, domain: Domain) -> None:
     """Refuse what the method would have to ignore."""
     if module == "default":
         return
+    if domain.terms:
+        raise UnsuitableError(
+            f"{subject} optimizes one mean; for several goals, risk measures or scenarios use 'auto' with no options"
+        )
     if domain.limits:
         raise UnsuitableError(
             f"{subject} cannot keep limits on outputs; for such constraints use 'auto' with no options"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -25,6 +26,14 @@ class Part(NamedTuple):
         return {Measure.CVAR: 1 - self.level, Measure.QUANTILE: min(self.level, 1 - self.level)}.get(self.measure, 1.0)
 
 
+class Channel(NamedTuple):
+    """Parts that one model can serve: the runs' scores for them add up, and their mean is the parts' sum."""
+
+    term: int
+    parts: tuple[int, ...]
+    worst: bool = False  # that mean is taken in the worst scenario
+
+
 @dataclass(frozen=True)
 class Terms:
     """Each is the sum of its parts. They come in this order: the first goal, the limits, the other goals."""
@@ -44,3 +53,21 @@ class Terms:
     @property
     def tail(self) -> float:
         return min(part.tail for part in self.parts)
+
+    @property
+    def risks(self) -> list[int]:
+        """The parts that rest on a tail."""
+        return [at for at, part in enumerate(self.parts) if part.tail < 1]
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        """One for each term, in their order, and then the others."""
+        firsts, others = [], []
+        for term in range(self.count):
+            own = [at for at, part in enumerate(self.parts) if part.term == term]
+            worst = [Channel(term, (at,), True) for at in own if self.parts[at].measure == Measure.WORST]
+            pooled = tuple(at for at in own if self.parts[at].measure != Measure.WORST)
+            first, *rest = [Channel(term, pooled)] * bool(pooled) + worst
+            firsts.append(first)
+            others += rest
+        return firsts + others

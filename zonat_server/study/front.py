@@ -1,15 +1,144 @@
-"""The answers of a study with several goals."""
+"""The answers of a study with several goals. The models choose them, fresh runs check them, and the models learn from
+those runs too, so that no figure rests on one lucky run.
+"""
 
-from zonat_client.records import Best
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from zonat_client import limits
+from zonat_client.records import Best, GoalEstimate, Role
+from zonat_server.arrays import Array, Integers
+from zonat_server.optimizers.base import CONFIDENCE, Excesses, Prospect, Recommendation, draw_seeds
+from zonat_server.optimizers.hypervolume import Frame, undominated
+from zonat_server.optimizers.terms import Terms
 from zonat_server.store.database import Database
-from zonat_server.store.rows import StudyRow
+from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.answer import answer
-from zonat_server.study.learner import Learner
+from zonat_server.study.blas import single_threaded
+from zonat_server.study.feasibility import chances
+from zonat_server.study.history import History
+from zonat_server.study.learner import CONFIRMATION, Learner
+from zonat_server.study.outputs import with_outputs
+from zonat_server.study.runoff import results_by_point
+from zonat_server.study.scoring import by_scenario, estimate, in_turn
+from zonat_server.study.space import pack, unpack
+
+STILL_LIKELY = 0.8  # the feasibility below which a point that was chosen is left out after all
+
+
+def checks(database: Database, learner: Learner, study: StudyRow) -> list[TrialRow]:
+    """All runs that are left, in turn at each point of the front. Each has a seed of its own, as it tells a level."""
+    space, found, left = learner.space, learner.recommendation(database, study), study.budget - study.planned
+    with database.read() as tables:
+        earlier = _checks_among(tables.confirmation_trials(study.id, study.round))
+    learner.save_checkpoint(database, study, now_if_behind=True)
+
+    points = _points(learner, earlier) if earlier else _chosen(learner, found, min(left, limits.FRONT))
+    with single_threaded():
+        prospects = found.prospects(points) if found.prospects else []
+    shares = [each.shares for each in prospects] or [np.ones(learner.parts.terms.scenarios)] * len(points)
+    # Points with few runs each take different scenarios, so that together they check them all.
+    shares = [each * (1 + 1e-6 * np.roll(np.arange(len(each)), -at)) for at, each in enumerate(shares)]
+    turns = [in_turn(each, [], left // len(points) + 1) for each in shares]
+    blobs, params = pack(points), pack(space.to_rows(points))
+    seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), left).tolist()
+    return [
+        TrialRow(
+            0, 0, group, Role.CONFIRM, seed, study.round, params=params[at], point=blobs[at], scenario=turns[at][lap]
+        )
+        for group, seed in enumerate(seeds)
+        for lap, at in [divmod(group, len(points))]
+    ]
 
 
 def front(database: Database, learner: Learner, study: StudyRow) -> list[Best]:
-    return [answer(database, learner, study)]
+    return _answers(database, learner, study, only_knee=False)
 
 
 def knee(database: Database, learner: Learner, study: StudyRow) -> Best:
-    return answer(database, learner, study)
+    return _answers(database, learner, study, only_knee=True)[0]
+
+
+def _answers(database: Database, learner: Learner, study: StudyRow, only_knee: bool) -> list[Best]:
+    with database.read() as tables:
+        planned = _checks_among(tables.confirmation_trials(study.id, study.round))
+    done, terms = [trial for trial in planned if trial.due is None], learner.parts.terms
+    with learner.turn:
+        found = learner.recommendation(database, study, done)
+    if not found.prospects:  # too few results differ
+        return [answer(database, learner, study)]
+
+    ran = [
+        each.point for each in results_by_point(done, 1).values() if each.values and not each.fails(found.failure_rate)
+    ]
+    confirmed = bool(ran) and 2 * len(done) > len(planned)
+    with single_threaded():
+        points = unpack(ran, learner.space.domain.size) if confirmed else _chosen(learner, found, limits.FRONT)
+        prospects = found.prospects(points)
+    kept = _feasible(terms, prospects, STILL_LIKELY)
+    costs, errors = _costs(terms, [prospects[at] for at in kept])
+    order = undominated(costs)
+    order = order[np.argsort(costs[order, 0], kind="stable")]
+    shown = order[[Frame.of(costs[order], errors.min(0))[0].knee(costs[order])]] if only_knee else order
+
+    history = History(database, learner, study)
+    common = Best({}, 0, None, study.succeeded + study.failed, confirmed, front_size=len(order))
+    if done and not ran:
+        common = dataclasses.replace(common, note=f"All {len(done)} runs that were to check the front have failed.")
+    return [_described(common, points[at], prospects[at], done, history) for at in kept[shown]]
+
+
+def _described(common: Best, point: Array, prospect: Prospect, done: Sequence[TrialRow], history: History) -> Best:
+    learner, (means, errors, _) = history.learner, prospect.terms
+    goals, own = [], [trial for trial in done if trial.point == pack(point[None])[0]]
+    for goal, term in zip(learner.spec.problem.goals, learner.parts.terms.goals, strict=True):
+        found = estimate(-means[term] if goal.maximize else means[term], errors[term])
+        goals.append(GoalEstimate(goal.text, found.value, found.interval))
+    best = dataclasses.replace(
+        common,
+        params=learner.space.to_params(pack(learner.space.to_rows(point[None]))[0]),
+        value=goals[0].value,
+        interval=goals[0].interval,
+        goals=tuple(goals),
+        runs=sum(run.value is not None for run in own),
+        failed_runs=sum(run.failure is not None for run in own),
+        scenarios=by_scenario(learner, prospect),
+    )
+    return with_outputs(best, point, own, _limits(learner.parts.terms, prospect), history)
+
+
+def _checks_among(trials: Sequence[TrialRow]) -> list[TrialRow]:
+    return [trial for trial in trials if trial.role == Role.CONFIRM]
+
+
+def _points(learner: Learner, trials: Sequence[TrialRow]) -> Array:
+    return unpack(list(dict.fromkeys(trial.point for trial in trials)), learner.space.domain.size)
+
+
+def _chosen(learner: Learner, found: Recommendation, count: int) -> Array:
+    if found.front is None or not found.prospects:
+        return found.point[None]
+    prospects, terms = found.prospects(found.front), learner.parts.terms
+    kept = _feasible(terms, prospects, CONFIDENCE - 1e-3)
+    costs, errors = _costs(terms, [prospects[at] for at in kept])
+    return found.front[kept[Frame.of(costs, errors.min(0))[0].chosen(costs, count)]]
+
+
+def _costs(terms: Terms, prospects: Sequence[Prospect]) -> tuple[Array, Array]:
+    means, errors, _ = np.array([each.terms for each in prospects])[..., terms.goals].transpose(1, 0, 2)
+    return means, errors + 1e-300
+
+
+def _limits(terms: Terms, prospect: Prospect) -> Excesses:
+    return Excesses(*(each[1 : 1 + terms.limits] for each in prospect.terms))
+
+
+def _feasible(terms: Terms, prospects: Sequence[Prospect], least: float) -> Integers:
+    """Those that keep the limits with this probability, or else the one that comes nearest."""
+    excesses = [_limits(terms, each) for each in prospects]
+    if len(kept := np.flatnonzero([chances(each).prod() >= least for each in excesses])):
+        return kept
+    means, errors, _ = np.array(excesses).transpose(1, 0, 2)
+    return np.array([((means + errors).clip(0) / (np.abs(means) + errors + 1e-300).max(0)).sum(1).argmin()])

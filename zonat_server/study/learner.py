@@ -13,17 +13,19 @@ from typing import Any
 import numpy as np
 
 from zonat_client.errors import InvalidInputError
+from zonat_client.parameters import Choice
 from zonat_client.records import Role
 from zonat_client.spec import StudySpec
+from zonat_server.arrays import Array
 from zonat_server.optimizers import registry
 from zonat_server.optimizers.base import OUTSIDE, Optimizer, Recommendation, Results, UnsuitableError
 from zonat_server.optimizers.checkpoint import dump_state, load_state
 from zonat_server.store.database import Database
-from zonat_server.store.rows import LogEntry, StudyRow
+from zonat_server.store.rows import LogEntry, StudyRow, TrialRow, outputs_of
 from zonat_server.study.blas import single_threaded
 from zonat_server.study.budget import search_runs
 from zonat_server.study.parts import Parts
-from zonat_server.study.space import Space, unpack
+from zonat_server.study.space import Space, pack, unpack
 
 PROPOSALS, UPDATES, CONFIRMATION, ENQUEUED = range(4)  # independent random streams
 OUTSIDE_ROLES = {Role.IMPORTED.value, Role.ENQUEUED.value}
@@ -33,6 +35,12 @@ CHECKPOINT_BYTES_PER_RESULT = 50_000
 CHECKPOINT_WORTH = 0.25  # seconds of learning; less is not worth saving
 
 logger = logging.getLogger(__name__)
+
+
+def _as_entry(check: TrialRow) -> LogEntry:
+    """The method did not propose it, so it counts as imported."""
+    figures = check.value, check.point, b"", check.outputs, check.excesses, check.scenario
+    return LogEntry(0, 0, False, check.grp, Role.IMPORTED, check.seed, *figures)
 
 
 class Learner:
@@ -46,7 +54,11 @@ class Learner:
 
     def __init__(self, spec: StudySpec) -> None:
         self.spec, self.space = spec, Space(spec.parameters, spec.problem)
-        self.parts = Parts(spec)
+        self.parts, self.domain = Parts(spec), self.space.domain  # the method's, which may hold the scenario too
+        if not self.parts.plain:
+            scenario = {"scenario": Choice(range(len(spec.scenarios)))} if len(spec.scenarios) > 1 else {}
+            space = Space(spec.parameters | scenario, spec.problem) if scenario else self.space
+            self.domain = dataclasses.replace(space.domain, terms=self.parts.terms)
         self.sign = -1.0 if spec.problem.maximize else 1.0
         self.turn = threading.Lock()  # held to use the state
         self._built: tuple[int, Optimizer[Any]] | None = None
@@ -64,7 +76,7 @@ class Learner:
             if not self.space.domain.size:
                 raise InvalidInputError("parameters: all are fixed, so there is nothing to tune")
             try:
-                built = registry.build(self.spec.method, self.spec.options, self.space.domain, search_runs(budget))
+                built = registry.build(self.spec.method, self.spec.options, self.domain, search_runs(budget))
             except UnsuitableError as error:
                 raise InvalidInputError(str(error)) from None
             self._built = budget, built
@@ -89,10 +101,13 @@ class Learner:
             self._unsaved_seconds += time.perf_counter() - began
             yield self._updated(method, self._unlearnt, self._backlog)[0] if everything else self._state
 
-    def recommendation(self, database: Database, study: StudyRow) -> Recommendation:
-        """From all results so far. The caller holds `turn`."""
+    def recommendation(self, database: Database, study: StudyRow, checks: Sequence[TrialRow] = ()) -> Recommendation:
+        """From all results of the search so far, and from these later `checks`. The caller holds `turn`."""
         with self.caught_up(database, study, everything=True) as state:
-            found = self.method(study.budget).recommend(state)
+            method = self.method(study.budget)
+            if entries := [_as_entry(check) for check in checks]:
+                state = self.fitted(method, state, self.results(entries), study.logged + len(checks)) or state
+            found = method.recommend(state)
         return dataclasses.replace(found, point=self.space.domain.snap(found.point))
 
     def _updated(self, method: Optimizer[Any], new: list[LogEntry], backlog: list[LogEntry]) -> tuple[Any, int]:
@@ -157,21 +172,37 @@ class Learner:
             yield from page
 
     def results(self, entries: Sequence[LogEntry]) -> Results:
-        _, _, _, groups, roles, seeds, values, points, memos, _, excesses, _ = zip(*entries, strict=True)
+        _, _, _, groups, roles, seeds, values, _, memos, _, excesses, _ = zip(*entries, strict=True)
         failed = np.full(count := self.space.domain.limits, np.nan, "<f8").tobytes()
         outside = [role in OUTSIDE_ROLES for role in roles]
         return Results(
-            points=unpack(points, self.space.domain.size),
+            points=self.points(entries),
             values=self.sign * np.array(values, float),
             seeds=np.array(seeds, np.int64),
             groups=np.where(outside, OUTSIDE, groups),
             roles=roles,
             memos=tuple(np.frombuffer(memo, "<f8") for memo in memos),
             excesses=unpack([each or failed for each in excesses], count),
+            numbers=None if self.parts.plain else self.numbers(entries),
         )
 
-    def unlearnt_points(self) -> list[bytes]:
-        return [entry.point for entry in self._unlearnt]
+    def points(self, runs: Sequence[LogEntry | TrialRow]) -> Array:
+        points = unpack([run.point for run in runs], self.space.domain.size)
+        return np.c_[points, [run.scenario for run in runs]] if self.parts.terms.scenarios > 1 else points
+
+    def numbers(self, runs: Sequence[LogEntry | TrialRow]) -> Array:
+        """A column for each part of the terms. NaN where a run failed."""
+        space, table = self.space, np.full((len(runs), len(self.parts.terms.parts)), np.nan)
+        rows = pack(space.to_rows(unpack([run.point for run in runs], space.domain.size)))
+        for at, (run, row) in enumerate(zip(runs, rows, strict=True)):
+            if run.value is not None:
+                params = space.to_params(row) if self.spec.problem.reads_parameters else {}
+                table[at] = self.parts.numbers(params, outputs_of(run))
+        return table
+
+    @property
+    def unlearnt(self) -> list[LogEntry]:
+        return self._unlearnt
 
     def save_checkpoint(self, database: Database, study: StudyRow, now_if_behind: bool) -> None:
         behind = self._position - self._saved

@@ -13,14 +13,14 @@ FEWEST_IN_TAIL = 5  # runs of the whole budget
 FEWEST_A_SCENARIO = 3
 
 
-def _split(number: int, term: Sum, sign: float) -> Iterator[tuple[Part, Sum]]:
+def _split(number: int, term: Sum, sign: float, scenarios: int) -> Iterator[tuple[Part, Sum]]:
     """What is the same in all runs of a point shifts any measure alike, so it needs no part of its own."""
     rest = Sum(tuple((p, sign * w) for p, w in term.parts if not isinstance(p, Risk)), sign * term.constant)
     if rest.outputs or not term.risks:
         yield Part(number, Measure.MEAN), rest
         rest = Sum()
     for risk, weight in ((p, sign * w) for p, w in term.parts if isinstance(p, Risk)):
-        measure = Measure[risk.measure.upper()]
+        measure = Measure.MEAN if risk.measure == "worst" and scenarios < 2 else Measure[risk.measure.upper()]
         level = 1 - risk.level if measure == Measure.QUANTILE and weight < 0 else risk.level
         yield Part(number, measure, level), Sum(((risk, weight), *rest.parts), rest.constant)
         rest = Sum()
@@ -30,13 +30,17 @@ class Parts:
     def __init__(self, spec: StudySpec) -> None:
         first, *others = ((goal.term, -1.0 if goal.maximize else 1.0) for goal in spec.problem.goals)
         signed = [first, *((limit.excess, 1.0) for limit in spec.problem.limits), *others]
-        parts, self._sums = zip(*(each for at, term in enumerate(signed) for each in _split(at, *term)), strict=True)
+        split = [each for at, term in enumerate(signed) for each in _split(at, *term, len(spec.scenarios))]
+        parts, self._sums = zip(*split, strict=True)
+        # As in `Problem.measure`, a run that sits on a strict limit exceeds it.
+        strict = {at for at, limit in enumerate(spec.problem.limits, 1) if limit.relation == "<"}
+        self._zeros = [1e-300 * (part.term in strict) for part in parts]
         self.terms = Terms(parts, len(spec.problem.limits), max(len(spec.scenarios), 1))
         # Then a trial's value and its excesses say all.
-        self.plain = not (others or spec.scenarios or any(part.measure for part in parts))
+        self.plain = not (others or len(spec.scenarios) > 1 or any(part.measure for part in parts))
 
     def numbers(self, params: Mapping[str, Any], outputs: Mapping[str, float]) -> list[float]:
-        return [real(each, params, outputs) for each in self._sums]
+        return [real(each, params, outputs) or zero for each, zero in zip(self._sums, self._zeros, strict=True)]
 
 
 def check_budget(spec: StudySpec) -> None:

@@ -1,6 +1,7 @@
 """New trials: the method's proposals, then the run-off and the confirmation of its answer."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.budget import search_room
 from zonat_server.study.confirmation import next_stage
+from zonat_server.study.front import checks
 from zonat_server.study.learner import PROPOSALS, Learner
 from zonat_server.study.ledger import Ledger
-from zonat_server.study.space import pack, unpack
+from zonat_server.study.space import pack
 
 
 def _basis(study: StudyRow) -> tuple[object, ...]:
@@ -41,7 +43,8 @@ class Plan:
 def plan(database: Database, learner: Learner, study: StudyRow, wanted: int) -> Plan:
     if search_room(study) > 0:
         return Plan(_basis(study), _proposals(database, learner, study, wanted), freezes=False)
-    return Plan(_basis(study), [next_stage(database, learner, study)], freezes=True)
+    stage = checks if len(learner.spec.goals) > 1 else next_stage
+    return Plan(_basis(study), [stage(database, learner, study)], freezes=True)
 
 
 def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: int) -> list[list[TrialRow]]:
@@ -52,9 +55,8 @@ def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: in
 
     def unseen_points() -> Array:
         with database.read() as tables:
-            points = tables.open_points(study.id)
-        proposed = [trial.point for batch in batches for trial in batch]
-        return unpack(points + learner.unlearnt_points() + proposed, space.domain.size)
+            running = sorted([*tables.ready_trials(study.id), *tables.leased_trials(study.id)], key=attrgetter("id"))
+        return learner.points([*running, *learner.unlearnt, *(trial for batch in batches for trial in batch)])
 
     with learner.caught_up(database, study) as state:
         while count < min(wanted, room):
@@ -63,11 +65,12 @@ def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: in
             batch = learner.method(study.budget).propose(state, rng, progress)
             if not (len(batch.points) and np.isfinite(batch.points).all()):
                 raise ArithmeticError(f"method {learner.spec.method} proposed no finite point")
-            columns = batch.groups.tolist(), batch.roles, batch.seeds.tolist()
-            blobs = pack(space.to_rows(batch.points)), pack(batch.points), pack(batch.memos)
+            points, scenarios = np.hsplit(batch.points, [space.domain.size])
+            columns = batch.groups.tolist(), batch.roles, batch.seeds.tolist(), scenarios.sum(1).astype(int).tolist()
+            blobs = pack(space.to_rows(points)), pack(points), pack(batch.memos)
             trials = [
-                TrialRow(0, 0, group, role, seed, params=params, point=point, memo=memo)
-                for group, role, seed, params, point, memo in zip(*columns, *blobs, strict=True)
+                TrialRow(0, 0, group, role, seed, params=params, point=point, memo=memo, scenario=scenario)
+                for group, role, seed, scenario, params, point, memo in zip(*columns, *blobs, strict=True)
             ]
             batches.append(trials[: room - count])
             count += len(batches[-1])

@@ -8,14 +8,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from zonat_client import limits
-from zonat_server.optimizers.base import Recommendation
+from zonat_client.parameters import Scalar
+from zonat_client.records import Estimate, Role
+from zonat_server.arrays import Array
+from zonat_server.optimizers.base import Excesses, Prospect, Recommendation
 from zonat_server.optimizers.influence import scores
-from zonat_server.store.rows import TrialRow, outputs_of
+from zonat_server.store.rows import TrialRow
+from zonat_server.study.feasibility import updated
+from zonat_server.study.intervals import finite
 from zonat_server.study.learner import Learner
-from zonat_server.study.space import pack
+from zonat_server.study.space import pack, unpack
 
 IN_TAIL, A_SCENARIO = 15, 3  # confirmation runs
 MOST_SHARE = 0.25  # of the budget
+FOR_START = 0.25  # of the choice of scenarios
 
 
 def least_confirmation(learner: Learner, budget: int) -> int:
@@ -26,24 +32,57 @@ def least_confirmation(learner: Learner, budget: int) -> int:
 
 
 def next_scenarios(learner: Learner, found: Recommendation, earlier: Sequence[TrialRow], count: int) -> list[int]:
-    """For `count` new groups of runs, after the round's `earlier` ones."""
-    first = len({trial.grp for trial in earlier})
-    return [(first + at) % learner.parts.terms.scenarios for at in range(count)]
+    """For `count` new groups of runs, after the round's `earlier` ones: those that bear on the answer or the start."""
+    shares = np.ones(learner.parts.terms.scenarios)
+    if found.prospects:
+        best, start = found.prospects(np.array([found.point, learner.space.domain.start]))
+        shares = (1 - FOR_START) * best.shares + FOR_START * start.shares
+    return in_turn(shares, list({trial.grp: trial.scenario for trial in earlier}.values()), count)
+
+
+def in_turn(shares: Array, earlier: list[int], count: int) -> list[int]:
+    """By Sainte-Laguë's rule, so that however few have run, they are as near to the shares as can be."""
+    counts, turns = np.bincount(earlier, minlength=len(shares)), []
+    for _ in range(count):
+        turns.append(int(np.argmax(shares / (counts + 0.5))))
+        counts[turns[-1]] += 1
+    return turns
 
 
 def scored(learner: Learner, trials: Sequence[TrialRow], found: Recommendation) -> list[TrialRow]:
-    """Copies, in which the mean of a point's values estimates the goal there, and that of its excesses each limit."""
+    """Copies, in which the mean of a point's values estimates the goal there, and that of its excesses each limit.
+
+    The runs that chose a point are scored apart from those that confirm it.
+    """
     if learner.parts.plain:
         return list(trials)
-    terms, result, by_point = learner.parts.terms, list(trials), defaultdict(list)
+    terms, result, samples = learner.parts.terms, list(trials), defaultdict(list)
     for at, trial in enumerate(trials):
         if trial.value is not None:
-            by_point[trial.point].append(at)
-    for places in by_point.values():
-        runs = [trials[at] for at in places]
-        params = learner.space.to_params(runs[0].params)
-        numbers = np.array([learner.parts.numbers(params, outputs_of(run)) for run in runs])
-        table = scores(terms, numbers, np.array([run.scenario for run in runs]))
+            samples[trial.point, trial.role == Role.RUNOFF].append(at)
+    for (point, _), places in samples.items():
+        runs, points = [trials[at] for at in places], unpack([point], learner.space.domain.size)
+        model = found.prospects(points)[0].channels if found.prospects else None
+        table = scores(terms, learner.numbers(runs), np.array([run.scenario for run in runs]), model)
+        table = np.nan_to_num(table)
         for at, value, excesses in zip(places, table[:, 0].tolist(), pack(table[:, 1 : 1 + terms.limits]), strict=True):
             result[at] = dataclasses.replace(trials[at], value=learner.sign * value, excesses=excesses)
     return result
+
+
+def by_scenario(learner: Learner, prospect: Prospect, runs: Sequence[TrialRow] = ()) -> dict[Scalar, Estimate]:
+    """The mean of the runs' values in each, by the model and by the point's own `runs`, which it has not seen."""
+    terms, runs = learner.parts.terms, [run for run in runs if run.value is not None]
+    own = [at for at, channel in enumerate(terms.channels) if channel.term == 0]
+    means, errors, noises = (each[own] for each in prospect.channels)
+    prior = np.array([means.sum(0), np.hypot.reduce(errors, 0, initial=0), np.hypot.reduce(noises, 0, initial=0)])
+    values = learner.numbers(runs)[:, [part.term == 0 for part in terms.parts]].sum(1, keepdims=True)
+    found = {}
+    for at, name in enumerate(learner.spec.scenarios):
+        (mean,), (error,), _ = updated(Excesses(*prior[:, [at]]), values[[run.scenario == at for run in runs]])
+        found[name] = estimate(learner.sign * mean, error)
+    return found
+
+
+def estimate(value: float, error: float) -> Estimate:
+    return Estimate(finite(value) + 0.0, (finite(value - 1.96 * error), finite(value + 1.96 * error)))

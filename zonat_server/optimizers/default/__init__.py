@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from zonat_server.optimizers.base import Settings
+from zonat_server.optimizers.default.compromise import nominate_trade
 from zonat_server.optimizers.default.embedding import is_small
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily
 from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.gaussian import GaussianFamily
 from zonat_server.optimizers.default.proposals.relay import WIDEST, RelayFamily
+from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.search import Search
 from zonat_server.optimizers.domain import Domain
 
@@ -20,6 +22,8 @@ class DefaultSettings(Settings):
 def build(options: Mapping[str, Any], domain: Domain, budget: int) -> Search:
     DefaultSettings(**options)
     budget = max(budget, 1)
+    if domain.terms and (len(domain.terms.goals) > 1 or domain.terms.scenarios > 1):
+        return Search(TradeFamily(domain, budget, domain.terms), nominate_trade)
     if domain.continuous and (size := Chart(domain).size):
         family = GaussianFamily(domain, budget)
         return Search(RelayFamily(family) if size == domain.size <= WIDEST else family)

@@ -32,6 +32,21 @@ class Fit(Generic[Model]):
     limits: tuple["Fit[Model]", ...] = ()
     probit: Probit | None = None  # if this is the fit of a limit whose runs give two values
     threshold: float = 0.0  # if this is a limit's fit, the target at which it is just met
+    sides: tuple["Fit[Model]", ...] = ()  # as in `Observations`
+
+    @property
+    def channels(self) -> tuple["Fit[Model]", ...]:
+        return self, *self.limits, *self.sides
+
+    def in_units(self, targets: Array) -> tuple[Array, Array]:
+        """The means that these targets stand for, and their slopes."""
+        if self.probit:
+            means, slopes, _ = self.probit.figures(targets.ravel(), np.ones(targets.size)).T
+            return means.reshape(targets.shape), slopes.reshape(targets.shape)
+        link = self.likelihood.link
+        return self.likelihood.mean(targets) - (
+            link.inverse(np.array(self.threshold)) if self.threshold else 0
+        ), link.slope(targets)
 
     def margins(self, points: np.ndarray) -> tuple[Array, Array]:
         """A column for each limit, on its link's scale: by how much it is exceeded, and the standard error of that."""
@@ -98,7 +113,13 @@ class Fit(Generic[Model]):
         return np.where(runs.event_sizes[rows] != 0, runs.event_sizes[rows] * np.sqrt(share), core)
 
 
-def shortfalls(excesses: Array, deviations: Array) -> Array:
-    """0 where the limits hold with enough confidence. Elsewhere, how far they are broken by a cautious reckoning."""
+def shortfalls(excesses: Array, deviations: Array, relative: bool = False) -> Array:
+    """0 where the limits hold with enough confidence. Elsewhere, how far they are broken by a cautious reckoning.
+
+    Limits that are not on their links' scales must be taken `relative` to their sizes.
+    """
+    if relative:
+        sizes = np.median(np.abs(excesses) + deviations, 0)
+        excesses, deviations = excesses / sizes, deviations / sizes
     unsure = special.log_ndtr(-excesses / deviations).sum(1) < np.log(CONFIDENCE)
     return unsure * (1e-9 + (excesses + special.ndtri(CONFIDENCE) * deviations).clip(0).sum(1))

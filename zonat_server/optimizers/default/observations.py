@@ -7,6 +7,7 @@ from hashlib import blake2b
 import numpy as np
 
 from zonat_server.arrays import Array, Integers, Mask, row_bytes
+from zonat_server.optimizers.terms import Terms
 
 VALUE_SCALE = 2.0**-4  # so that sums and differences of the largest floats are finite
 KEPT_BEST = 8  # runs that outlast any pruning
@@ -15,6 +16,10 @@ BY_CHANCE = 0.002  # that all repeats agree although there is noise
 
 def sites_of(points: np.ndarray) -> Integers:
     return np.frombuffer(b"".join(blake2b(row, digest_size=8).digest() for row in row_bytes(points)), "<i8")
+
+
+def _unfitted(values: Array) -> Array:
+    return values[..., None] * [VALUE_SCALE, np.nan, np.nan]
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Observations:
     deviations: Array  # the standard deviation of that prediction's error
     event_sizes: Array  # what a rare event added; 0 for most
     limits: Array  # (runs, limits, 3): the values, the expected ones and the deviations of each limit's excess
+    sides: Array  # the same of the terms' further channels, and then of the numbers of their risk measures
+    numbers: Array  # a column for each part of the terms
 
     @classmethod
     def of(
@@ -37,20 +44,35 @@ class Observations:
     ) -> "Observations":
         values = np.where(np.isfinite(values), values * VALUE_SCALE, np.nan)
         unknown, zeros, arrivals = np.full(len(values), np.nan), np.zeros(len(values)), first + np.arange(len(values))
-        limits = (
-            np.empty((len(values), 0, 3)) if excesses is None else excesses[..., None] * [VALUE_SCALE, np.nan, np.nan]
-        )
-        return cls(points, values, seeds.astype(np.int64), sites_of(points), arrivals, unknown, unknown, zeros, limits)
+        none = np.empty((len(values), 0))
+        tables = _unfitted(none if excesses is None else excesses), _unfitted(none), none
+        return cls(points, values, seeds.astype(np.int64), sites_of(points), arrivals, unknown, unknown, zeros, *tables)
 
-    def of_limit(self, at: int) -> "Observations":
-        """The same runs, with a limit's excesses as their values."""
-        values, expected, deviations = self.limits[:, at].T
+    @classmethod
+    def of_terms(cls, points: np.ndarray, numbers: Array, seeds: Integers, first: int, terms: Terms) -> "Observations":
+        columns = [*(channel.parts for channel in terms.channels), *((part,) for part in terms.risks)]
+        values, excesses, sides = np.hsplit(
+            np.array([numbers[:, each].sum(1) for each in columns]).T, [1, 1 + terms.limits]
+        )
+        runs = cls.of(points, values[:, 0], seeds, first, excesses)
+        return replace(runs, sides=_unfitted(sides), numbers=numbers * VALUE_SCALE)
+
+    def channel(self, at: int) -> "Observations":
+        """The same runs with other values: 0 stands for their own, then come the limits, and then the sides."""
+        if not at:
+            return self
+        values, expected, deviations = np.concatenate([self.limits, self.sides], 1)[:, at - 1].T
         return replace(self, values=values, expected=expected, deviations=deviations, event_sizes=np.zeros(len(self)))
 
-    def with_limit(self, at: int, runs: "Observations") -> "Observations":
-        limits = self.limits.copy()
-        limits[:, at] = np.c_[runs.values, runs.expected, runs.deviations]
-        return replace(self, limits=limits)
+    def with_channel(self, at: int, runs: "Observations") -> "Observations":
+        if not at:
+            return replace(self, values=runs.values, expected=runs.expected, deviations=runs.deviations)
+        table, count = np.concatenate([self.limits, self.sides], 1), self.limits.shape[1]
+        table[:, at - 1] = np.c_[runs.values, runs.expected, runs.deviations]
+        return replace(self, limits=table[:, :count], sides=table[:, count:])
+
+    def of_limit(self, at: int) -> "Observations":
+        return self.channel(1 + at)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -72,7 +94,7 @@ class Observations:
 
     @property
     def differ(self) -> bool:
-        return bool(np.ptp(np.c_[self.values, self.limits[..., 0]], axis=0).any())
+        return bool(np.ptp(np.c_[self.values, self.limits[..., 0], self.sides[..., 0]], axis=0).any())
 
     @property
     def ranked(self) -> Integers:

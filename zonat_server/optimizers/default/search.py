@@ -1,16 +1,18 @@
 """The one loop: observe, weigh, fit, move; propose; nominate. docs/default-method.md has the symbols and equations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from zonat_server.arrays import among
+from zonat_server.arrays import Integers, among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
+from zonat_server.optimizers.default.channels import Nature, fit_channel, rescored
 from zonat_server.optimizers.default.failures import Hazard, lost_runs, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.limits import close_to_noisy, fit_limit
+from zonat_server.optimizers.default.limits import close_to_noisy
 from zonat_server.optimizers.default.noise.events import Verdict, judge
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -43,12 +45,20 @@ class State:
 
 
 class Search:
-    def __init__(self, family: Family) -> None:
-        self.family, self.domain = family, family.domain
+    def __init__(self, family: Family, nominate: Callable[..., Recommendation] = nominate) -> None:
+        self.family, self.domain, self.nominate, terms = family, family.domain, nominate, family.domain.terms
+        self.natures = [Nature(limit=at > 0) for at in range(1 + self.domain.limits)]
+        if terms:
+            scored = [bool({*channel.parts} & {*terms.risks}) for channel in terms.channels]
+            self.natures = [Nature(0 < at <= terms.limits, each) for at, each in enumerate(scored)]
+        # Events and outliers are judged only among the values of one plain goal.
+        self.judged = not terms or not (self.natures[0].scored or terms.scenarios > 1 or len(terms.goals) > 1)
 
     def start(self) -> State:
         nothing = self.family.encode(self.domain.start[None])[:0]
         runs = Observations.of(nothing, np.empty(0), np.empty(0, np.int64), 0, np.empty((0, self.domain.limits)))
+        if terms := self.domain.terms:
+            runs = Observations.of_terms(nothing, np.empty((0, len(terms.parts))), runs.seeds, 0, terms)
         return State(runs, self.family.start(), nothing)
 
     def due(self, state: State) -> int:
@@ -60,6 +70,8 @@ class Search:
         points = family.encode(results.points[within])
         excesses = None if results.excesses is None else results.excesses[within]
         new = Observations.of(points, results.values[within], results.seeds[within], state.seen, excesses)
+        if self.domain.terms and results.numbers is not None:
+            new = Observations.of_terms(points, results.numbers[within], new.seeds, state.seen, self.domain.terms)
         if len(new) > family.capacity:
             new = new[new.survivors(family.capacity, rng.random(len(new)))]
         state = replace(state, seen=state.seen + len(results), spent=state.spent + own, suspects=points[:0])
@@ -94,26 +106,31 @@ class Search:
         if not len(usable) or not (turn.runs[usable].differ or len(lost)):
             return state
 
-        hazard, verdict = Hazard.of(turn.runs, turn.lost, near), Verdict(turn.runs, np.zeros(len(usable)))
-        if earlier:
-            runs, earlier = earlier.foresee(turn.runs, near, position.leaders[0])
-            verdict = judge(runs, usable, earlier.likelihood)
-        # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
-        local = family.local(position)
-        whole = verdict.lopsided and local
-        runs = replace(verdict.runs, event_sizes=0 * verdict.runs.event_sizes) if whole else verdict.runs
-        chosen = Selection(usable, recent, hazard.blamed(runs, lost), fresh)
-        likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, whole)
-        if whole:
-            sizes = likelihood.link.units(likelihood.link.level + verdict.runs.event_sizes[usable])
-            sample = replace(sample, unremoved=float(np.mean(sizes**2)))
-        fit, checks = self._fitted(position, hazard, turn, earlier, likelihood, sample)
-        runs = fit.review(runs, checks)
-        for at, rng in enumerate(turn.rng.spawn(self.domain.limits)):  # so that a slack limit changes nothing
-            fitted = partial(self._fitted, position, Hazard(), replace(turn, rng=rng))
-            before = earlier.limits[at] if earlier else None
-            own, limit = fit_limit(runs.of_limit(at), chosen, before, position.leaders[0], fitted)
-            runs, fit = runs.with_limit(at, own), replace(fit, limits=(*fit.limits, limit))
+        runs, hazard, count = turn.runs, Hazard.of(turn.runs, turn.lost, near), len(self.natures)
+        chosen, fits = Selection(usable, recent, lost[:0], fresh), {}
+        rngs = turn.rng, *turn.rng.spawn(runs.limits.shape[1] + runs.sides.shape[1])  # so a slack limit changes nothing
+
+        def fit_one(runs: Observations, at: int, chosen: Selection = chosen) -> tuple[Observations, Checks]:
+            fitted = partial(self._fitted, position, Hazard() if at else hazard, replace(turn, rng=rngs[at]))
+            nature, before = self.natures[at] if at < count else Nature(), earlier and earlier.channels[at]
+            own, fits[at], checks = fit_channel(runs.channel(at), nature, chosen, before, position.leaders[0], fitted)
+            return runs.with_channel(at, own), checks
+
+        for at in range(count, len(rngs)):
+            runs = fit_one(runs, at)[0]
+        if self.domain.terms and fits:
+            runs = rescored(runs, usable, self.domain.terms, list(fits.values()), family)
+        chosen, local = chosen._replace(blamed=hazard.blamed(runs, lost)), family.local(position)
+        if self.judged:
+            turn_now = replace(turn, runs=runs)
+            verdict, runs, fits[0], checks = self._fit_judged(position, hazard, turn_now, earlier, near, chosen)
+        else:
+            runs, checks = fit_one(runs, 0, chosen)
+            verdict = Verdict(runs, np.zeros(len(usable)))
+        for at in range(1, count):
+            runs = fit_one(runs, at)[0]
+        others = tuple(fits[at] for at in range(1, len(rngs)))
+        fit = replace(fits[0], limits=others[: self.domain.limits], sides=others[self.domain.limits :])
         position = family.moved(position, fit, checks, turn)
 
         walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
@@ -122,6 +139,23 @@ class Search:
         state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
         suspects = runs.points[again] if len(again) else state.suspects
         return replace(state, suspects=suspects, checks=state.checks + len(surprise))
+
+    def _fit_judged(
+        self, position: Any, hazard: Hazard, turn: Turn, earlier: Fit | None, near: Integers, chosen: Selection
+    ) -> tuple[Verdict, Observations, Fit, Checks]:
+        verdict = Verdict(turn.runs, np.zeros(len(chosen.usable)))
+        if earlier:
+            runs, earlier = earlier.foresee(turn.runs, near, position.leaders[0])
+            verdict = judge(runs, chosen.usable, earlier.likelihood)
+        # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
+        whole = verdict.lopsided and self.family.local(position)
+        runs = replace(verdict.runs, event_sizes=0 * verdict.runs.event_sizes) if whole else verdict.runs
+        likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, whole)
+        if whole:
+            sizes = likelihood.link.units(likelihood.link.level + verdict.runs.event_sizes[chosen.usable])
+            sample = replace(sample, unremoved=float(np.mean(sizes**2)))
+        fit, checks = self._fitted(position, hazard, turn, earlier, likelihood, sample)
+        return verdict, fit.review(runs, checks), fit, checks
 
     def _fitted(
         self, position: Any, hazard: Hazard, turn: Turn, earlier: Fit | None, likelihood: Likelihood, sample: Sample
@@ -162,7 +196,7 @@ class Search:
         return bool(stuck.any() or not (state.fit or runs.differ)) and len(np.unique(runs.sites)) >= 4
 
     def recommend(self, state: State) -> Recommendation:
-        return nominate(self.family, state.runs, state.position, state.fit, state.walls)
+        return self.nominate(self.family, state.runs, state.position, state.fit, state.walls)
 
     def describe(self, state: State) -> Summary:
         return self.family.describe(state.position, state.fit, state.runs)

@@ -30,7 +30,13 @@ class Selection(NamedTuple):
 
 
 def weigh(
-    runs: Observations, chosen: Selection, fit: Fit | None, lopsided: bool, whole: bool, straight: float = -np.inf
+    runs: Observations,
+    chosen: Selection,
+    fit: Fit | None,
+    lopsided: bool,
+    whole: bool,
+    straight: float = -np.inf,
+    least_unit: float = 0.0,
 ) -> tuple[Likelihood, Sample]:
     """`lopsided` events belong to the mean. If `whole`, they are still in the values, and keep their weight.
 
@@ -41,6 +47,7 @@ def weigh(
     values = runs.ordinary[recent] + events.variation(runs.points[recent])
     rate = min(0.7, (len(runs) - fresh) / (2 * runs.points.shape[1] + 2))
     link, ratio, noise, centre = Link.of(values, fit.likelihood.link if fit else None, rate), 1.0, 0.0, 0.0
+    link = replace(link, unit=max(link.unit, least_unit))
     if fit:
         ratio = min(max(fit.likelihood.link.unit / link.unit, 1e-6), 1e6)
         noise, centre = ratio * fit.noise, float(link.units(fit.likelihood.link.inverse(np.array(fit.centre))))

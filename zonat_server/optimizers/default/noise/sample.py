@@ -47,9 +47,7 @@ class Sample:
     typical_rise: float = 0.0
     noise_limit: float = np.inf  # the most variance at the centre that repeats leave plausible
     unremoved: float = 0.0  # the variance of lopsided events that were left in the values
-    smooth: bool = (
-        False  # ripples that are no larger than the noise are taken for noise that varies from place to place
-    )
+    smooth: bool = False  # ripples no larger than the noise are taken for noise that varies from place to place
     probit: bool = False  # the noise defines the scale, so it is 1, and no fine term may add to it
     tied: bool = False  # most values are equal, as in a game
     tail_factor: float = 1.0  # by which outliers that belong to the mean multiply the noise's variance

@@ -92,6 +92,10 @@ class Family(ABC, Generic[Position, Model]):
     @abstractmethod
     def moved(self, at: Position, fit: Fit[Model], checks: Checks, turn: Turn) -> Position: ...
 
+    def over_scenarios(self, fit: Fit[Model], points: np.ndarray) -> tuple[Array, Array, Array]:
+        """For each run: its setting; the mean there over all scenarios, less that in its own; and its weight."""
+        return points.astype(float), np.zeros(len(points)), np.ones(len(points))
+
     def answers(self, at: Position, fit: Fit[Model]) -> np.ndarray:
         """The points that the model would name. With limits, some should stand further back from them than others."""
         return at.leaders  # type: ignore[attr-defined]

@@ -27,17 +27,19 @@ class Neighbourhood:
 
 
 def survey(embedding: Embedding, fit: Fit[Process], centre: Array) -> Neighbourhood:
-    """Take the inverse Hessian as the shape, with its flat directions floored in the model's metric."""
-    posterior, limits = fit.posterior, [limit.posterior.derivatives(centre) for limit in fit.limits]
-    (gradient, hessian), normals = (
-        posterior.derivatives(centre),
-        np.reshape([each[0] for each in limits], (-1, len(centre))),
-    )
+    gradient, hessian = fit.posterior.derivatives(centre)
+    limits = [limit.posterior.derivatives(centre) for limit in fit.limits]
+    normals = np.reshape([each[0] for each in limits], (-1, len(centre)))
     if limits and len(embedding.ordered):  # that of the Lagrangian, with the multipliers that best balance the gradient
         excesses, deviations = fit.margins(centre[None])
         close = excesses[0] + 3 * deviations[0] > -np.linalg.norm(normals, axis=1)
         prices = optimize.nnls((normals.T * close)[embedding.hot :], -gradient[embedding.hot :])[0]
         hessian = hessian + np.tensordot(prices, [each[1] for each in limits], 1)
+    return shaped(fit.posterior, centre, gradient, hessian, normals)
+
+
+def shaped(posterior: Process, centre: Array, gradient: Array, hessian: Array, normals: Array) -> Neighbourhood:
+    """Take the inverse Hessian as the shape, with its flat directions floored in the model's metric."""
     inverse_root = np.linalg.inv(posterior.kernel.root_metric)
     curvatures, axes = np.linalg.eigh(inverse_root @ hessian @ inverse_root)
     axes = inverse_root @ axes

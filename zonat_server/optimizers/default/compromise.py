@@ -1,0 +1,62 @@
+"""What to recommend when there are several goals or scenarios."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from zonat_server.arrays import Array, distinct
+from zonat_server.optimizers.base import Excesses, Prospect, Recommendation, Rival
+from zonat_server.optimizers.default.failures import lost_runs
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.nomination import NOISE_SAMPLE, SAFER
+from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
+from zonat_server.optimizers.default.proposals.trade import TradeFamily
+
+LATEST = 100  # settings that have run, among which a rival is sought
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def nominate_trade(family: TradeFamily, runs: Observations, position: Any, fit: Fit | None, _: bool) -> Recommendation:
+    """The models' best setting leads. Its rivals are the best that has run, and some that keep the limits more surely."""
+    runs, size, limits = runs[~lost_runs(runs)], family.size, slice(1, 1 + family.terms.limits)
+    if not fit:
+        points = distinct(np.r_[family.decode(runs.points[runs.ranked[:1]]), [family.domain.start]][:, :size])
+        return Recommendation(points[0], np.nan, np.nan, tuple(map(Rival, points[1:])), np.empty(0), front=points[:1])
+
+    pool = np.r_[position.leaders[:1], distinct(family.scenarios.settings(runs.points)[::-1])[:LATEST]]
+    outlook = family.outlook(pool, fit)
+    order = family.ranked(pool, outlook, fit)[0]
+    sureness = (-outlook.means / outlook.errors / fit.posterior.optimism)[:, limits].min(1, initial=np.inf)
+    safer = [order[sureness[order] > max(least, sureness[0])][:1] for least in SAFER]
+    chosen = list(dict.fromkeys(np.r_[0, order[order > 0][:1], *safer].tolist()))
+    points, prospects = family.decode(pool[chosen])[:, :size], partial(_prospects, family, fit)
+
+    named = []
+    for point, (terms, _channels, _shares) in zip(points, prospects(points), strict=True):
+        value, error = terms.means[0], terms.standard_errors[0]
+        doubt = float(np.hypot(error, outlook.errors[0, 0] / VALUE_SCALE) / 2)  # they are close, and err alike
+        named.append(Rival(point, True, value, error, doubt, Excesses(*(each[limits] for each in terms))))
+    (best, *rivals), rows = named, np.flatnonzero(np.isfinite(runs.deviations))[-NOISE_SAMPLE:]
+    noise = np.clip(fit.likelihood.scores(runs, rows)[0], -1e3, 1e3) * prospects(points[:1])[0].terms.noises[0]
+    found = Recommendation(best.point, best.value, best.standard_error, tuple(rivals), np.nan_to_num(noise))
+    found = replace(found, failure_rate=fit.hazard.chance, excesses=best.excesses, unshared=fit.unshared)
+    return replace(found, front=family.decode(position.leaders)[:, :size], prospects=prospects)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _prospects(family: TradeFamily, fit: Fit, points: Array) -> list[Prospect]:
+    terms, padding = family.terms, np.tile(family.domain.start[family.size :], (len(points), 1))
+    outlook = family.outlook(family.encode(np.c_[points, padding]), fit)
+    means, errors, slopes, shares = outlook.channels
+    noises = slopes * np.array([own.noise for own in fit.channels[: len(terms.channels)]])[:, None]
+    wanted, of_terms = shares.mean(1), np.zeros(outlook.means.shape)
+    # A term's noise is that of its scores, when the scenarios run as often as `wanted`.
+    spreads = np.hypot.reduce(noises * shares / np.sqrt(wanted[:, None] + 1e-300), 2, initial=0)
+    np.hypot.at(of_terms.T, [channel.term for channel in terms.channels], spreads.T)
+    tables = [
+        np.nan_to_num(np.stack([first, fit.posterior.optimism * second, third], 1) / VALUE_SCALE)
+        for first, second, third in ((outlook.means, outlook.errors, of_terms), (means, errors, noises))
+    ]
+    return [Prospect(Excesses(*ours), Excesses(*each), own) for ours, each, own in zip(*tables, wanted, strict=True)]

@@ -1,0 +1,109 @@
+"""The terms at a setting, from each channel's model of every scenario: equation (24)."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from zonat_server.arrays import Array
+from zonat_server.optimizers.default.embedding import Embedding
+from zonat_server.optimizers.default.fit import LEAST_DOUBT, Fit
+from zonat_server.optimizers.default.models.posterior import Posterior
+from zonat_server.optimizers.terms import Terms
+
+AT_ONCE = 128  # rows of one covariance
+DRAWS = 64
+
+
+class Scenarios:
+    """If there are several, they are the domain's last coordinate. A setting is a vector in the first of them."""
+
+    def __init__(self, embedding: Embedding, count: int) -> None:
+        self.count, self.columns = count, (embedding.owners == embedding.domain.size - 1) & (count > 1)
+        points = np.tile(embedding.domain.start, (count, 1))
+        points[:, -1] = np.arange(count) if count > 1 else points[:, -1]
+        self.codes = embedding.embed(points)[:, self.columns]
+
+    def each(self, vectors: Array) -> Array:
+        """Every vector in every scenario."""
+        return self.placed(np.repeat(vectors, self.count, 0), np.tile(self.codes, (len(vectors), 1)))
+
+    def settings(self, vectors: Array) -> Array:
+        return self.placed(vectors, self.codes[0])
+
+    def placed(self, vectors: Array, codes: Array) -> Array:
+        vectors = vectors.copy()
+        vectors[:, self.columns] = codes
+        return vectors
+
+    def of(self, vectors: Array) -> np.ndarray:
+        return np.abs(vectors[:, None, self.columns] - self.codes).sum(2).argmin(1)
+
+
+class Channels(NamedTuple):
+    """Each array is (settings, channels, scenarios), in the units of the archive."""
+
+    means: Array
+    errors: Array
+    slopes: Array  # of a mean against its model's target
+    shares: Array  # of each scenario in its channel: even, or the chance that it is the worst
+
+
+@dataclass(frozen=True)
+class Outlook:
+    means: Array  # (settings, terms)
+    errors: Array
+    channels: Channels
+
+    @classmethod
+    def of(cls, vectors: Array, fit: Fit, terms: Terms, scenarios: Scenarios) -> "Outlook":
+        means, errors = np.zeros((2, len(vectors), terms.count))
+        table, rows = np.empty((4, len(vectors), len(terms.channels), scenarios.count)), scenarios.each(vectors)
+        for at, (channel, own) in enumerate(zip(terms.channels, fit.channels, strict=False)):
+            targets, blocks = _blocks(own.posterior, rows, scenarios.count)
+            values, slopes = own.in_units(targets)
+            spectra, axes = np.linalg.eigh(blocks)
+            roots = (axes * np.sqrt(spectra.clip(0) + LEAST_DOUBT**2)[:, None]) @ axes.mT * slopes[..., None]
+            mean, error, shares = (_highest if channel.worst else _average)(values, roots)
+            table[:, :, at] = values, np.hypot.reduce(roots, 2, initial=0), slopes, shares
+            means[:, channel.term] += mean
+            errors[:, channel.term] = np.hypot(errors[:, channel.term], error)
+        return cls(means, errors, Channels(*table))
+
+    def __getitem__(self, rows: np.ndarray) -> "Outlook":
+        return Outlook(self.means[rows], self.errors[rows], Channels(*(each[rows] for each in self.channels)))
+
+    @property
+    def loadings(self) -> Array:
+        """How each term moves with the targets of its channels."""
+        return self.channels.slopes * self.channels.shares
+
+
+def _blocks(posterior: Posterior, rows: Array, size: int) -> tuple[Array, Array]:
+    """For each setting, the targets of its scenarios and their covariance."""
+    if size == 1:
+        means, variances = posterior.predict(rows)
+        return means[:, :1], variances[:, None, None]
+    step = max(AT_ONCE // size, 1) * size
+    joints = [posterior.joint(rows[first : first + step]) for first in range(0, len(rows), step)]
+    blocks = [np.einsum("isit->ist", each.reshape(len(each) // size, size, -1, size)) for _, each in joints]
+    return np.concatenate([means[:, 0] for means, _ in joints]).reshape(-1, size), np.concatenate(blocks)
+
+
+def _average(values: Array, roots: Array) -> tuple[Array, Array, Array]:
+    return values.mean(1), np.hypot.reduce(roots.mean(1), 1, initial=0), np.full(values.shape, 1 / values.shape[1])
+
+
+def _highest(values: Array, roots: Array) -> tuple[Array, Array, Array]:
+    draws = values[..., None] + roots @ _normals(values.shape[1])
+    highest = draws.max(1)
+    mean, shares = highest.mean(1), (draws.argmax(1)[:, None] == np.arange(values.shape[1])[:, None]).mean(2)
+    return mean, np.hypot.reduce(highest - mean[:, None], 1) / DRAWS**0.5 + 1e-300, shares
+
+
+@cache
+def _normals(size: int) -> Array:
+    """Always the same, so that settings can be compared."""
+    half = np.random.default_rng(0).normal(size=(size, DRAWS // 2))
+    return np.c_[half, -half] / np.sqrt((half**2).mean(1, keepdims=True))

@@ -1,0 +1,78 @@
+"""Choosing runs, each a setting and a scenario, when terms combine several models: equation (13), with (24)."""
+
+import numpy as np
+from scipy import special
+
+from zonat_server.arrays import Array
+from zonat_server.optimizers.default.fit import Fit, shortfalls
+from zonat_server.optimizers.default.outlook import Outlook
+from zonat_server.optimizers.default.proposals.design import CONTENDERS, Belief, expected_gain, kept_by
+from zonat_server.optimizers.terms import Terms
+
+
+class Inquiry:
+    """A question is a weighted sum of the models' targets in the pool: a table of (channels, settings, scenarios).
+
+    A run's worth is the share of the doubt about each question that it removes, weighted by what is at stake.
+    """
+
+    def __init__(self, rows: Array, pending: Array, outlook: Outlook, fit: Fit, terms: Terms) -> None:
+        """`rows` are the settings of the `outlook`, each in every scenario."""
+        self.outlook, self.terms, self.size, self.safety = outlook, terms, len(rows), fit.hazard.safety(rows)
+        self.owners = np.array([channel.term for channel in terms.channels])
+        self.beliefs = [Belief.of(np.r_[rows, pending], own, False) for own in fit.channels[: len(self.owners)]]
+        for index in range(len(pending)):
+            self._observe(self.size + index)
+
+    def pick(self, costs: Array, weights: Array, optimism: float, preference: Array) -> int:
+        """`costs` rank the settings, and `weights` say how they move with each term."""
+        outlook, limits, count = self.outlook, slice(1, 1 + self.terms.limits), len(costs)
+        safety = self.safety.reshape(count, -1).min(1)
+        short = shortfalls(outlook.means[:, limits], outlook.errors[:, limits], relative=True)
+        best = np.lexsort((costs, short, np.round(-np.log(safety))))[0]
+
+        levels = np.einsum("jcs,jk->jcks", outlook.loadings, np.eye(count))
+        gaps = (levels - levels[best]) * weights[self.owners, None, None]
+        shares, doubts = self._shares(gaps)
+        chances = kept_by(outlook.means[:, limits], max(optimism, 1) ** 0.5 * outlook.errors[:, limits])
+        gains = expected_gain(costs - costs[best], optimism * doubts) * (np.arange(count) != best)
+        gains = (np.ones(count) if short[best] else gains) * safety * chances.prod(1)
+        top = np.argsort(-gains, kind="stable")[:CONTENDERS]
+        # Each doubt counts by the chance that it is what rules a contender out.
+        risks = np.c_[special.ndtr((costs - costs[best]) / doubts) * (not short[best]), 1 - chances][top] + 1e-9
+        stakes = gains[top, None] * risks / risks.sum(1, keepdims=True)
+        worth = stakes[:, 0] @ shares[top]
+        for term in range(1, 1 + self.terms.limits):
+            worth += stakes[:, term] @ self._shares(levels[top] * (self.owners == term)[:, None, None])[0]
+        index = int(np.argmax((worth + self._of_binding(best, weights, optimism)) * self.safety * preference))
+        self._observe(index)
+        return index
+
+    def _of_binding(self, best: int, weights: Array, optimism: float) -> Array:
+        """The worth of learning whether another scenario is worse at the best setting than those that seem to be."""
+        means, _, slopes, shares = (each[best] for each in self.outlook.channels)
+        worth, size = np.zeros(self.size), means.shape[1]
+        for at in (at for at, channel in enumerate(self.terms.channels) if channel.worst and weights[channel.term]):
+            questions = np.zeros((size, len(means), len(self.outlook.means), size))
+            questions[:, at, best] = (np.eye(size) - shares[at]) * slopes[at]
+            removed, doubts = self._shares(questions)
+            gains = expected_gain((shares[at] @ means[at] - means[at]).clip(0), optimism * doubts)
+            worth += weights[self.owners[at]] * (gains * (1 - shares[at])) @ removed
+        return worth
+
+    def _shares(self, questions: Array) -> tuple[Array, Array]:
+        """For each question, the share of its variance that each run would remove; and its standard error."""
+        units = np.abs(questions).max((1, 2, 3)) + 1e-300
+        flat = questions.reshape(len(questions), len(self.beliefs), -1) / units[:, None, None]
+        removed, variances = np.zeros((len(questions), self.size)), np.zeros(len(questions))
+        for loadings, belief in zip(flat.transpose(1, 0, 2), self.beliefs, strict=True):
+            if loadings.any():
+                covariances = loadings @ belief.covariance[: self.size, : self.size]
+                removed += covariances**2 / (belief.variances + belief.noises)[: self.size]
+                variances += np.maximum((covariances * loadings).sum(1), belief.floor)
+        variances += 1e-30
+        return np.minimum(removed / variances[:, None], 1), np.sqrt(variances) * units + 1e-300
+
+    def _observe(self, index: int) -> None:
+        for belief in self.beliefs:
+            belief.observe(index)

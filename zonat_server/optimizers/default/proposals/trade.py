@@ -1,0 +1,176 @@
+"""Several goals, or scenarios: Gaussian-process search on a model of each channel, with the scenario as an input."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zonat_server.arrays import Array, Integers, among, distinct
+from zonat_server.optimizers.base import Progress, Summary
+from zonat_server.optimizers.default.fit import Fit, shortfalls
+from zonat_server.optimizers.default.models.kernel import MIXED, REALS, Process
+from zonat_server.optimizers.default.noise.sample import Checks
+from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.outlook import Outlook, Scenarios
+from zonat_server.optimizers.default.proposals import candidates, neighbourhood
+from zonat_server.optimizers.default.proposals.candidates import LEAST_OPTIMISM, MOST_ON_REALS, CandidateFamily
+from zonat_server.optimizers.default.proposals.design import CAUTION
+from zonat_server.optimizers.default.proposals.family import Draws, Turn
+from zonat_server.optimizers.default.proposals.inquiry import Inquiry
+from zonat_server.optimizers.domain import Domain, Kind
+from zonat_server.optimizers.hypervolume import Frame, rays
+from zonat_server.optimizers.random_search import scatter
+from zonat_server.optimizers.terms import Terms
+
+FRONT, SPARE = 20, 30  # leaders of several goals; and settings between them, or behind the leader of one
+GENERATIONS, LAST_GENERATIONS, LATE = 2, 10, 0.88  # of the search on the models; from that share of the budget on
+BROOD, PARENTS = 160, 4  # settings in a generation, with one scenario; leaders that they are drawn around
+ROWS, PICKS, MOST_PENDING = 360, 8, 64  # of an inquiry
+RESOLVED = 2.0  # standard errors, below which a front's span is not believed
+
+
+@dataclass(frozen=True)
+class Position(candidates.Position):
+    frame: Frame | None = None
+
+
+class TradeFamily(CandidateFamily):
+    def __init__(self, domain: Domain, budget: int, terms: Terms) -> None:
+        super().__init__(domain, budget)
+        self.terms, self.scenarios = terms, Scenarios(self.embedding, terms.scenarios)
+        self.size = domain.size - (terms.scenarios > 1)
+        self.prior = REALS if (domain.kinds[: self.size] == Kind.REAL).all() else MIXED
+        self.window = max(self.window, min(320 + 10 * self.embedding.size, 512))
+
+    def start(self) -> Position:
+        return Position(self.encode(self.domain.start[None]))
+
+    def due(self, at: candidates.Position, spent: int) -> int:
+        if not isinstance(at, Position) or not at.frame:
+            return max(super().due(at, spent), self.scenarios.count)
+        return int(np.clip(spent // 14, 1 + self.size // 5, 100))
+
+    def outlook(self, vectors: Array, fit: Fit) -> Outlook:
+        return Outlook.of(vectors, fit, self.terms, self.scenarios)
+
+    def over_scenarios(self, fit: Fit, points: np.ndarray) -> tuple[Array, Array, Array]:
+        if (count := self.scenarios.count) == 1:
+            return super().over_scenarios(fit, points)
+        own, (settings, places) = (
+            self.scenarios.of(points),
+            np.unique(self.scenarios.settings(points), axis=0, return_inverse=True),
+        )
+        means = fit.in_units(fit.posterior.mean(self.scenarios.each(settings)))[0].reshape(-1, count)
+        return settings[places], means.mean(1)[places] - means[places, own], 1 / np.bincount(own)[own]
+
+    def moved(self, at: candidates.Position, fit: Fit[Process], checks: Checks, turn: Turn) -> Position:
+        """Search the models for the best settings."""
+        rows, late = (
+            self.scenarios.settings(fit.posterior.points),
+            turn.spent >= LATE * self.budget > turn.imported == 0,
+        )
+        at = self._led(np.r_[at.leaders, turn.rng.permutation(rows)[: self._brood], rows[-8:]], fit)
+        for _ in range(LAST_GENERATIONS if late else GENERATIONS):
+            parents = turn.rng.permutation(at.leaders[:FRONT])[:PARENTS] if self._several else at.leaders[:1]
+            at = self._led(np.r_[at.leaders, self._children(at, parents, fit, turn.rng)], fit)
+        return at
+
+    def propose(
+        self, at: candidates.Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress
+    ) -> Draws:
+        count, scenarios = self.due(at, progress.proposed - progress.running), self.scenarios
+        if not (fit and isinstance(at, Position) and at.frame):
+            vectors = self.encode(neighbourhood.first_points(self.embedding, count, rng))
+            turns = (progress.proposed + np.arange(count)) % scenarios.count
+            points = self.decode(scenarios.placed(vectors, scenarios.codes[turns]))
+            return Draws.of(
+                points if progress.proposed else np.r_[[self.domain.start], points[1:], [self.domain.start]]
+            )
+
+        goals, frame = self.terms.goals, at.frame
+        direction = rng.choice(rays(len(goals)), 1)
+        depths = frame.depths(self.outlook(at.leaders, fit).means[:, goals], direction)[:, 0]
+        leaders = at.leaders[np.argsort(-depths, kind="stable")] if self._several else at.leaders
+        ran = scenarios.settings(rng.permutation(fit.posterior.points)[: self._brood // 8])
+        pool = distinct(np.r_[leaders[:4], self._children(at, leaders[:1], fit, rng), ran])
+        outlook = self.outlook(pool, fit)
+        costs, weights = -frame.depths(outlook.means[:, goals], direction)[:, 0], np.zeros(self.terms.count)
+        weights[goals] = direction[0] / frame.spans
+        # Half of those that are asked about may gain the most. The others lend their leverage.
+        order = np.r_[0, 1 + np.argsort((costs - 2 * outlook.errors @ weights)[1:], kind="stable")]
+        half = max(ROWS // scenarios.count // 2, 3)
+        kept = np.r_[order[:half], rng.permutation(order[half:])[:half]]
+
+        rows, pending = scenarios.each(pool[kept]), self.encode(progress.unseen_points()[-MOST_PENDING:])
+        inquiry = Inquiry(rows, pending, outlook[kept], fit, self.terms)
+        # A repeat takes no room in the table of runs, so a full table favours repeats, if there is noise.
+        crowding = max(2 * progress.proposed / self.window, 1) if max(own.noise for own in fit.channels) > 0.01 else 1
+        preference, repeats = np.where(among(rows, fit.posterior.points), min(crowding, 3) ** 0.5, 1), int(crowding)
+        reach = (MOST_ON_REALS / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
+        optimisms = LEAST_OPTIMISM * reach ** rng.random(np.clip(count // repeats, 1, PICKS))
+        picks = [inquiry.pick(costs[kept], weights, optimism, preference) for optimism in optimisms]
+        return Draws.of(self.decode(rows[np.repeat(picks, repeats)]))
+
+    def describe(self, at: candidates.Position, fit: Fit[Process] | None, runs: Observations) -> Summary:
+        spread = self.decode(runs.points[-32:]).std(0) if fit else np.ones(self.size)
+        return Summary(self.decode(at.leaders[:1])[0, : self.size], spread[: self.size])
+
+    def shortfalls(self, outlook: Outlook) -> Array:
+        limits = slice(1, 1 + self.terms.limits)
+        return shortfalls(outlook.means[:, limits], Process.optimism * outlook.errors[:, limits], relative=True)
+
+    def ranked(self, vectors: Array, outlook: Outlook, fit: Fit) -> tuple[Integers, Array, Array]:
+        """Best first by the first goal; how many of those are as safe and as feasible as any; and cautious costs."""
+        costs, short = (outlook.means + CAUTION * outlook.errors)[:, self.terms.goals], self.shortfalls(outlook)
+        safety = fit.hazard.safety(self.scenarios.each(vectors)).reshape(len(vectors), -1).min(1)
+        order = np.lexsort((costs[:, 0], short, unsafe := np.round(-np.log(safety))))
+        return order, order[(unsafe[order] == unsafe[order[0]]) & (short[order] == short[order[0]])], costs
+
+    @property
+    def _several(self) -> bool:
+        return len(self.terms.goals) > 1
+
+    @property
+    def _brood(self) -> int:
+        return round(BROOD / self.scenarios.count**0.5)
+
+    def _led(self, pool: Array, fit: Fit[Process]) -> Position:
+        outlook = self.outlook(pool := distinct(pool), fit)
+        order, allowed, costs = self.ranked(pool, outlook, fit)
+        errors = np.median(outlook.errors[allowed][:, self.terms.goals], 0)
+        frame, ends = Frame.of(costs[allowed], RESOLVED * errors)
+        if self._several and len(allowed) > 1:
+            order = allowed[np.r_[frame.chosen(costs[allowed], FRONT, SPARE), ends]]
+        return Position(distinct(pool[order if self._several and len(allowed) > 1 else order[:8]]), frame=frame)
+
+    def _children(self, at: Position, parents: Array, fit: Fit[Process], rng: np.random.Generator) -> Array:
+        embedding, scenarios, count = self.embedding, self.scenarios, self._brood
+        if embedding.listing is not None:
+            return distinct(scenarios.settings(self.encode(embedding.listing)))
+        assert at.frame
+        points, outlook = [scatter(self.domain, count // 8, rng)], self.outlook(parents, fit)
+        for parent, loadings in zip(parents, outlook.loadings, strict=True):
+            weights = np.zeros(self.terms.count)
+            weights[self.terms.goals] = rng.exponential(size=len(at.frame.spans)) / at.frame.spans
+            near = self._neighbourhood(parent, loadings * weights[[[each.term] for each in self.terms.channels]], fit)
+            points += [
+                neighbourhood.around(embedding, near, parent[None], count // 2 // len(parents), rng),
+                neighbourhood.along_axes(embedding, near, count // 4 // len(parents), rng),
+                neighbourhood.downhill(embedding, near),
+            ]
+        # Good settings have much in common, so one lends some of its coordinates to another, or they are blended.
+        ours, theirs = rng.choice(parents, count // 4), rng.choice(at.leaders, count // 4)
+        ours[::2] = rng.choice(at.leaders, len(ours[::2])) if len(parents) > 1 else ours[::2]
+        lent = (rng.random((len(ours), self.domain.size)) < 0.5)[:, embedding.owners]
+        shares = np.where(rng.random((len(ours), 1)) < 0.5, lent, rng.uniform(-0.5, 1, (len(ours), 1)))
+        return scenarios.settings(self.encode(np.vstack([*points, self.decode(ours + shares * (theirs - ours))])))
+
+    def _neighbourhood(self, centre: Array, loadings: Array, fit: Fit[Process]) -> neighbourhood.Neighbourhood:
+        """Shaped by a weighted sum of the channels, each in a blend of its scenarios."""
+        gradient, hessian, fixed = np.zeros(len(centre)), np.zeros((len(centre),) * 2), self.scenarios.columns
+        for own, shares in zip(fit.channels, loadings / loadings.sum(), strict=False):
+            if weight := shares.sum():
+                blend = self.scenarios.placed(centre[None], shares @ self.scenarios.codes / weight)[0]
+                slopes, curvatures = own.posterior.derivatives(blend)
+                gradient, hessian = gradient + weight * slopes, hessian + weight * curvatures
+        hessian = hessian * np.outer(~fixed, ~fixed) + np.diag(fixed) * np.abs(hessian).max()
+        return neighbourhood.shaped(fit.posterior, centre, gradient * ~fixed, hessian, np.empty((0, len(centre))))
