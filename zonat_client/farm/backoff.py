@@ -7,6 +7,7 @@ finished a trial. Backing off costs only time if the failures were the points' o
 import logging
 import time
 
+from zonat_client.causes import headline
 from zonat_client.objectives.base import Result
 
 FAILURES_IN_A_ROW = 5
@@ -27,9 +28,8 @@ class Backoff:
         doublings = min(self._failures - FAILURES_IN_A_ROW, 20)
         self._until = time.monotonic() + min(2.0**doublings, LONGEST_BACKOFF) if doublings >= 0 else 0.0
         if self._failures == REPORTED_AT:
-            cause = result.message.partition("\n")[0][:300]
             news = "A worker failed %d trials in a row, and backs off while others work: %s"
-            logger.warning(news, REPORTED_AT, cause)
+            logger.warning(news, REPORTED_AT, headline(result.failure, result.message))
 
     def is_active(self) -> bool:
         return time.monotonic() < self._until

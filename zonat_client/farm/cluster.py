@@ -2,27 +2,27 @@
 
 import logging
 import os
+import re
 import secrets
 import socket
 import sys
 import tempfile
 import time
+import traceback
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from importlib import import_module
 from typing import Any
-from unittest import mock
-
-import ray
-from ray._private import ray_constants
-from ray._private.node import Node
-from ray._private.utils import get_num_cpus
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from zonat_client.addresses import split_address
-from zonat_client.errors import InvalidInputError, UnavailableError
+from zonat_client.errors import InvalidInputError, UnavailableError, ZonatError
 from zonat_client.farm.signals import signals_postponed
 from zonat_client.objectives.processes import Supervisor
 
+# Ray reads its settings from the environment as a process imports it, so no import of Ray may come before them.
+# Its native handler takes SIGTERM for a crash, and aborts the program three seconds later.
+DRIVER_SETTINGS = {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
 LOCAL_SETTINGS = {
     # Else Ray finds its address by way of a public DNS server, and listens on every interface.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -30,9 +30,12 @@ LOCAL_SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # else, under `uv run`, it uploads the folder and installs in each worker
     "RAY_worker_niceness": "0",  # else any other program on the machine starves the simulator
 }
-# The first probes cloud metadata services, whatever the settings. The others are not needed, and slow the start.
-UNWANTED_PROCESSES = ("start_api_server", "start_monitor", "start_log_monitor")
+NEWEST_TESTED = "2.61"
+TOKEN_BY_DEFAULT = (2, 61)
 TEMP_LENGTH = 17  # Ray's sockets lie deep inside its folder, and a socket's path stops at 107 bytes
+VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)\s+This process .*\s+Ray: (\S+)\s+Python: (\S+)")  # theirs, ours
+
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -47,32 +50,53 @@ def _environment(settings: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
+def _release(version: str, parts: int = 2) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:parts]))
+
+
+def _import_ray() -> Any:
+    with _environment(DRIVER_SETTINGS):
+        return import_module("ray")
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, replacement: Any) -> Iterator[None]:
+    original = getattr(owner, name)
+    setattr(owner, name, replacement)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
 @contextmanager
 def on_loopback() -> Iterator[None]:
     """A Ray node that is started in the block binds and connects only to loopback."""
-    with ExitStack() as stack:
-        stack.enter_context(_environment(LOCAL_SETTINGS))
-        # Ray read these from the environment when it was imported.
-        for constant in ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV"):
-            stack.enter_context(mock.patch.object(ray_constants, constant, False))
-        for method in UNWANTED_PROCESSES:
-            stack.enter_context(mock.patch.object(Node, method))
+    with _environment(LOCAL_SETTINGS), ExitStack() as stack:
+        ray = _import_ray()
+        # The program may have imported Ray earlier, without those settings.
+        stack.enter_context(_replaced(ray.util, "get_node_ip_address", lambda *_: "127.0.0.1"))
+        try:
+            # The one private hook. No setting keeps this process from probing cloud metadata services.
+            stack.enter_context(_replaced(ray._private.node.Node, "start_api_server", lambda *_, **__: None))
+        except AttributeError:
+            raise ZonatError(
+                f"zonat cannot keep Ray {ray.__version__} from contacting outside addresses, as it has no "
+                f'Node.start_api_server. Run `pip install "ray=={NEWEST_TESTED}.*"`, or join a cluster of your own '
+                "with --ray, or use `zonat work`, which needs no Ray"
+            ) from None
         yield
 
 
 @contextmanager
 def _session(address: str, **options: Any) -> Iterator[None]:
+    ray = _import_ray()
     with ExitStack() as stack:
         stack.callback(ray.shutdown)
-        # Ray would replace the program's handler of SIGTERM, which is what hands trials back. Its native one takes
-        # the signal for a crash, and aborts the program three seconds later.
-        with (
-            mock.patch("ray._private.utils.set_sigterm_handler"),
-            mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-            # Broken off, this leaves threads that nothing stops, and that crash as Python exits.
-            mock.patch("ray._private.worker.connect", signals_postponed()(ray._private.worker.connect)),
-            redirect_stdout(sys.stderr),
-        ):
+        # Broken off, this leaves threads that crash as Python exits. It also replaces the handler of SIGTERM, which
+        # is what hands trials back.
+        with signals_postponed(), redirect_stdout(sys.stderr), warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # tips for those who call Ray themselves
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
         yield
 
@@ -80,21 +104,41 @@ def _session(address: str, **options: Any) -> Iterator[None]:
 @contextmanager
 def local_ray(**options: Any) -> Iterator[None]:
     """A Ray for the block alone, on this machine's cores. The options are `ray.init`'s."""
-    if hasattr(os, "sched_getaffinity") and (allowed := len(os.sched_getaffinity(0))) != os.cpu_count():
-        # As in a Slurm job. Ray itself heeds only a container's limit.
-        options.setdefault("num_cpus", max(1, min(allowed, int(get_num_cpus(override_docker_cpu_warning=True)))))
+    import joblib  # type: ignore[import-untyped]
+
+    options.setdefault("num_cpus", joblib.cpu_count())  # Ray would overlook the limit of a Slurm job
     options["resources"] = {"TPU": 0} | options.get("resources", {})  # counting TPUs asks a metadata service
+    if "ray" not in sys.modules:
+        # Older releases have no token by default, and newer ones write theirs to the home folder. These stay set, as
+        # Ray holds on to them for the life of the process.
+        os.environ.setdefault("RAY_AUTH_MODE", "token")
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
+    elif "RAY_AUTH_MODE" not in os.environ and _release(version := _import_ray().__version__) < TOKEN_BY_DEFAULT:
+        news = "Ray %s was imported without RAY_AUTH_MODE=token, so other users of this machine may be able to use it."
+        logger.warning(news, version)
     with Supervisor() as supervisor, ExitStack() as stack:
         temp = tempfile.gettempdir()
         folder = supervisor.scratch("zonat-", temp if len(os.fsencode(temp)) <= TEMP_LENGTH else "/tmp")
-        # A token of its own, as Ray would write one to the home folder. Ray remembers the first that it sees.
-        forget_token = AuthenticationTokenLoader.instance().reset_cache
-        forget_token()
-        stack.callback(forget_token)
         # Without the mark, Ray's agents would outlive a killed driver by a minute.
-        with on_loopback(), _environment({"RAY_AUTH_TOKEN": secrets.token_hex(), **supervisor.mark()}):
+        with on_loopback(), _environment(supervisor.mark()):
             stack.enter_context(_session("local", include_dashboard=False, _temp_dir=str(folder), **options))
         yield
+
+
+def why_not_joined(error: BaseException, address: str) -> str:
+    """Ray names the versions only in the text of the error's cause."""
+    if not (versions := VERSIONS.search("".join(traceback.format_exception(error)))):
+        return str(error)
+    ray, python, our_ray, our_python = versions.groups()
+    is_client = address.startswith("ray://")
+    install = f'pip install "ray{"[client]" * is_client}=={ray}"'
+    parts = 2 if is_client else 3  # of Python's version that must match
+    if _release(python, parts) == _release(our_python, parts):
+        return f"it runs Ray {ray}, and this machine has {our_ray}. To match it, run: {install}"
+    return (
+        f"it runs Python {python} and Ray {ray}, and this machine has {our_python} and {our_ray}. To match it, run "
+        f"`uv venv --seed --python {python}`, install zonat there, and run: {install}"
+    )
 
 
 def _await_head(address: str, wait: float) -> None:
@@ -118,9 +162,12 @@ def joined_ray(address: str, wait: float) -> Iterator[None]:
     """A cluster of the user's, with the settings that they gave it."""
     if address != "auto":
         _await_head(address.removeprefix("ray://"), wait)
+    ray = _import_ray()
     with ExitStack() as stack:
         try:
             stack.enter_context(_session(address))
         except (OSError, RuntimeError, ValueError, ImportError, ray.exceptions.RayError) as error:
-            raise UnavailableError(f"cannot join the Ray cluster at {address}: {error}") from None
+            raise UnavailableError(
+                f"cannot join the Ray cluster at {address}: {why_not_joined(error, address)}"
+            ) from None
         yield

@@ -7,11 +7,14 @@ import secrets
 import threading
 import time
 import uuid
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Self, TypeVar
 
-from zonat_client.errors import ConflictError, StorageError, UnavailableError, ZonatError
+from zonat_client import limits
+from zonat_client.causes import headline
+from zonat_client.errors import ConflictError, StorageError, UnavailableError, ZonatError, brief
 from zonat_client.handle import StudyHandle
 from zonat_client.objectives.base import Result
 from zonat_client.records import Status, Trial, Trials
@@ -23,7 +26,7 @@ WAIT_SECONDS = 900.0  # for a server that is restarting
 CALL_SECONDS = 2.0  # what a worker's client should wait by itself; `patiently` does the rest
 PARTING_SECONDS = 5.0  # for handing trials back
 LONGEST_PAUSE = 1.0  # between asks that bring nothing
-FAILURES_SHOWN = 3  # of each kind
+SHOWN = 3  # failures of each kind, and files that were not kept
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +75,8 @@ class Leases:
         self._study, self._worker, self._lease, self._wait = study, worker, lease, wait
         self._held: dict[tuple[int, int], Trial] = {}
         self._untold: list[tuple[Trial, Result]] = []
-        self._failures: dict[object, int] = {}
+        self._unsent: deque[tuple[Trial, str, bytes]] = deque()  # files to keep
+        self._shown: Counter[object] = Counter()
         self._closed = threading.Event()
 
     def __enter__(self) -> Self:
@@ -103,9 +107,17 @@ class Leases:
     def keep(self, results: Sequence[tuple[Trial, Result]]) -> None:
         """To be told with the next ones, or as the block ends."""
         self._untold += results
+        for trial, result in results:
+            if result.kept:
+                self._unsent += [(trial, name, data) for name, data in result.kept.files.items()]
+                if result.kept.left_out:
+                    cap = f"{limits.KEPT_FILES} files and {limits.KEPT_TRIAL_BYTES >> 20} MiB"
+                    self._not_kept(trial, brief(result.kept.left_out).strip("[]"), f"a trial keeps at most {cap}")
 
     def deliver(self, results: Sequence[tuple[Trial, Result]]) -> None:
+        """The files go first, so that whoever sees a result finds them."""
         self.keep(results)
+        patiently(self._send_files, self._wait)
         patiently(self._tell, self._wait)
         for trial, result in results:
             self._held.pop((trial.id, trial.attempt), None)
@@ -113,13 +125,29 @@ class Leases:
                 self._show(trial, result)
 
     def _show(self, trial: Trial, result: Result) -> None:
-        count = self._failures[result.failure] = self._failures.get(result.failure, 0) + 1
-        if count <= FAILURES_SHOWN:
-            more = " (later ones of this kind are only counted)" if count == FAILURES_SHOWN else ""
-            cause, _, rest = result.message.partition("\n")
+        self._shown[result.failure] += 1
+        if (count := self._shown[result.failure]) <= SHOWN:
+            more = " (later ones of this kind are only counted)" if count == SHOWN else ""
             if result.value is not None:  # the stored message is then the server's, which names no folder
-                more += "".join(f"\n{line}" for line in rest.splitlines()[:1])
-            logger.info("Trial %d failed: %s%s", trial.id, cause[:300], more)
+                more += "".join(f"\n{line}" for line in result.message.splitlines()[1:2])
+            logger.info("Trial %d failed: %s%s", trial.id, headline(result.failure, result.message), more)
+
+    def _not_kept(self, trial: Trial, names: str, cause: str) -> None:
+        self._shown["file"] += 1
+        if (count := self._shown["file"]) <= SHOWN:
+            more = " (later ones are not reported)" if count == SHOWN else ""
+            logger.warning("Trial %d counts, but without %s: %s%s", trial.id, names, cause, more)
+
+    def _send_files(self) -> None:
+        while self._unsent:
+            trial, name, data = self._unsent[0]
+            try:
+                self._study.keep_file(trial, name, data)
+            except UnavailableError:
+                raise
+            except ZonatError as error:  # no file is worth a result
+                self._not_kept(trial, brief(name), str(error))
+            self._unsent.popleft()
 
     def _tell(self) -> None:
         values = [(trial, result.value) for trial, result in self._untold if result.value is not None]
@@ -128,7 +156,7 @@ class Leases:
                 self._study.tell_many(values)
                 self._untold = [(trial, result) for trial, result in self._untold if result.value is None]
         while self._untold:
-            trial, (value, failure, message) = self._untold[0]
+            trial, (value, failure, message, _) = self._untold[0]
             try:
                 if value is None:
                     self._study.fail(trial, message, failure or "error")
@@ -148,6 +176,7 @@ class Leases:
         with contextlib.suppress(ZonatError, ValueError):  # the leases then run out by themselves
             self._tell()
             self._study.release(worker=self._worker)
+            self._send_files()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._closed.set()

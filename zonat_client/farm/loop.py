@@ -12,6 +12,7 @@ from zonat_client.objectives.base import Evaluate
 from zonat_client.records import Status, StudyState
 
 IDLE_SECONDS = 60.0  # after which a worker says why it has nothing to do
+PAUSED = "The study is paused. Workers wait for `zonat resume`."
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +31,16 @@ def work(leases: Leases, evaluate: Evaluate, max_trials: float = math.inf, max_s
         elif trials.finished:
             break
         else:
-            if time.monotonic() >= explain_at:
+            overdue = time.monotonic() >= explain_at
+            if (overdue or not pause) and (status := leases.status()).state == StudyState.PAUSED:
+                explain_at = math.inf
+                logger.info(PAUSED)
+            elif overdue:
                 explain_at = math.inf
                 logger.info(
                     "Nothing to run until trials that others hold (%d) are told, or their leases end (a day, after "
                     "`zonat ask`).",
-                    leases.status().running,
+                    status.running,
                 )
             time.sleep(pause := longer(pause))
     return count

@@ -5,7 +5,7 @@ import math
 import queue
 import time
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -18,18 +18,17 @@ from zonat_client.errors import InvalidInputError, ZonatError
 from zonat_client.farm.actor import Actor, Reply
 from zonat_client.farm.backoff import Backoff
 from zonat_client.farm.bundles import Bundles
-from zonat_client.farm.capacity import fitted_to_this_machine, live_nodes, no_fit, room
-from zonat_client.farm.cluster import joined_ray, local_ray
+from zonat_client.farm.capacity import live_nodes, no_fit, room
+from zonat_client.farm.driver import run_pool as run_pool
 from zonat_client.farm.leases import LONGEST_PAUSE, Leases, longer
-from zonat_client.farm.loop import echo
+from zonat_client.farm.loop import PAUSED, echo
 from zonat_client.farm.workers import ROUNDS, Workers
 from zonat_client.objectives.base import Objective, Result
 from zonat_client.objectives.files import ChangedError
 from zonat_client.objectives.processes import SupervisorError
 from zonat_client.objectives.python import EXIT_SECONDS
-from zonat_client.records import Trial
+from zonat_client.records import StudyState, Trial
 
-FIRST_WAIT = 30.0  # for the cluster, and for a node that fits
 REVIEW_SECONDS = 1.0
 SHUN_SECONDS = 60.0  # a node on which the objective could not run gets no new actor for this long
 SLOW_START_SECONDS = 30.0
@@ -57,7 +56,7 @@ def _results(replies: list[tuple[Slot, Reply]]) -> list[tuple[Trial, Result]]:
 class Pool:
     """One thread does all: it tells the results that have arrived in one call, and asks for as many trials."""
 
-    def __init__(self, leases: Leases, objective: Objective, workers: Workers, wait: float = FIRST_WAIT) -> None:
+    def __init__(self, leases: Leases, objective: Objective, workers: Workers, wait: float) -> None:
         self._leases, self._objective, self._workers = leases, objective, workers
         self._shared_objective = ray.put(objective)
         self._remote: Any = ray.remote(Actor)
@@ -89,11 +88,14 @@ class Pool:
                 ray.kill(slot.actor)
 
     def _feed(self) -> None:
-        pause, next_review = 0.0, 0.0
+        pause, next_review, state = 0.0, 0.0, None
         while True:
             if time.monotonic() >= next_review:
                 if (status := self._leases.status()).finished:
                     return
+                if state != status.state == StudyState.PAUSED:
+                    logger.info(PAUSED)
+                state = status.state
                 self._resize(status.budget)
                 self._check_on_actors()
                 next_review = time.monotonic() + REVIEW_SECONDS
@@ -267,16 +269,3 @@ class Pool:
             for slot in [slot for slot in self._slots if slot.trials]:
                 if time.monotonic() - slot.since > allowed + 2 * (slot.load_seconds or 0):
                     self._bury(slot, "it stopped answering")
-
-
-def run_pool(
-    leases: Leases, objective: Objective, workers: Workers, address: str | None = None, wait: float = FIRST_WAIT
-) -> None:
-    """On the cluster at `address`, else on the Ray that this process is using, else on one of its own."""
-    with ExitStack() as stack:
-        if address:
-            stack.enter_context(joined_ray(address, wait))
-        elif not ray.is_initialized():
-            stack.enter_context(local_ray())
-            workers = fitted_to_this_machine(workers)
-        Pool(leases, objective, workers, wait).run()

@@ -41,19 +41,27 @@ def interruptible() -> Iterator[None]:
 
 @contextmanager
 def signals_postponed() -> Iterator[None]:
-    """Python's handlers of those signals run when the block has ended."""
-    caught: list[int] = []
+    """Python's handlers of those signals run when the block has ended, or at a later signal if the block hangs.
+
+    Any handler that the block installs is taken away again.
+    """
+    caught: list[tuple[int, float]] = []
     in_main = threading.current_thread() is threading.main_thread()  # they run in no other
-    numbers = [
-        number
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if in_main and callable(signal.getsignal(number))
-    ]
-    before = {number: signal.signal(number, lambda number, _: caught.append(number)) for number in numbers}
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if in_main else ()
+    before = {number: handler for number in numbers if (handler := signal.getsignal(number)) is not None}
+
+    def postpone(number: int, _: object) -> None:
+        caught.append((number, time.monotonic()))
+        if caught[-1][1] - caught[0][1] > REPEAT_SECONDS:
+            raise Interrupted(number)
+
+    for number, handler in before.items():
+        if callable(handler):
+            signal.signal(number, postpone)
     try:
         yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
         if caught:
-            signal.raise_signal(caught[0])
+            signal.raise_signal(caught[0][0])

@@ -6,11 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.numbers import as_result
 from zonat_client.objectives.files import Files, Watch
+from zonat_client.objectives.kept import Kept
 from zonat_client.objectives.processes import Sink, Supervisor
 from zonat_client.records import Failure, Outputs, Trial
 from zonat_client.terms import VALUE
@@ -24,6 +26,7 @@ class Result(NamedTuple):
     value: float | Outputs | None
     failure: Failure | None = None
     message: str = ""
+    kept: Kept | None = None
 
     @classmethod
     def of(cls, given: Given, needed: Sequence[str] = ()) -> "Result":
@@ -64,6 +67,14 @@ class Objective(ABC):
     files: Files
     timeout: float | None
     needed: tuple[str, ...] = field(default=(), kw_only=True)  # the outputs that the study's terms name
+    has_scenarios: bool = field(default=False, kw_only=True)
+    keep: tuple[str, ...] = field(default=(), kw_only=True)  # wildcards of the files to keep from every trial
+    into: Path | None = field(default=None, kw_only=True)  # for a replay: the trial's folder, which is left as it is
+
+    @property
+    @abstractmethod
+    def runs_in_a_folder(self) -> bool:
+        """Whether each trial has one of its own."""
 
     @abstractmethod
     def _start(self, supervisor: Supervisor, echo: Sink) -> AbstractContextManager[Evaluate]: ...

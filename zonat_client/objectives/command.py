@@ -6,15 +6,14 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path, PurePath
 
 from zonat_client.objectives.base import Evaluate, LoadError, Objective, Result
-from zonat_client.objectives.files import TRIAL_FOLDER, digest, is_file
+from zonat_client.objectives.files import is_file
+from zonat_client.objectives.folders import Streams, TrialFolders
 from zonat_client.objectives.output import Patterns, Tail, ValueReader
 from zonat_client.objectives.processes import CHUNK, Child, Sink, Supervisor
-from zonat_client.objectives.retention import keep
-from zonat_client.objectives.supervisor import remove
 from zonat_client.objectives.templates import Filling
 from zonat_client.records import Failure, Trial
 
@@ -41,11 +40,11 @@ class Command(Objective):
     result: str | None = None  # a file in the trial's folder; without it, the value is in the standard output
     workdir: Path | None = None  # where the trials' folders are made
     optional: frozenset[str] = frozenset()  # the parameters that have a `when`, and their elements
+    flags: frozenset[str] = frozenset()  # the parameters that choose among options
 
-    @cached_property
-    def _tag(self) -> str:
-        """In its folders' names, so that one objective's failures never push out another's."""
-        return digest(repr((self.arguments, self.files.fingerprint())).encode())[:6]
+    @property
+    def runs_in_a_folder(self) -> bool:
+        return True
 
     def _located(self, argument: str) -> str:
         """One of the objective's files is used where it is, beside whatever it looks for next to itself."""
@@ -60,18 +59,11 @@ class Command(Objective):
             if not shutil.which(program):
                 cause = "is not executable" if is_file(Path(program)) and "/" in program else "was not found"
                 raise LoadError(f"objective.command: the program {program} {cause}")
-        if self.workdir:
-            try:
-                self.workdir.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise LoadError(f"objective.workdir: cannot make {self.workdir}: {error.strerror}") from None
-        yield partial(self._evaluate, supervisor, arguments)
+        yield TrialFolders(self, supervisor, partial(self._run, supervisor, arguments), self.arguments).evaluate
 
-    def _evaluate(self, supervisor: Supervisor, arguments: list[str], trial: Trial) -> Result:
-        folder = supervisor.scratch(f"{TRIAL_FOLDER}{trial.id}-{self._tag}-", self.workdir)
-        self.files.place_in(folder)
+    def _run(self, supervisor: Supervisor, arguments: list[str], trial: Trial, folder: Path) -> tuple[Result, Streams]:
         input_path = folder / PurePath(self.template).name if self.template else None
-        filling = Filling(trial, input_path, self.optional)
+        filling = Filling(trial, input_path, self.optional, self.flags)
         if self.template and input_path:
             text = filling.text(self.files.held[self.template].decode(errors="surrogateescape"))
             input_path.unlink(missing_ok=True)  # it could be a link to a file of the user's
@@ -90,21 +82,8 @@ class Command(Objective):
             result = self._read_value(folder, stdout)
         if result.failure:
             quoted = stdout.quoted("Its standard output") + stderr.quoted("Its error output")
-            result = result._replace(message=f"{result.message}\n{self._keep(folder, stdout, stderr)}{quoted}")
-        else:
-            remove(folder)
-        supervisor.disown(folder)
-        return result
-
-    def _keep(self, folder: Path, stdout: Tail, stderr: Tail) -> str:
-        try:
-            (folder / "zonat-stdout.txt").write_bytes(stdout.data)
-            (folder / "zonat-stderr.txt").write_bytes(stderr.data)
-            keep(folder, f"{TRIAL_FOLDER}*-{self._tag}-*")
-        except OSError as error:  # if it has filled the disk, every later trial would fail too
-            remove(folder)
-            return f"Its folder could not be kept on {os.uname().nodename}: {error}"
-        return f"Its folder is kept on {os.uname().nodename}: {folder}"
+            result = result._replace(message=result.message + quoted)
+        return result, {"stdout": stdout, "stderr": stderr}
 
     def _read_value(self, folder: Path, reader: ValueReader) -> Result:
         if self.result:

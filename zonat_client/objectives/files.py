@@ -58,8 +58,13 @@ def read_whole(folder: Path, name: str) -> bytes:
 
 
 def is_ignored(name: str, ignore: Sequence[str]) -> bool:
+    return matches(name, ignore)
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    """The file's name, or that of a folder that it is in. A `*` also matches a slash."""
     path = PurePath(name)
-    return any(fnmatch(str(part), str(PurePath(pattern))) for pattern in ignore for part in (path, *path.parents[:-1]))
+    return any(fnmatch(str(part), str(PurePath(each))) for each in patterns for part in (path, *path.parents[:-1]))
 
 
 def _walk(folder: Path, name: str) -> Iterator[str]:
@@ -77,10 +82,10 @@ def listed_files(folder: Path, patterns: Iterable[str], ignore: Sequence[str]) -
     ignore = [*ignore, f"{TRIAL_FOLDER}*", f"*/{TRIAL_FOLDER}*"]  # a `workdir` may lie among them
     for pattern in patterns:
         literal = os.path.lexists(folder / pattern)
-        matches = [pattern] if literal else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
-        if not any(os.path.exists(folder / match) for match in matches):  # noqa: PTH110
+        found = [pattern] if literal else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+        if not any(os.path.exists(folder / match) for match in found):  # noqa: PTH110
             raise InvalidInputError(f"nothing in {folder} matches {brief(pattern)}")
-        for name in (name for match in matches for name in _walk(folder, match) if not is_ignored(name, ignore)):
+        for name in (name for match in found for name in _walk(folder, match) if not is_ignored(name, ignore)):
             names.append(name)
             if len(names) > MOST_FILES:
                 raise InvalidInputError(f"there are more than the limit of {MOST_FILES} files")
@@ -176,7 +181,7 @@ class Files:
                 (target / name).parent.mkdir(parents=True, exist_ok=True)
                 if (self.folder / name).stat().st_size <= COPIED_BYTES:
                     shutil.copy(self.folder / name, target / name)
-                else:
+                elif not (target / name).is_symlink():  # a replay that is run twice has one folder
                     (target / name).symlink_to(self.folder / name)
 
 

@@ -5,6 +5,7 @@ It imports only the standard library, so that it starts quickly after a crash an
 
 import faulthandler
 import importlib.util
+import inspect
 import linecache
 import math
 import os
@@ -91,9 +92,28 @@ def flattened(table: Mapping[Any, Any], prefix: str = "") -> dict[str, float | s
     return entries
 
 
-def call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> tuple[Any, str | None, str]:
+def scenario_argument(scenario: Any) -> dict[str, Any]:
+    return {} if scenario is None else {"scenario": scenario}
+
+
+def scenario_refusal(function: Callable[..., Any]) -> str:
+    """Empty if the function can be given a scenario."""
     try:
-        if isinstance(value := function(params, seed), Mapping):
+        inspect.signature(function).bind("params", "seed", scenario="scenario")
+    except (TypeError, ValueError):
+        name = getattr(function, "__name__", "simulate")
+        return f"the study has scenarios, and the function cannot take one; write it as {name}(params, seed, scenario)"
+    return ""
+
+
+def call(
+    function: Callable[..., Any], params: dict[str, Any], seed: int, scenario: Any, folder: str | None
+) -> tuple[Any, str | None, str]:
+    try:
+        if folder:
+            os.chdir(folder)
+            os.environ["PWD"] = folder
+        if isinstance(value := function(params, seed, **scenario_argument(scenario)), Mapping):
             return flattened(value), None, ""
         if _is_masked(value):
             return None, "error", "the function returned a masked value"
@@ -113,6 +133,7 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     faulthandler.enable()
     try:
+        has_scenarios = worker.recv()
         search_path, file = worker.recv()
         sys.path[:0] = search_path
         pickled = b"" if file else worker.recv_bytes()
@@ -122,7 +143,10 @@ def main() -> None:
             worker.send(explained(error))
             return
         del pickled
-        worker.send("" if callable(function) else f"{function!r:.200} is not a function")
+        if not callable(function):
+            worker.send(f"{function!r:.200} is not a function")
+        else:
+            worker.send(scenario_refusal(function) if has_scenarios else "")
         # A forked child that answered too would put every later value on the wrong trial.
         while (reply := call(function, *worker.recv())) and os.getpid() == PROCESS:
             worker.send(reply)

@@ -19,12 +19,15 @@ NUMERAL = re.compile(r"(?:(?<![\w-])[+\-\u2212])?(?:\d++|\.\d++)(?:\.\d*+)?+(?:[
 # What a pattern written for plain digits passes over.
 UNFORESEEN = re.compile(rf"(?<![\w.+-])(?:[+-]?(?i:nan|inf|infinity)(?![\w-])|(?=-){NUMERAL.pattern})")
 IN_JSON = re.compile(rf'("(?:[^"\\]|\\.)*+"?)|(?<![\w.]){NUMBER.pattern}(?![\w.])', NUMBER.flags)  # a text or a number
+# Colours and cursor moves; titles and links; a change of character set, as in `tput sgr0`.
+TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[ -/]*+[0-~])\x0f?")
 
 Patterns = re.Pattern[str] | dict[str, re.Pattern[str]]  # one, or one for each output
 
 
 def _text(data: bytes | bytearray) -> str:
-    return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    text = TERMINAL_CODE.sub("", data.decode("utf-8-sig", errors="replace"))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 class Tail:
@@ -46,8 +49,11 @@ class Tail:
             del self.data[: line_end + 1]
 
     def quoted(self, title: str) -> str:
-        """For the end of a failure's message."""
-        text = _text(self.data[-QUOTED_BYTES:]).strip()
+        """For the end of a failure's message. Part of a line would make like failures look unlike."""
+        text = _text(self.data[-QUOTED_BYTES:]).rstrip()
+        if len(self.data) > QUOTED_BYTES:
+            text = text.partition("\n")[2] or text
+        text = text.lstrip("\n")
         return f"\n{title} ends:\n{text}" if text else ""
 
 

@@ -21,6 +21,7 @@ Sink = Callable[[bytes], object]
 
 CHUNK = 2**20
 MARK = "ZONAT_SUPERVISED_BY"
+SECRETS = ("ZONAT_TOKEN", "RAY_AUTH_TOKEN", "RAY_REDIS_PASSWORD")
 WAKE_SECONDS = 0.25  # a signal that reaches another thread does not wake this one, which alone runs its handler
 # A scheduler that ends a job signals its processes one by one. If the objective's turn came before the worker's,
 # its death is no fault of the trial's, so the worker waits this long for its own signal.
@@ -42,10 +43,11 @@ def script(name: str) -> list[str]:
 
 class Supervisor:
     def __init__(self) -> None:
-        # It ends by itself, so it has no mark. What an objective prints is stored, so it gets no token of ours.
-        withheld = {MARK, "ZONAT_TOKEN", *(["RAY_AUTH_TOKEN"] if MARK in os.environ else [])}
+        # It ends by itself, so it has no mark. What an objective prints is stored, so it gets no secret.
+        withheld = {MARK, *SECRETS}
         self.connection, theirs = Pipe()
         with theirs:
+            # With no `preexec_fn` this is a vfork, which gRPC's fork handlers never see. The supervisor has no gRPC.
             subprocess.run(
                 script("supervisor.py"),
                 stdin=theirs.fileno(),

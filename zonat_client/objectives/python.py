@@ -6,7 +6,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path, PurePath
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from zonat_client.errors import InvalidInputError
 from zonat_client.objectives.base import Evaluate, LoadError, Objective, Result
 from zonat_client.objectives.files import Files
+from zonat_client.objectives.folders import Streams, TrialFolders
 from zonat_client.objectives.output import Tail
 from zonat_client.objectives.processes import Child, Sink, Supervisor, script
 from zonat_client.parameters import Params
@@ -25,6 +26,13 @@ RELOAD_SECONDS = 60.0  # beyond the timeout and twice the first load, as a trial
 
 @dataclass(frozen=True)
 class PythonObjective(Objective):
+    workdir: Path | None = field(default=None, kw_only=True)
+
+    @property
+    def runs_in_a_folder(self) -> bool:
+        """Otherwise trials that run side by side would write over each other's files."""
+        return bool(self.keep or self.into)
+
     @abstractmethod
     def introduce(self, host: Connection) -> None:
         """Tell a new host what to load."""
@@ -33,7 +41,7 @@ class PythonObjective(Objective):
     def _start(self, supervisor: Supervisor, echo: Sink) -> Iterator[Evaluate]:
         with closing(Host(self, supervisor, echo)) as host:
             host.load()
-            yield host.evaluate
+            yield TrialFolders(self, supervisor, host.run_in).evaluate if self.runs_in_a_folder else host.evaluate
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,10 @@ class Host:
             cause = Result(None, Failure.CRASH, f"the function's process {child.how_it_ended()}")
         return cause._replace(message=cause.message + self._printed.quoted("Its output"))
 
+    def _introduce(self, connection: Connection) -> None:
+        connection.send(self._objective.has_scenarios)
+        self._objective.introduce(connection)
+
     def load(self) -> None:
         connection, theirs = Pipe()
         with theirs:
@@ -111,22 +123,28 @@ class Host:
             child = Child(self._supervisor, script("host.py"), folder, self._print, stdin=theirs.fileno())
         self._running = child, connection
         began = time.monotonic()
-        if fault := self._exchange(self._objective.introduce, self._load_limit, "loading it again ran past a limit"):
+        if fault := self._exchange(self._introduce, self._load_limit, "loading it again ran past a limit"):
             raise LoadError(f"cannot load the objective: {fault.message if isinstance(fault, Result) else fault}")
         if self._objective.timeout and not self._load_limit:
             self._load_limit = self._objective.timeout + 2 * (time.monotonic() - began) + RELOAD_SECONDS
 
-    def evaluate(self, trial: Trial) -> Result:
+    def run_in(self, trial: Trial, folder: Path) -> tuple[Result, Streams]:
+        return self.evaluate(trial, str(folder)), {"stdout": self._printed}
+
+    def evaluate(self, trial: Trial, folder: str | None = None) -> Result:
         # A death between trials is not this one's fault. The connection shows it before the supervisor does.
         if self._running and (self._running[1].poll() or self._running[0].wait(0)):
             self.close()
         if not self._running:
             self.load()
-        value, failure, message = self._exchange(
-            lambda host: host.send((trial.params, trial.seed)),
+        reply = self._exchange(
+            lambda host: host.send((trial.params, trial.seed, trial.scenario, folder)),
             self._objective.timeout,
             "the function ran past its timeout",
         )
+        if isinstance(reply, Result):
+            return reply
+        value, failure, message = reply
         return Result(None, Failure(failure), message) if failure else Result.of(value, self._objective.needed)
 
     def close(self) -> None:

@@ -2,13 +2,15 @@
 
 import difflib
 import json
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Parameter, element_names
+from zonat_client.parameters import Choice, Parameter, element_names
 from zonat_client.records import Trial
 
 PLACEHOLDER = re.compile(r'\{\{( *"\{\{" *|[^{}\n]{1,300}+)\}\}')
@@ -16,11 +18,21 @@ ESCAPE = '"{{"'
 ABSENCE = re.compile(r"([^|]+?)(\?|\|.*)")  # {{relax?}} and {{relax|1.0}}
 MARKED_LINE = re.compile(r"(?<![^\r\n])[^\r\n]*\{\{[^\r\n]*(?:\r\n?|\n)?")
 OPTION = re.compile(r"--?[^\W\d][\w.-]*")
+SCENARIO = "scenario"
 
 
 def optional_names(parameters: Mapping[str, Parameter]) -> frozenset[str]:
     """The placeholders that some trials have no value for."""
     return frozenset(each for name, p in parameters.items() if p.when for each in (name, *element_names(name, p)))
+
+
+def flag_names(parameters: Mapping[str, Parameter]) -> frozenset[str]:
+    """The parameters that choose among options, as `["", "--fast"]` does, and so are no option's value."""
+    return frozenset(
+        name
+        for name, p in parameters.items()
+        if isinstance(p, Choice) and any(re.match(r"--?[^\W\d]", str(choice)) for choice in p.choices)
+    )
 
 
 def _parts(match: re.Match[str], optional: Collection[str]) -> tuple[str, str]:
@@ -35,8 +47,10 @@ def _optional_in(text: str, optional: Collection[str]) -> list[tuple[str, str]]:
     return [parts for match in PLACEHOLDER.finditer(text) if (parts := _parts(match, optional))[0] in optional]
 
 
-def check_placeholders(text: str, parameters: Mapping[str, Parameter], has_input: bool) -> set[str]:
-    """Refuses a name that nothing fills. Returns the parameters that the text uses."""
+def check_placeholders(
+    text: str, parameters: Mapping[str, Parameter], has_input: bool, has_scenarios: bool = False
+) -> set[str]:
+    """Refuses a name that nothing fills. Returns the parameters that the text uses, and "scenario" if it uses that."""
     if "{{" not in text:
         return set()
     owners = {element: name for name, p in parameters.items() for element in (name, *element_names(name, p))}
@@ -48,13 +62,24 @@ def check_placeholders(text: str, parameters: Mapping[str, Parameter], has_input
             used.add(owners[name])
         elif name == "params":
             used.update(parameters)
+        elif name == SCENARIO:
+            if not has_scenarios:
+                raise InvalidInputError("{{scenario}} is the trial's scenario, and the study has no `scenarios`")
+            used.add(SCENARIO)
         elif name == "input" and not has_input:
             raise InvalidInputError("{{input}} is the path of the filled-in template, and there is no template")
         elif name not in ("seed", "trial", "input") and name[:1].isidentifier():
-            close = difflib.get_close_matches(name.lower(), [*parameters, "seed", "trial", "input", "params"], 1)
+            known = [*parameters, "seed", "trial", "input", "params", *[SCENARIO] * has_scenarios]
+            close = difflib.get_close_matches(name.lower(), known, 1)
             hint = f"did you mean {{{{{close[0]}}}}}?" if close else 'for the text {{, write {{"{{"}}'
             raise InvalidInputError(f"{brief(match[0])} is not a parameter, seed, trial, input or params; {hint}")
     return used
+
+
+def check_uses_scenario(used: Collection[str]) -> None:
+    """In a study with scenarios, which would otherwise all be the same."""
+    if SCENARIO not in used:
+        raise InvalidInputError("the study has scenarios, so the command or its template must hold {{scenario}}")
 
 
 def check_absences(text: str, optional: Collection[str], holder: str) -> None:
@@ -67,11 +92,15 @@ def check_absences(text: str, optional: Collection[str], holder: str) -> None:
             )
 
 
-def _value_of_option(arguments: Sequence[str], at: int) -> bool:
-    return at > 1 and bool(OPTION.fullmatch(arguments[at - 1])) and not arguments[at].startswith("-")
+def _value_of_option(arguments: Sequence[str], at: int, flags: Collection[str]) -> bool:
+    alone = PLACEHOLDER.fullmatch(arguments[at])
+    is_flag = arguments[at].startswith("-") or (alone and _parts(alone, flags)[0] in flags)
+    return at > 1 and bool(OPTION.fullmatch(arguments[at - 1])) and not is_flag
 
 
-def check_arguments(arguments: Sequence[str], optional: Collection[str]) -> Iterator[Sequence[str]]:
+def check_arguments(
+    arguments: Sequence[str], optional: Collection[str], flags: Collection[str] = ()
+) -> Iterator[Sequence[str]]:
     """Yields each option and its value that are left out together, as the first could also be a flag."""
     for at, argument in enumerate(arguments):
         unsaid = [name for name, absence in _optional_in(argument, optional) if not absence.startswith("|")]
@@ -79,24 +108,32 @@ def check_arguments(arguments: Sequence[str], optional: Collection[str]) -> Iter
             raise InvalidInputError(f"the program cannot be left out; write {{{{{unsaid[0]}|PROGRAM}}}}")
         if re.search(r"\s|\{\{", PLACEHOLDER.sub("", argument, 1)):  # more would go than the parameter
             check_absences(argument, optional, "whole argument")
-        if unsaid and _value_of_option(arguments, at):
+        if unsaid and _value_of_option(arguments, at, flags):
             yield arguments[at - 1 : at + 1]
 
 
 def _written(value: Any) -> str:
-    """A float is the shortest text that reads back as the same number."""
+    """A float has the fewest digits that read back as the same number, and no exponent.
+
+    argparse takes -5.3e-06 for an option, YAML takes 1e-06 for a text, and bc reads neither.
+    """
+    if isinstance(value, float) and math.isfinite(value):
+        digits = format(Decimal(str(value)), "f")
+        return digits if "." in digits else f"{digits}.0"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 class Filling:
-    def __init__(self, trial: Trial, input_path: Path | None, optional: frozenset[str]) -> None:
+    def __init__(self, trial: Trial, input_path: Path | None, optional: frozenset[str], flags: frozenset[str]) -> None:
         self._words = {"seed": [str(trial.seed)], "trial": [str(trial.id)], "input": [str(input_path)], ESCAPE: ["{{"]}
         self._words["params"] = [json.dumps(trial.params)]
+        if trial.scenario is not None:
+            self._words[SCENARIO] = [_written(trial.scenario)]
         for name, value in trial.params.items():
             self._words[name] = list(map(_written, value if isinstance(value, list) else [value]))
             if isinstance(value, list):
                 self._words |= {f"{name}[{at}]": [word] for at, word in enumerate(self._words[name])}
-        self._optional, self._absent = optional, optional.difference(self._words)
+        self._optional, self._absent, self._flags = optional, optional.difference(self._words), flags
 
     def _lookup(self, match: re.Match[str]) -> list[str]:
         name, absence = _parts(match, self._optional)
@@ -116,12 +153,18 @@ class Filling:
         return self._filled(template)
 
     def arguments(self, arguments: Sequence[str]) -> list[str]:
-        """A vector that stands alone gives an argument for each element. Nothing else is ever split."""
+        """A vector that stands alone gives an argument for each element. Nothing else is ever split.
+
+        One that comes out empty is left out, unless an option would then take the next argument for its value.
+        """
         words: list[str] = []
         for at, argument in enumerate(arguments):
-            if not self._is_left_out(argument):
-                alone = PLACEHOLDER.fullmatch(argument)
-                words += self._lookup(alone) if alone else [self._filled(argument)]
-            elif _value_of_option(arguments, at):
-                words.pop()
+            if self._is_left_out(argument):
+                if _value_of_option(arguments, at, self._flags):
+                    words.pop()
+                continue
+            alone = PLACEHOLDER.fullmatch(argument)
+            filled = self._lookup(alone) if alone else [self._filled(argument)]
+            if filled != [""] or not argument or not at or _value_of_option(arguments, at, self._flags):
+                words += filled
         return words

@@ -18,8 +18,8 @@ from ray import tune
 
 from zonat_client import Float, connect
 from zonat_client.farm.cluster import local_ray
+from zonat_client.farm.driver import run_pool
 from zonat_client.farm.leases import Leases
-from zonat_client.farm.pool import run_pool
 from zonat_client.farm.workers import Workers
 from zonat_client.objectives.python import PickledFunction
 from zonat_server.service.server import Server
