@@ -9,8 +9,26 @@ spec:
     --token-file /run/secrets/zonat/token --tls-ca /run/secrets/zonat/cert.pem
   shutdownAfterJobFinishes: true
   backoffLimit: 3  # a new cluster resumes the study
+  # The pod that submits the job inherits nothing from the head's, so repeat here any imagePullSecrets or mounts that
+  # the image needs. KubeRay gives it Ray's token. It has no use for zonat's, as the entrypoint runs on the head.
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: submitter
+          image: zonat
+          resources:
+            requests: {cpu: 500m, memory: 200Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
   rayClusterSpec:
-    rayVersion: "2.61.0"
+    rayVersion: "2.61.0"  # that of the image
     authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {num-cpus: "0"}
