@@ -133,10 +133,12 @@ def _difference(gain: float, interval: Interval | None, other: str) -> Verdict:
     return Verdict(f"Not clearly different from {other}", known)
 
 
-def _rounded_up(count: int) -> int:
-    """To two digits."""
-    unit = 10 ** max(len(str(count)) - 2, 0)
-    return int(-(-count // unit) * unit)
+def runs_to_settle(best: Best) -> int | None:
+    """Of the answer and of the start, rounded up to two digits."""
+    if not best.runs_to_settle or best.gain is None or best.improved or best.fails_more or not best.feasible:
+        return None
+    unit = 10 ** max(len(str(best.runs_to_settle)) - 2, 0)
+    return int(-(-best.runs_to_settle // unit) * unit)
 
 
 def gain(best: Best) -> Verdict | None:
@@ -153,8 +155,8 @@ def gain(best: Best) -> Verdict | None:
         return Verdict("Meets the limits, which the start does not", f"Limits aside, the gain is {size}.", "good")
     if verdict.tone == "bad" and best.start_feasibility is not None and best.start_feasibility < 0.5:
         return Verdict("The start probably breaks a limit", f"Limits aside, the gain is {size}.", "warn")
-    if best.runs_to_settle:
-        more = f"About {counted(_rounded_up(best.runs_to_settle), 'more run')} would settle it."
+    if runs := runs_to_settle(best):
+        more = f"About {counted(runs, 'more run')} of each would settle it."
         return verdict._replace(rest=f"{verdict.rest} {more}")
     return verdict
 

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -15,21 +15,36 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from zonat_client import limits
+from zonat_client.advice import warn_of_steps_like_grids
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.farm.workers import Workers
 from zonat_client.objectives.base import Objective
 from zonat_client.objectives.command import Command, named_files
 from zonat_client.objectives.files import Files, digest, is_ignored, listed_files, python_sources, read_whole
+from zonat_client.objectives.kept import check_keep
 from zonat_client.objectives.output import Patterns
 from zonat_client.objectives.python import FunctionInFile
-from zonat_client.objectives.templates import check_absences, check_arguments, check_placeholders, optional_names
-from zonat_client.parameters import Definition, Parameter
+from zonat_client.objectives.templates import (
+    check_absences,
+    check_arguments,
+    check_placeholders,
+    check_uses_scenario,
+    flag_names,
+    optional_names,
+)
+from zonat_client.parameters import Definition
 from zonat_client.parsing import DIRECTION
 from zonat_client.spec import StudySpec, check_name
 
 FILE_BYTES = 2**21
 DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){50}""")  # slow to parse
-TOP_KEYS = {"goal": DIRECTION, "constraints": re.compile(r"\[|.*[<>=][= ]")}  # and how their values look
+TOP_KEYS = {  # and how their values look
+    "goal": re.compile(rf"(\[')?{DIRECTION.pattern}", DIRECTION.flags),
+    "constraints": re.compile(r"\[|.*[<>=][= ]"),
+    "scenarios": re.compile(r"\["),
+    "confirm": re.compile(r"\d+$"),
+    "start_from": re.compile(""),
+}
 
 logger = logging.getLogger(__name__)
 
@@ -86,15 +101,20 @@ class ObjectiveTable(Definition):
     timeout: Annotated[float, Field(strict=True, gt=0)] | None = None
     files: Names = Field(default_factory=list)
     ignore: Names = Field(default_factory=list)
+    keep: Annotated[Names, AfterValidator(check_keep)] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.python is None) == (self.command is None):
             raise ValueError("needs either python or command")
         if self.python:
-            for key in ("template", "pattern", "result", "workdir"):
+            for key in ("template", "pattern", "result"):
                 if getattr(self, key):
                     raise ValueError(f"{key}: goes with command, not with python")
+            if self.workdir and not self.keep:
+                raise ValueError(
+                    "workdir: goes with command, or with keep: only then has a function a folder to itself"
+                )
             if not re.fullmatch(r".+\.py:[\w.]+", self.python):
                 raise ValueError(f'python: must be like "model.py:simulate", not {brief(self.python)}')
         if self.result and (self.result.startswith("/") or ".." in PurePath(self.result).parts):
@@ -155,18 +175,24 @@ def _function(table: ObjectiveTable, folder: Path, listed: list[str]) -> tuple[O
 
 
 def _command(
-    table: ObjectiveTable, folder: Path, listed: list[str], parameters: Mapping[str, Parameter]
+    table: ObjectiveTable, folder: Path, listed: list[str], spec: StudySpec
 ) -> tuple[Objective, dict[str, str]]:
     arguments, template = table.command or [], table.template and str(PurePath(table.template))
-    held, used, optional = {}, set(), optional_names(parameters)
+    parameters, has_scenarios = spec.parameters, bool(spec.scenarios)
+    held, used, optional, flags = {}, set(), optional_names(parameters), flag_names(parameters)
     if template:
         with _under("objective.template"):
             held[template] = read_whole(folder, template)
-            used = check_placeholders(text := held[template].decode(errors="replace"), parameters, has_input=True)
+            text = held[template].decode(errors="replace")
+            used = check_placeholders(text, parameters, has_input=True, has_scenarios=has_scenarios)
             check_absences(text, optional, "line")
     with _under("objective.command"):
-        used |= check_placeholders("\n".join(arguments), parameters, has_input=bool(template))
-        for option, value in check_arguments(arguments, optional):
+        used |= check_placeholders(
+            "\n".join(arguments), parameters, has_input=bool(template), has_scenarios=has_scenarios
+        )
+        if has_scenarios:
+            check_uses_scenario(used)
+        for option, value in check_arguments(arguments, optional, flags):
             logger.info("In a trial without a value for %s, the command has no %s either.", value, option)
         named = named_files(folder, arguments)
         named += [source for name in named if name.endswith(".py") for source in python_sources(folder, name)]
@@ -176,9 +202,10 @@ def _command(
     own = {str(PurePath(table.result or "")), PurePath(template or "").name}
     watched = [name for name in (*named, *listed) if name not in own and not is_ignored(name, table.ignore)]
     files = Files.hashed(folder, held, watched)
-    workdir = folder / table.workdir if table.workdir else None
     pattern = table.compiled_pattern()
-    command = Command(files, table.timeout, tuple(arguments), template, pattern, table.result, workdir, optional)
+    command = Command(
+        files, table.timeout, tuple(arguments), template, pattern, table.result, optional=optional, flags=flags
+    )
     parts = {"command": arguments, "pattern": table.pattern, "result": table.result}
     return command, {part: digest(json.dumps(v, sort_keys=True).encode()) for part, v in parts.items() if v}
 
@@ -190,8 +217,15 @@ def _objective(table: ObjectiveTable, path: Path, spec: StudySpec) -> tuple[Obje
     if table.python:
         objective, parts = _function(table, folder, listed)
     else:
-        objective, parts = _command(table, folder, listed, spec.parameters)
-    return replace(objective, needed=spec.problem.outputs), parts | objective.files.fingerprint()
+        objective, parts = _command(table, folder, listed, spec)
+    objective = replace(
+        objective,
+        needed=spec.problem.outputs,
+        has_scenarios=bool(spec.scenarios),
+        keep=tuple(table.keep),
+        workdir=folder / table.workdir if table.workdir else None,
+    )
+    return objective, parts | objective.files.fingerprint()
 
 
 def _check_places(table: dict[str, Any], path: tuple[str, ...] = ()) -> None:
@@ -237,9 +271,13 @@ def read_study_file(path: str | os.PathLike[str], *, to_run: bool = False) -> St
         _check_places(fields := _parse(path))
         table = _table(ObjectiveTable, "objective", fields.pop("objective")) if "objective" in fields else None
         workers = _table(Workers, "workers", fields.pop("workers", {}))
-        if isinstance(budget := fields.get("budget"), float) and budget.is_integer():  # as in 1e4
-            fields["budget"] = int(budget)
+        for key in ("budget", "confirm"):
+            if isinstance(count := fields.get(key), float) and count.is_integer():  # as in 1e4
+                fields[key] = int(count)
+        if "keep" in fields:
+            raise InvalidInputError("keep: goes under [objective]")
         spec = StudySpec(**fields)
+        warn_of_steps_like_grids(spec.parameters)
         if table:
             table.check_gives(spec.problem.outputs)
             try:

@@ -1,37 +1,31 @@
-"""A study's recommendation, as `run` and `best` print it."""
+"""A study's recommendation, as `run`, `work`, `wait` and `best` print it."""
 
 import dataclasses
-import json
-import math
-from typing import Any
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from zonat_client.commands.output import print_json, print_table, printable
-from zonat_client.parameters import Params
-from zonat_client.records import Best, Interval, LimitEstimate
+from zonat_client import sentences
+from zonat_client.client import Study
+from zonat_client.commands.output import as_json_text, one_line, print_json, print_section, print_table, printable
+from zonat_client.parameters import Bool, Choice, Parameter, Params, element_names
+from zonat_client.records import Best, LimitEstimate
+from zonat_client.sentences import beside, chance, counted, figure
 
+RANGES_SHOWN = 20
 
-def figure(value: float, interval: Interval | None = None) -> str:
-    """`18.52 (95% interval 18.31 to 18.73)`, with as many digits as the interval warrants."""
-    if interval is None:
-        return f"{value:.6g}"
-    low, high = interval
-    size, width = max(abs(low), abs(high)), high - low
-    digits = math.floor(math.log10(size)) - math.floor(math.log10(width)) + 2 if 0 < width < math.inf else 6
-    digits = min(max(digits, 4), 17)
-    return f"{value:.{digits}g} (95% interval {low:.{digits}g} to {high:.{digits}g})"
+Rows = list[tuple[str, str]]
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+class Answer(NamedTuple):
+    name: str  # the study's
+    parameters: Mapping[str, Parameter]
+    best: Best
+    front: Sequence[Best] = ()  # if there are several goals
 
 
-def chance(probability: float) -> str:
-    """Never rounded to a certainty."""
-    return "above 0.999" if probability > 0.999 else "below 0.001" if probability < 0.001 else f"{probability:.3f}"
-
-
-def one_line(term: str) -> str:
-    return printable(" ".join(term.split()))
+def fetch(study: Study, best: Best | None = None) -> Answer:
+    return Answer(study.name, study.parameters, best or study.best(), study.front() if len(study.goals) > 1 else ())
 
 
 def standing(limit: LimitEstimate) -> str:
@@ -47,76 +41,113 @@ def _runs(succeeded: int, failed: int) -> str:
     return counted(succeeded, "confirmation run") + (f"; {failed:,} more FAILED there" if failed else "")
 
 
-def _value(best: Best) -> str:
+def _source(best: Best) -> str:
     if best.confirmed:
-        return f"{figure(best.value, best.interval)}, from {_runs(best.runs, best.failed_runs)}"
+        return f"from {_runs(best.runs, best.failed_runs)}"
     failed = f"; {counted(best.failed_runs, 'confirmation run')} FAILED there" if best.failed_runs else ""
-    return f"{figure(best.value, best.interval)}, the model's estimate, not confirmed{failed}"
+    return f"the model's estimate, not confirmed{failed}"
 
 
-def _gain(best: Best, size: str) -> str:
-    if best.fails_more:
-        return f"none shown: it fails more often than the start; the runs that succeeded differ by {size}"
-    if not best.feasible:
-        return f"none shown: it breaks a limit; the runs differ by {size}"
-    if best.gain_interval and best.gain_interval[0] > 0:
-        return size
-    if best.improved:
-        return f"it meets the limits, and the start does not; the runs differ by {size}"
-    return f"none shown: the runs differ by {size}"
+def value_rows(best: Best) -> Rows:
+    rows = [("value", f"{figure(best.value, best.interval)}, {_source(best)}")]
+    if best.limits:
+        rows.append(("feasibility", f"{chance(best.feasibility)}, the probability that every limit holds"))
+    return rows
 
 
-def _comparison(best: Best) -> list[tuple[str, str]]:
+def _start_rows(best: Best) -> Rows:
     rows = []
     if best.start_value is not None:
-        start = f"{figure(best.start_value)}, from {_runs(best.start_runs, best.failed_start_runs)}"
+        start = f"{beside(best.start_value, best.value)}, from {_runs(best.start_runs, best.failed_start_runs)}"
         if best.start_feasibility is not None:
             start += f"; its feasibility is {chance(best.start_feasibility)}"
         rows.append(("start", start))
     elif best.failed_start_runs:
         rows.append(("start", f"{counted(best.failed_start_runs, 'confirmation run')} FAILED there"))
-    if best.gain is not None:
-        rows.append(("gain", _gain(best, figure(best.gain, best.gain_interval))))
+    if gain := sentences.gain(best):
+        rows.append(("gain", str(gain)))
     return rows
+
+
+def _comparisons(best: Best) -> Iterator[tuple[str, str]]:
+    for name, other in best.comparisons.items():
+        yield name, str(sentences.comparison(name, other))
+        if other.value is not None:
+            yield "", f"Its value is {figure(other.value, other.interval)}, from {counted(other.runs, 'run')}."
+
+
+def _ranges(answer: Answer) -> Rows:
+    unordered = {
+        element
+        for name, parameter in answer.parameters.items()
+        if isinstance(parameter, Bool | Choice)
+        for element in element_names(name, parameter)
+    }
+    rows = [(name, sentences.as_good(v, of_a_choice=name in unordered)) for name, v in answer.best.ranges.items()]
+    return rows if len(rows) <= RANGES_SHOWN else [*rows[:RANGES_SHOWN], ("...", "--json has them all")]
+
+
+def _front(answer: Answer) -> Iterator[Sequence[str]]:
+    if not answer.front:
+        return
+    limited = ["feasibility"] * bool(answer.best.limits)
+    yield "", *(one_line(goal.goal) for goal in answer.best.goals), *limited, "runs", "parameters"
+    for each in answer.front:
+        yield (
+            "*" * (each.params == answer.best.params),
+            *(_bracketed(goal.value, goal.interval) for goal in each.goals),
+            *(chance(each.feasibility) for _ in limited),
+            f"{each.runs:,}" if each.confirmed else "estimate",
+            as_json_text(each.params),
+        )
+
+
+def _bracketed(value: float, interval: tuple[float, float] | None) -> str:
+    shown = sentences.number(value, interval)
+    return f"{shown} ({sentences.span(interval)})" if interval and not sentences.is_exact(interval) else shown
+
+
+def _advice(answer: Answer) -> Iterator[str]:
+    best = answer.best
+    yield from (str(verdict) for verdict in (sentences.held_back(best), sentences.forecast(best)) if verdict)
+    if runs := sentences.runs_to_settle(best):
+        yield f"To settle the gain: zonat compare {shlex.quote(answer.name)} --runs {runs}"
+
+
+def param_rows(params: Params) -> Rows:
+    return [(name, as_json_text(value)) for name, value in params.items()]
+
+
+def print_details(best: Best) -> None:
+    print_section("Outputs", ((name, figure(each.value, each.interval)) for name, each in best.outputs.items()))
+    print_section("Limits", ((one_line(limit.constraint), standing(limit)) for limit in best.limits))
 
 
 def as_data(best: Best) -> dict[str, Any]:
     return {**dataclasses.asdict(best), "feasible": best.feasible, "improved": best.improved}
 
 
-def print_details(best: Best) -> None:
-    if best.outputs:
-        print("Outputs")
-        print_table(((name, figure(each.value, each.interval)) for name, each in best.outputs.items()), indent="  ")
-        print()
-    if best.limits:
-        print("Limits")
-        print_table(((one_line(limit.constraint), standing(limit)) for limit in best.limits), indent="  ")
-        print()
-
-
-def value_rows(best: Best) -> list[tuple[str, str]]:
-    feasibility = f"{chance(best.feasibility)}, the probability that every limit holds"
-    return [("value", _value(best)), *([("feasibility", feasibility)] if best.limits else [])]
-
-
-def _print_params(params: Params) -> None:
-    """In full: a rounded point is not the one that was confirmed."""
-    print_table(((name, printable(json.dumps(v, ensure_ascii=False))) for name, v in params.items()), indent="  ")
-
-
-def print_best(best: Best, as_json: bool = False) -> None:
+def print_answer(answer: Answer, as_json: bool = False) -> None:
+    best = answer.best
     if as_json:
-        print_json(as_data(best))
+        print_json(as_data(best) | ({"front": list(map(as_data, answer.front))} if answer.front else {}))
         return
-    if best.note:
-        print(printable(best.note), end="\n\n")
+    for opening in filter(None, (best.note, sentences.one_of_a_front(best))):
+        print(printable(opening), end="\n\n")
     print("Recommended parameters")
-    _print_params(best.params)
-    print()
+    print_table(param_rows(best.params), indent="  ")
+    print_section("Goals", ((one_line(goal.goal), figure(goal.value, goal.interval)) for goal in best.goals))
     if has_details(best):
         print_details(best)
-    print_table([*value_rows(best), *_comparison(best), ("evaluations", f"{best.evaluations:,}")])
+    scenarios = best.scenarios.items()
+    print_section("Scenarios", ((sentences.setting(name), figure(e.value, e.interval)) for name, e in scenarios))
+    print()
+    print_table([*value_rows(best), *_start_rows(best), ("evaluations", f"{best.evaluations:,}")])
+    print_section("Compared with", _comparisons(best))
+    print_section(sentences.RANGES, _ranges(answer))
     for other in best.alternatives:
-        print(f"\nAbout as good, in another basin: {figure(other.value, other.interval)}, the model's estimate")
-        _print_params(other.params)
+        title = f"About as good, in another basin: {figure(other.value, other.interval)}, the model's estimate"
+        print_section(title, param_rows(other.params))
+    print_section("The front, with 95% intervals (* is the knee)", _front(answer))
+    if advice := list(_advice(answer)):
+        print("", *map(printable, advice), sep="\n")

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from zonat_client.client import Study
-from zonat_client.commands.answer import counted
-from zonat_client.commands.options import Json, Name, Target
+from zonat_client.commands.options import PATH, Target, file_argument, json_option, name_argument, with_target
 from zonat_client.commands.output import note, print_json, printable
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.exchange.reading import Reading, read_results
@@ -20,6 +18,7 @@ from zonat_client.exchange.repeats import split_repeats
 from zonat_client.exchange.writing import csv_lines, json_lines
 from zonat_client.objectives.base import Result
 from zonat_client.records import EarlierResult
+from zonat_client.sentences import counted
 
 IMPORT_BYTES = 2**30
 
@@ -61,16 +60,14 @@ def save_lines(lines: Iterable[str], path: Path) -> None:
             partial.unlink(missing_ok=True)
 
 
-def export(
-    name: Name,
-    target: Target,
-    format: Annotated[
-        Format | None, typer.Option(case_sensitive=False, show_default="csv, or jsonl for a FILE.jsonl")
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", show_default="standard output")
-    ] = None,
-) -> None:
+@click.command()
+@name_argument
+@click.option(
+    "--format", type=click.Choice(Format, case_sensitive=False), help="By default csv, or jsonl for a FILE.jsonl."
+)
+@click.option("--output", "-o", type=PATH, metavar="FILE", help="By default standard output.")
+@with_target
+def export(name: str, format: Format | None, output: Path | None, target: Target) -> None:
     """Write every trial of a study as CSV or JSON Lines."""
     if format is None and output and output.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         format = Format.JSONL
@@ -131,20 +128,33 @@ def _note_left_out(reading: Reading, repeated: int) -> None:
         note(f"Left out as already in the study: {counted(repeated, 'row')} (`--repeats add` adds them again)")
 
 
+@click.command("import")
+@name_argument
+@file_argument
+@click.option(
+    "--decimal",
+    type=click.Choice(Decimal, case_sensitive=False),
+    help="The decimal mark, where the file leaves it open.",
+)
+@click.option("--encoding", metavar="NAME", help="For a file that is not Unicode.")
+@click.option(
+    "--repeats", type=click.Choice(Repeats, case_sensitive=False), help="For results that the study holds already."
+)
+@json_option
+@with_target
 def import_results(
-    name: Name,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV or JSON Lines; - is standard input.")],
+    name: str,
+    file: Path,
+    decimal: Decimal | None,
+    encoding: str | None,
+    repeats: Repeats | None,
+    as_json: bool,
     target: Target,
-    decimal: Annotated[
-        Decimal | None, typer.Option(case_sensitive=False, help="The decimal mark, where the file leaves it open.")
-    ] = None,
-    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="For a file that is not Unicode.")] = None,
-    repeats: Annotated[
-        Repeats | None, typer.Option(case_sensitive=False, help="For results that the study holds already.")
-    ] = None,
-    as_json: Json = False,
 ) -> None:
-    """Add earlier results, all or none: a column for each parameter and needed output. They use no budget."""
+    """Add earlier results, all or none. They use no budget.
+
+    FILE is CSV or JSON Lines, with a column for each parameter and needed output; - is standard input.
+    """
     with target.open() as client:
         study = client.study(name)
         needed = study.status().spec.problem.outputs

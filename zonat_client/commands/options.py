@@ -2,38 +2,48 @@
 
 import dataclasses
 import functools
-import inspect
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from zonat_client.client import Client
+from zonat_client.commands.installs import of_the_server
 from zonat_client.connection import check_token, connect, read_credential
 from zonat_client.errors import InvalidInputError
 
-DEFAULT_DB = Path("zonat.db")
-WHERE, SECURITY = "Where the study is", "Security"  # panels of the help
+if TYPE_CHECKING:
+    from zonat_client.client import Client
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The study's name.")]
-StudyPath = Annotated[Path, typer.Argument(metavar="FILE", help="The study file, in TOML.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
-SameObjective = Annotated[
-    bool, typer.Option("--same-objective", help="Take a changed objective to give the same values as before.")
-]
-Db = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The database.", show_default=str(DEFAULT_DB), rich_help_panel=WHERE)
-]
-TokenFile = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Holds the token.", show_default="$ZONAT_TOKEN", rich_help_panel=SECURITY),
-]
-Insecure = Annotated[
-    bool, typer.Option("--insecure", help="Allow traffic off this machine without TLS.", rich_help_panel=SECURITY)
-]
+DEFAULT_DB = Path("zonat.db")
+WAIT_SECONDS = 30.0  # for a server, by a command that somebody is watching
+PATH = click.Path(path_type=Path, readable=False)  # whoever opens it says what is wrong with it
+
+
+class Seconds(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(seconds := super().convert(value, param, ctx)):  # which is outside no range
+            self.fail("nan is not a number of seconds.", param, ctx)
+        return seconds
+
+
+name_argument = click.argument("name")
+file_argument = click.argument("file", type=PATH)
+id_argument = click.argument("number", metavar="ID", type=int)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+same_objective_option = click.option(
+    "--same-objective", is_flag=True, help="Take a changed objective to give the same values as before."
+)
+db_option = click.option("--db", type=PATH, metavar="FILE", help=f"The database; by default {DEFAULT_DB}.")
+token_option = click.option(
+    "--token-file", type=PATH, metavar="FILE", help="Holds the token; by default it is $ZONAT_TOKEN."
+)
+insecure_option = click.option(
+    "--insecure", is_flag=True, help="Serve without a token, or send traffic off this machine without TLS."
+)
 
 
 def read_token(token_file: Path | None) -> str | None:
@@ -50,24 +60,12 @@ def read_token(token_file: Path | None) -> str | None:
 class Target:
     """The server or the database that a command works on."""
 
-    context: typer.Context  # its `obj` opens a database, which the client cannot do by itself
-    db: Db = None
-    server: Annotated[
-        str | None,
-        typer.Option(metavar="HOST:PORT", help="A server.", show_default="$ZONAT_SERVER", rich_help_panel=WHERE),
-    ] = None
-    wait: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", min=0, help="How long to wait for the server.", rich_help_panel=WHERE),
-    ] = None
-    token_file: TokenFile = None
-    tls_ca: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="Use TLS, and trust this.", show_default="$ZONAT_TLS_CA", rich_help_panel=SECURITY
-        ),
-    ] = None
-    insecure: Insecure = False
+    db: Path | None
+    server: str | None
+    wait: float | None
+    token_file: Path | None
+    tls_ca: Path | None
+    insecure: bool
 
     def __post_init__(self) -> None:
         if self.db and self.server is not None:
@@ -84,29 +82,41 @@ class Target:
     def path(self) -> Path:
         return self.db or DEFAULT_DB
 
-    def open(self, *, create: bool = False, wait: float = 30.0) -> Client:
-        """With `create`, a missing database is made. `wait` holds unless the user gave --wait."""
-        if not self.address:
-            return self.context.obj(self.path, create=create)
-        token, wait = read_token(self.token_file), wait if self.wait is None else self.wait
-        return connect(self.address, token=token, tls_ca=self.tls_ca, insecure=self.insecure, wait=wait)
+    def patience(self, default: float = WAIT_SECONDS) -> float:
+        return default if self.wait is None else self.wait
+
+    def access(self) -> dict[str, Any]:
+        """The keywords of `connect`."""
+        token = read_token(self.token_file)
+        return {"token": token, "tls_ca": self.tls_ca, "insecure": self.insecure, "wait": self.patience()}
+
+    def open(self, *, create: bool = False) -> "Client":
+        """With `create`, a missing database is made."""
+        if self.address:
+            return connect(self.address, **self.access())
+        local = of_the_server("zonat_server.local", "a database", "Give --server HOST:PORT, or set ZONAT_SERVER.")
+        return local.open_local(self.path, create=create)
 
 
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show typer the fields of each dataclass parameter as options. Fields of one name are one option."""
-    own = inspect.signature(command, eval_str=True).parameters
-    groups: dict[str, Any] = {name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
-    flat = {name: parameter for name, parameter in own.items() if name not in groups}
-    for parameters in fields.values():
-        flat |= parameters
+TARGET_OPTIONS = (
+    db_option,
+    click.option("--server", metavar="HOST:PORT", help="A server, in place of a database; by default $ZONAT_SERVER."),
+    click.option("--wait", type=Seconds(min=0), metavar="SECONDS", help="How long to wait for the server."),
+    token_option,
+    click.option("--tls-ca", type=PATH, metavar="FILE", help="Use TLS, and trust this; by default $ZONAT_TLS_CA."),
+    insecure_option,
+)
+
+
+def with_target(command: Callable[..., None]) -> Callable[..., None]:
+    """Give the command the options that say where the study is, as its argument `target`."""
 
     @functools.wraps(command)
     def gathered(**given: Any) -> None:
-        given |= {name: group(**{field: given[field] for field in fields[name]}) for name, group in groups.items()}
-        command(**{name: given[name] for name in own})
+        target = Target(*[given.pop(field.name) for field in dataclasses.fields(Target)])
+        command(target=target, **given)
 
-    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat.values()]
-    gathered.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {name: parameter.annotation for name, parameter in flat.items()}
-    return gathered
+    decorated: Callable[..., None] = gathered
+    for option in reversed(TARGET_OPTIONS):
+        decorated = option(decorated)
+    return decorated

@@ -4,10 +4,9 @@ import json
 import logging
 import math
 import sys
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
-
-from rich.cells import cell_len
 
 
 def printable(text: object) -> str:
@@ -32,12 +31,16 @@ def print_json(value: Any) -> None:
     print(json.dumps(_finite(value)))
 
 
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
 def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """In aligned columns, never wrapped or cut, so that any value can be copied."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = (cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
         print(f"{indent}{'  '.join(padded)}".rstrip())
 
 
@@ -58,3 +61,19 @@ def start_logging(*, timestamps: bool = False) -> None:
         logger.handlers[:] = [handler]
         logger.setLevel(logging.INFO if timestamps or name.startswith("zonat_client") else logging.WARNING)
     logging.getLogger("zonat_server.cli").setLevel(logging.INFO)
+
+
+def as_json_text(value: Any) -> str:
+    """A setting in full, for people: a rounded point is not the one that was run."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def print_section(title: str, rows: Iterable[Sequence[object]]) -> None:
+    """After an empty line, if there are any rows."""
+    if rows := list(rows):
+        print(f"\n{printable(title)}")
+        print_table(rows, indent="  ")
+
+
+def one_line(term: str) -> str:
+    return printable(" ".join(term.split()))

@@ -3,19 +3,19 @@
 import os
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from zonat_client.commands.options import DEFAULT_DB, Db
+from zonat_client.commands.options import DEFAULT_DB, db_option, file_argument
 from zonat_client.commands.output import printable
 from zonat_client.errors import InvalidInputError, NotFoundError
 
 
-def backup(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The copy, which must not exist yet.")], db: Db = None
-) -> None:
-    """Copy a database safely, even while a server or a run writes to it."""
+@click.command()
+@file_argument
+@db_option
+def backup(file: Path, db: Path | None) -> None:
+    """Copy a database to a new file, even while a server or a run writes to it."""
     from zonat_server.store.database import Database
 
     if db is None and os.environ.get("ZONAT_SERVER"):

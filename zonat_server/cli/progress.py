@@ -14,10 +14,11 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from zonat_client.client import Study
-from zonat_client.commands.answer import chance, figure, has_details, one_line, standing
-from zonat_client.commands.output import note
+from zonat_client.commands.answer import has_details, standing
+from zonat_client.commands.output import note, one_line
 from zonat_client.errors import NoAnswerError, ZonatError
 from zonat_client.records import Best, Status, StudyState
+from zonat_client.sentences import chance, figure
 
 LIVE_SECONDS = 0.25
 FIRST_LINE_SECONDS, LONGEST_SILENCE = 5.0, 300.0
@@ -30,7 +31,8 @@ NOTHING_FEASIBLE = "nothing feasible so far"
 
 def _estimates(best: Best) -> list[str]:
     """The limits that are least likely to hold come first."""
-    lines = [f"estimate {figure(best.value, best.interval)}"]
+    goals = [f"{one_line(goal.goal)}: {figure(goal.value, goal.interval)} at the knee" for goal in best.goals]
+    lines = goals or [f"estimate {figure(best.value, best.interval)}"]
     if has_details(best):
         lines += (f"{name} {figure(each.value, each.interval)}" for name, each in list(best.outputs.items())[:SHOWN])
         limits = sorted(best.limits, key=lambda limit: limit.probability)[:SHOWN]
@@ -57,6 +59,8 @@ class Meter:
         if len(self._pace) < 2 or (gained := self._pace[-1][1] - self._pace[0][1]) <= 0:
             return ""
         seconds = (self._pace[-1][0] - self._pace[0][0]) / gained * (status.budget - status.evaluations)
+        if status.until is not None and status.until > time.time():
+            seconds = min(seconds, status.until - time.time())
         return f"{timedelta(seconds=round(min(seconds, 1e10)))} left"
 
     def _current_best(self, status: Status) -> Best | None:
@@ -69,8 +73,9 @@ class Meter:
 
     def lines(self, status: Status) -> list[str]:
         counts = f"{status.evaluations:,}/{status.budget:,} done, {status.running:,} running, {status.failed:,} failed"
-        phase = "confirming" if status.state == StudyState.CONFIRMING else ""
-        first = ", ".join(filter(None, (counts, phase, self._time_left(status))))
+        phase = status.state if status.state in (StudyState.CONFIRMING, StudyState.PAUSED) else ""
+        left = "" if status.state == StudyState.PAUSED else self._time_left(status)
+        first = ", ".join(filter(None, (counts, phase, left)))
         if not (best := self._current_best(status)):
             return [first]
         return [NOTHING_FEASIBLE] * (not best.feasible) + [first, *_estimates(best)]

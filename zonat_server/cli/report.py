@@ -2,23 +2,27 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from zonat_client.commands.exchange import save_lines
-from zonat_client.commands.options import Name, Target
+from zonat_client.commands.options import PATH, Target, name_argument, with_target
 from zonat_client.commands.output import note
 from zonat_client.errors import InvalidInputError
 
 
-def report(
-    name: Name,
-    target: Target,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.html", help="Where to write it; - is standard output.")
-    ] = Path("report.html"),
-) -> None:
+@click.command()
+@name_argument
+@click.option(
+    "--output",
+    "-o",
+    type=PATH,
+    default="report.html",
+    metavar="FILE",
+    help="By default report.html; - is standard output.",
+)
+@with_target
+def report(name: str, output: Path, target: Target) -> None:
     """Write a study's page as one HTML file that needs nothing else."""
     from zonat_server.dashboard.view import View
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from zonat_server.cli import app
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.server.cli.running import printed, refusal, zonat
 from zonat_client import Best
-from zonat_client.commands.answer import print_best
+from zonat_client.commands.answer import Answer, print_answer
 from zonat_client.records import Estimate, LimitEstimate
 from zonat_server import open_local
 from zonat_server.cli.progress import Meter
@@ -105,10 +105,10 @@ def test_the_answer_shows_each_output_and_limit_and_what_meeting_them_costs(caps
         feasibility=0.97,
         start_feasibility=0.0,
     )
-    print_best(best)
+    print_answer(Answer("demo", {}, best))
     text = " ".join(capsys.readouterr().out.split())
-    assert "Outputs cost 5 (95% interval 4 to 6) late 0.04 (95% interval 0.03 to 0.05)" in text
-    assert "late <= 0.05 0.04 (95% interval 0.03 to 0.05), holds with probability 0.970" in text
-    assert "its feasibility is below 0.001 gain it meets the limits, and the start does not" in text
-    print_best(best, as_json=True)
+    assert "Outputs cost 5.0 (95% interval 4.0 to 6.0) late 0.040 (95% interval 0.030 to 0.050)" in text
+    assert "late <= 0.05 0.040 (95% interval 0.030 to 0.050), holds with probability 97%" in text
+    assert "its feasibility is under 1% gain Meets the limits, which the start does not" in text
+    print_answer(Answer("demo", {}, best), as_json=True)
     assert json.loads(capsys.readouterr().out)["outputs"]["odd"] == {"value": None, "interval": None}

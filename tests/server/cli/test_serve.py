@@ -81,4 +81,4 @@ def test_a_remote_ask_loads_nothing_heavy(demo):
         done = subprocess.run([*command, server.address], capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "grpc" in loaded
-    assert not loaded & {"numpy", "scipy", "sklearn", "ray", "matplotlib", "numba"}
+    assert not loaded & {"numpy", "scipy", "sklearn", "ray", "matplotlib", "numba", "pydantic", "rich"}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.server.cli.running import printed, refusal, zonat
 from zonat_client import Best, Choice, Float
-from zonat_client.commands.answer import figure, print_best
+from zonat_client.commands.answer import Answer, print_answer
 from zonat_server import open_local
 from zonat_server.cli import COMMANDS
 
@@ -21,6 +21,7 @@ def test_every_command_has_help(command):
     result = zonat(*command.split(), "--help")
     assert result.exit_code == 0
     assert "Usage" in result.stdout
+    assert "bool" not in result.stdout.lower()  # a flag takes no value
 
 
 def test_version_and_a_mistyped_command():
@@ -41,6 +42,10 @@ def test_version_and_a_mistyped_command():
         "budget a 5",
         "delete a",
         "backup b",
+        "finish a",
+        "wait a",
+        "compare a",
+        "create study.toml --from a",
     ],
 )
 def test_only_create_makes_a_database(folder, command):
@@ -117,24 +122,19 @@ def test_best_is_an_estimate_until_it_is_confirmed(demo):
 @pytest.mark.parametrize(
     ("fields", "line"),
     [
-        ({"gain": 2.0, "gain_interval": (1.0, 3.0)}, "gain 2 (95% interval 1 to 3)"),
-        ({"gain": 2.0, "gain_interval": (-1.0, 5.0)}, "gain none shown"),
-        ({"gain": 2.0}, "gain none shown"),
-        ({"gain": 2.0, "gain_interval": (1.0, 3.0), "fails_more": True}, "gain none shown: it fails more often"),
+        ({"gain": 2.0, "gain_interval": (1.0, 3.0)}, "gain Better than the start. The gain is 2.0 (95% interval 1.0 to 3.0)."),
+        ({"gain": 2.0, "gain_interval": (-1.0, 5.0)}, "gain Probably better than the start, but not yet clearly"),
+        ({"gain": 2.0, "gain_interval": (-1.0, 5.0), "runs_to_settle": 123}, "zonat compare 'a b' --runs 130"),
+        ({"gain": 2.0}, "gain Too few runs to compare"),
+        ({"gain": 2.0, "gain_interval": (1.0, 3.0), "fails_more": True}, "gain Fails more often"),
         ({"failed_runs": 3}, "from 9 confirmation runs; 3 more FAILED there"),
         ({"failed_runs": 3, "confirmed": False}, "not confirmed; 3 confirmation runs FAILED there"),
         ({"failed_start_runs": 1}, "start 1 confirmation run FAILED there"),
     ],
 )
 def test_the_answer_claims_no_more_than_it_knows(capsys, fields, line):
-    print_best(Best({"x": 1.0}, 5.0, (4.0, 6.0), 100, **{"confirmed": True, "runs": 9, **fields}))
+    print_answer(Answer("a b", {}, Best({"x": 1.0}, 5.0, (4.0, 6.0), 100, **{"confirmed": True, "runs": 9, **fields})))
     assert line in " ".join(capsys.readouterr().out.split())
-
-
-def test_a_narrow_interval_keeps_its_digits():
-    assert figure(1e6 + 0.125, (1e6 + 0.1, 1e6 + 0.15)) == "1000000.125 (95% interval 1000000.1 to 1000000.15)"
-    assert figure(0.0, (0.0, 0.0)) == "0 (95% interval 0 to 0)"
-    assert "1.7e+308" in figure(0.0, (-1.7e308, 1.7e308))
 
 
 def test_users_text_stays_text(folder):
