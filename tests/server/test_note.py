@@ -50,7 +50,7 @@ def test_the_page_shows_it_first_as_text(database):
         html = View(client, "s").html()
     assert "<img src=x" not in html
     assert f"how sure are we? {NOTE} Mean value" in text(html)
-    assert "None shown It fails more often than the start." in text(html)
+    assert "Gain over the start Fails more often than the start" in text(html)
 
 
 def test_scipys_message_starts_with_it():

@@ -4,7 +4,11 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from numpy.typing import ArrayLike
+
 from zonat_client.parameters import Bool, Choice, Parameter, Params, Scalar, element_names
+from zonat_client.sentences import setting
+from zonat_server.dashboard import scales
 
 
 class Column(NamedTuple):
@@ -27,6 +31,14 @@ class Column(NamedTuple):
     def number(self, value: Any) -> float:
         """NaN for a parameter that is absent."""
         return math.nan if value is None else self.choices.index(value) if self.choices else value
+
+    def value(self, number: float) -> Scalar:
+        return self.choices[int(number)] if self.choices else int(number) if self.whole else number
+
+    def scale(self, numbers: ArrayLike, room: scales.Room) -> scales.Scale:
+        if self.choices:
+            return scales.categories(list(map(setting, self.choices)), room)
+        return scales.logarithmic(numbers, room) if self.log else scales.linear(numbers, room, self.whole)
 
 
 def columns(parameters: Mapping[str, Parameter]) -> Iterator[Column]:

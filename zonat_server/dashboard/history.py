@@ -2,23 +2,21 @@
 
 import bisect
 import math
-import re
 from array import array
 from collections import Counter, deque
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zonat_client.causes import Causes
 from zonat_client.client import Study
 from zonat_client.handle import PAGE
-from zonat_client.records import Role, Status, Trial, TrialState
+from zonat_client.records import Role, Status, StudyState, Trial, TrialState
 from zonat_server.dashboard.columns import columns, elements
 
 POINTS, POINT_NUMBERS = 6000, 3_000_000  # the most that are kept; past either, the points are thinned evenly
-CAUSES = 200  # distinct ones; further failures are counted by their kind alone
 LISTED = 10
 GOLDEN = (math.sqrt(5) - 1) / 2  # thinning by its multiples has no period that could match a batch's
 
@@ -30,6 +28,7 @@ class Kind(IntEnum):
     START = 3
     IMPORTED = 4
     RUNOFF = 5
+    COMPARED = 6
 
 
 KINDS = {
@@ -38,6 +37,7 @@ KINDS = {
     Role.CONFIRM: Kind.CONFIRM,
     Role.CONFIRM_START: Kind.START,
     Role.IMPORTED: Kind.IMPORTED,
+    Role.COMPARE: Kind.COMPARED,
 }
 
 
@@ -59,21 +59,6 @@ class Results(NamedTuple):
         return self.where((self.kinds <= Kind.CENTRE) & ~np.isnan(self.values))
 
 
-@dataclass
-class Cause:
-    """Failures that differ only in their numbers."""
-
-    key: int  # stays the same while the page is open
-    latest: Trial
-    count: int = 0
-
-
-def headline(message: str) -> str:
-    """The line that says what went wrong: the first, but in a traceback the last."""
-    lines = message.strip().split("\n")
-    return lines[-1 if "Traceback" in lines[0] else 0].strip()[:200]
-
-
 def spread_evenly(ids: NDArray[np.float64], most: int) -> NDArray[np.bool_]:
     return ids * GOLDEN % 1 < most / max(len(ids), 1)
 
@@ -84,11 +69,13 @@ class History:
         self.columns = list(columns(study.parameters))
         self._problem = study.status().spec.problem
         self.open: dict[int, Trial] = {}
-        self.causes: dict[tuple[str, str], Cause] = {}
+        self.causes = Causes()
+        self.cause_of: dict[int, int] = {}  # the number of each failed trial's
         self.reissued: deque[Trial] = deque(maxlen=LISTED)
         self.ended_by: Counter[str] = Counter()  # by worker
         self.failed_by: Counter[str] = Counter()
-        self.refunded = 0
+        self._mended: list[int] = []  # refunded trials of a study that is no longer stopped
+        self.refunded: set[int] = set()
         self._on_probation: set[int] = set()  # failures before the first success, which may yet be refunded
         self._ended: set[int] = set()
         self._results = array("d")  # a row for each trial: the fields of `Results`, and then each limit's term
@@ -116,11 +103,12 @@ class History:
         self._gaps = gaps
         if status.succeeded:
             self._on_probation.clear()
+        self._mended = [] if status.state == StudyState.STOPPED else list(self.refunded)
 
     def _see(self, trial: Trial) -> None:
         if trial.id in self._on_probation and trial.state == TrialState.REFUNDED:
             self._on_probation.remove(trial.id)
-            self.refunded += 1
+            self.refunded.add(trial.id)
         if trial.id in self._ended:
             return
         self._last = max(self._last, trial.id)
@@ -136,17 +124,18 @@ class History:
         kind, value = KINDS.get(trial.role, Kind.SEARCH), math.nan if trial.value is None else trial.value
         self._results.extend((trial.id, kind, trial.group, value, trial.issued_at or 0, trial.finished_at or 0))
         self._results.extend(self._terms(trial))
-        self.refunded += trial.state == TrialState.REFUNDED
+        if trial.state == TrialState.REFUNDED:
+            self.refunded.add(trial.id)
         if trial.state == TrialState.FAILED and kind != Kind.IMPORTED:
             self._on_probation.add(trial.id)
         if trial.failure:
-            self._count_failure(trial)
+            self.cause_of[trial.id] = self.causes.add(trial).number
         if trial.attempt > 1:
             self.reissued.append(trial)
         if trial.worker:
             self.ended_by[trial.worker] += 1
             self.failed_by[trial.worker] += bool(trial.failure)
-        if kind <= Kind.CENTRE and trial.id * GOLDEN % 1 < self._share:
+        if (kind <= Kind.CENTRE or kind == Kind.IMPORTED) and trial.id * GOLDEN % 1 < self._share:
             self._keep_point(trial)
 
     def _terms(self, trial: Trial) -> list[float]:
@@ -156,14 +145,6 @@ class History:
         excesses = self._problem.measure(trial.params, trial.outputs).excesses
         return [limit.bound + limit.sign * excess for limit, excess in zip(limits, excesses, strict=True)]
 
-    def _count_failure(self, trial: Trial) -> None:
-        key = str(trial.failure), re.sub(r"-?\d[\d.]*(e[-+]?\d+)?", "#", headline(trial.message))
-        if key not in self.causes and len(self.causes) >= CAUSES:
-            key = key[0], "#"
-        cause = self.causes.setdefault(key, Cause(len(self.causes), trial))
-        cause.count += 1
-        cause.latest = max(cause.latest, trial, key=lambda other: other.id)
-
     def _keep_point(self, trial: Trial) -> None:
         pairs = zip(self.columns, elements(self._study.parameters, trial.params), strict=True)
         self._points[trial.id] = np.array([column.number(value) for column, value in pairs], float)
@@ -171,11 +152,18 @@ class History:
             self._share /= 2
             self._points = {number: row for number, row in self._points.items() if number * GOLDEN % 1 < self._share}
 
+    @property
+    def thinned(self) -> bool:
+        """Its points are."""
+        return self._share < 1
+
     def _columns(self) -> NDArray[np.float64]:
         table = np.array(self._results).reshape(-1, len(Results._fields) + len(self._problem.limits))
+        table = table[~(np.isin(table[:, 0], self._mended) & np.isnan(table[:, Results._fields.index("values")]))]
         return table[np.argsort(table[:, 0], kind="stable")].T
 
     def results(self) -> Results:
+        """Without the failures of an objective that has since been mended."""
         return Results(*self._columns()[: len(Results._fields)])
 
     def terms(self) -> list[Results]:
@@ -184,6 +172,6 @@ class History:
         return [Results(*shared)._replace(values=term) for term in terms]
 
     def points(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The ids of the search trials that were kept, and a row for each."""
+        """The ids of the searched and imported trials that were kept, and a row for each."""
         ids = sorted(self._points)
         return np.array(ids, float), np.array([self._points[number] for number in ids]).reshape(-1, len(self.columns))

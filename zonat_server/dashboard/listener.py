@@ -17,6 +17,7 @@ from zonat_server.dashboard.markup import LIVE_POLICY
 from zonat_server.dashboard.site import Site
 
 if TYPE_CHECKING:
+    from zonat_server.service.security import Security
     from zonat_server.service.server import Server
 
 HEADERS = (
@@ -38,7 +39,8 @@ class _Handler(BaseHTTPRequestHandler):
     server_version, sys_version = "zonat", ""
 
     def do_GET(self) -> None:
-        reply = self.server.site.answer(self.path, self.headers.get("Host", ""), self.headers.get("Authorization", ""))
+        host, authorization = (self.headers.get(name, "") for name in ("Host", "Authorization"))
+        reply = self.server.site.answer(self.path, host, authorization, self.server.security.admits(self.connection))
         body = reply.body.encode()
         self.send_response(reply.status)
         own = ("Content-Type", reply.content_type), ("Content-Length", str(len(body)))
@@ -58,7 +60,8 @@ class _Listener(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, host: str, port: int, site: Site) -> None:
+    def __init__(self, host: str, port: int, site: Site, security: "Security") -> None:
+        self.security = security
         self.address_family, self.site = socket.AF_INET6 if ":" in host else socket.AF_INET, site
         super().__init__((host.strip("[]"), port), _Handler)
 
@@ -68,16 +71,16 @@ class _Listener(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def serve_page(server: "Server", listen: str, *, study: str | None = None) -> Iterator[str]:
+def serve_page(server: "Server", listen: str, *, study: str | None = None, with_key: bool = True) -> Iterator[str]:
     """Serve the pages and `/metrics` on HOST:PORT, and give the address to open: that of `study`, if one is named.
 
-    Where the server has a token, the address holds a key that allows reading, until this listener ends.
+    Where readers need one, the address holds a key that allows reading. An address for a log is given without.
     """
     host, port = split_address(listen)
     server.security.check_host(host)
     site, tls = Site(server, is_loopback(host)), server.security.ssl_context()
     try:
-        listener = _Listener(host, port, site)
+        listener = _Listener(host, port, site, server.security)
     except OSError as error:
         raise ZonatError(f"the dashboard cannot listen on {listen}: {error.strerror}") from None
     with listener:
@@ -86,7 +89,7 @@ def serve_page(server: "Server", listen: str, *, study: str | None = None) -> It
         bound, port = listener.socket.getsockname()[:2]
         if ipaddress.ip_address(bound).is_unspecified:
             host = socket.gethostname()
-        query = site.link(site.key, **({"study": study} if study else {})).removesuffix("?")
+        query = site.link(site.key if with_key else "", **({"study": study} if study else {})).removesuffix("?")
         threading.Thread(target=listener.serve_forever, args=(0.2,), name="zonat-dashboard", daemon=True).start()
         try:
             yield f"{'https' if tls else 'http'}://{host}:{port}/{query}"

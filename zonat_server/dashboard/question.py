@@ -1,11 +1,14 @@
 """What a study asks for, as the page states it."""
 
+import re
 from typing import NamedTuple
 
 from zonat_client.parsing import DIRECTION
 from zonat_client.records import Best, LimitEstimate
 from zonat_client.spec import StudySpec
-from zonat_client.terms import VALUE, Constraint, Output
+from zonat_client.terms import VALUE, Constraint, Goal, Output
+
+SUMMARY = re.compile(r"\b(mean|prob|quantile|cvar|worst)\s*\(")
 
 
 class Limit(NamedTuple):
@@ -18,22 +21,35 @@ class Limit(NamedTuple):
         return sides[self.constraint.sign < 0]
 
 
-class Question(NamedTuple):
+class Aim(NamedTuple):
+    """One goal."""
+
     maximize: bool
-    term: str  # the goal's; empty if the objective is just a value
-    one_output: bool  # that term is one output, as it is
+    term: str  # empty if the objective is just a value
+    bare: bool  # the term does not say that it is a mean
+    risky: bool  # it is not the mean of the runs' values
+
+
+class Question(NamedTuple):
+    aims: list[Aim]
+    one_output: bool  # the only goal is the mean of one output
     limits: list[Limit]
     rules: list[str]
 
 
+def _aim(goal: Goal) -> Aim:
+    term = DIRECTION.split(goal.text, 1)[-1].strip()
+    return Aim(goal.maximize, "" if term == VALUE else term, not SUMMARY.search(term), bool(goal.term.risks))
+
+
 def question(spec: StudySpec, best: Best | None) -> Question:
-    problem, term = spec.problem, DIRECTION.split(spec.goal, 1)[-1].strip()
+    problem = spec.problem
     (part, weight), *others = problem.goal.parts
     estimates = {each.constraint: each for each in best.limits} if best else {}
+    as_it_is = isinstance(part, Output) and weight == 1 and not (others or problem.goal.constant)
     return Question(
-        maximize=problem.maximize,
-        term="" if term == VALUE else term,
-        one_output=isinstance(part, Output) and weight == 1 and not (others or problem.goal.constant),
+        aims=list(map(_aim, problem.goals)),
+        one_output=as_it_is and len(problem.goals) == 1,
         limits=[Limit(limit, estimates.get(limit.text)) for limit in problem.limits],
         rules=[rule.text for rule in problem.rules],
     )

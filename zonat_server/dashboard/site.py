@@ -2,8 +2,8 @@
 
 import base64
 import hmac
-import secrets
 import threading
+import time
 from collections.abc import Callable
 from functools import lru_cache
 from http import HTTPStatus
@@ -32,8 +32,8 @@ class Reply(NamedTuple):
     headers: tuple[tuple[str, str], ...] = ()
 
 
-def _page(html: str) -> Reply:
-    return Reply(HTTPStatus.OK, html, "text/html; charset=utf-8")
+def _page(html: str, status: HTTPStatus = HTTPStatus.OK) -> Reply:
+    return Reply(status, html, "text/html; charset=utf-8")
 
 
 def _offered_token(authorization: str) -> str:
@@ -54,13 +54,13 @@ class Site:
 
     def __init__(self, server: "Server", on_loopback: bool) -> None:
         self._server, self._on_loopback = server, on_loopback
-        self.key = secrets.token_urlsafe(18) if server.security.token else ""
+        self.key = server.security.page_key
         self._view: Callable[[str, str], View] = lru_cache(VIEWS)(self._new_view)
         self._verdicts: dict[str, Rationed[bool]] = {}  # by uid
         self._lock, self._list_lock = threading.Lock(), threading.Lock()
 
     def _new_view(self, name: str, uid: str) -> "View":
-        from zonat_server.dashboard.view import View  # matplotlib is slow to load, and the page may never be opened
+        from zonat_server.dashboard.view import View  # SciPy is slow to load, and the page may never be opened
 
         return View(self._server.client, name)
 
@@ -81,7 +81,8 @@ class Site:
     def link(key: str, **query: str) -> str:
         return f"?{urlencode(query | ({'key': key} if key else {}))}"
 
-    def answer(self, target: str, host: str, authorization: str) -> Reply:
+    def answer(self, target: str, host: str, authorization: str, own: bool) -> Reply:
+        """`own`: the reader is known to be the user who started the server."""
         try:
             address, hostname = urlsplit(target), urlsplit(f"//{host}").hostname
         except ValueError:
@@ -91,16 +92,19 @@ class Site:
             return Reply(HTTPStatus.MISDIRECTED_REQUEST, "This page answers only to localhost and loopback addresses.")
         query = dict(parse_qsl(address.query))
         key = self.key if hmac.compare_digest(query.get("key", "").encode(), self.key.encode()) else ""
-        if not (key or self._server.security.accepts(_offered_token(authorization))):
+        if not (own or key or self._server.security.accepts(_offered_token(authorization))):
             return Reply(
                 HTTPStatus.UNAUTHORIZED,
-                "Open the address that zonat printed, or give the server's token as the password, with any user name.",
+                "This page is for the user who started the server. "
+                "Give the server's token as the password (`zonat token` prints it), with any user name.",
                 headers=(("WWW-Authenticate", 'Basic realm="zonat: the password is the token"'),),
             )
         try:
             return self._route(address.path, query, key)
-        except (NotFoundError, InvalidInputError) as error:
-            return Reply(HTTPStatus.NOT_FOUND, str(error))
+        except (NotFoundError, InvalidInputError):
+            name = query.get("study") if address.path == "/" else None
+            home = ("" if address.path == "/" else "/") + self.link(key, show="all")
+            return _page(render("missing.html", name=name, home=home), HTTPStatus.NOT_FOUND)
         except ZonatError as error:
             return Reply(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
 
@@ -120,4 +124,4 @@ class Site:
         if len(studies) == 1 and "show" not in query:
             return Reply(HTTPStatus.FOUND, "", headers=(("Location", studies[0][1]),))
         infeasible = self._infeasible([status for status, _ in studies])
-        return _page(render("studies.html", studies=studies, infeasible=infeasible, home=home))
+        return _page(render("studies.html", studies=studies, infeasible=infeasible, home=home, now=time.time()))

@@ -5,32 +5,24 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from zonat_client.client import Client
 from zonat_client.errors import NoAnswerError
-from zonat_client.parameters import Scalar
-from zonat_client.records import Best, Status
-from zonat_server.dashboard import charts
-from zonat_server.dashboard.columns import Column, elements
+from zonat_client.records import Best, Slice, Status
+from zonat_server.dashboard import failures, front, progress, settings
+from zonat_server.dashboard.drawing import Chart
 from zonat_server.dashboard.effects import Effects, listed
 from zonat_server.dashboard.health import Health, health
-from zonat_server.dashboard.history import History, Results, headline
+from zonat_server.dashboard.history import History, Kind, Results
 from zonat_server.dashboard.markup import render
 from zonat_server.dashboard.question import Question, question
 from zonat_server.dashboard.rationing import Rationed
-from zonat_server.dashboard.trend import Trend, trend
-from zonat_server.study.space import Space, pack
+from zonat_server.dashboard.settings import Row
+from zonat_server.dashboard.slices import slice_chart
 
-TRACKS = 120
-ROWS = 1000
-
-
-class Row(NamedTuple):
-    column: Column
-    value: Scalar | None  # the recommended one; None if there is none, or if the answer does not use this parameter
-
-    @property
-    def at_bound(self) -> bool:
-        return not self.column.fixed and not self.column.choices and self.value in (self.column.low, self.column.high)
+DRAWN = 120  # parameters
+ROWS, FRONT_ROWS = 1000, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +30,6 @@ class Trials:
     status: Status
     results: Results
     terms: list[Results]  # of each limit
-    trend: Trend | None
     health: Health
 
 
@@ -47,16 +38,17 @@ class Findings:
     best: Best | None
     question: Question
     rows: list[Row]
-    effects: Effects | None
+    effects: Effects
+    slices: dict[str, Slice]
+    front: list[front.Answer]
+    pairs: list[front.Pair]
 
 
-def _with_moved_start(columns: list[Column], status: Status) -> list[Column]:
-    """The gain is measured from the start that keeps the rules."""
-    if not status.note:
-        return columns
-    space = Space(status.spec.parameters, status.spec.problem)
-    starts = elements(status.spec.parameters, space.to_params(pack(space.start[None])[0]))
-    return [each if start is None else each._replace(start=start) for each, start in zip(columns, starts, strict=True)]
+class Drawn(NamedTuple):
+    """The charts of one parameter."""
+
+    track: progress.Track
+    slice: Chart | None
 
 
 class View:
@@ -65,58 +57,84 @@ class View:
     def __init__(self, client: Client, name: str) -> None:
         self._study = client.study(name)
         self._history = History(self._study)
-        self._columns = _with_moved_start(self._history.columns, self._study.status())
+        self._columns = settings.with_moved_start(self._history.columns, self._study.status())
+        self._free = [at for at, column in enumerate(self._columns) if not column.fixed]
         self._trials, self._model = Rationed(self._read_trials), Rationed(self._read_model)
-        self._progress, self._tracks = Rationed(self._draw_progress), Rationed(self._draw_tracks)
+        self._progress, self._parameters = Rationed(self._draw_progress), Rationed(self._draw_parameters)
+        self._failures = Rationed(self._locate_failures)
         self._lock = threading.Lock()
 
     def _read_trials(self, status: Status) -> Trials:
         self._history.update(status)
         results = self._history.results()
-        terms, found = self._history.terms(), trend(results, status.spec.problem.maximize)
-        return Trials(status, results, terms, found, health(status, self._history, results))
+        return Trials(status, results, self._history.terms(), health(status, self._history, results))
+
+    def _rows(self, best: Best | None) -> list[Row]:
+        return settings.rows(self._columns, self._study.parameters, best)
 
     def _read_model(self, status: Status) -> Findings:
-        columns = self._columns
+        goals = len(status.spec.goals)
         try:
-            best = self._study.best()
+            best, distribution = self._study.best(), self._study.distribution()
+            answers = self._study.front() if goals > 1 else []
         except NoAnswerError:
-            return Findings(None, question(status.spec, None), [Row(column, None) for column in columns], None)
-        rows = [Row(*pair) for pair in zip(columns, elements(self._study.parameters, best.params), strict=True)]
-        return Findings(best, question(status.spec, best), rows, listed(self._study.distribution().effects))
+            best, distribution, answers = None, None, []
+        return Findings(
+            best=best,
+            question=question(status.spec, best),
+            rows=self._rows(best),
+            effects=listed(distribution.effects if distribution else [], len(self._free)),
+            slices={each.name: each for each in distribution.slices} if distribution else {},
+            front=[front.Answer(each, self._rows(each), each.params == (best and best.params)) for each in answers],
+            pairs=front.pairs(answers, goals),
+        )
 
     @staticmethod
-    def _draw_progress(trials: Trials, model: Findings) -> charts.Progress | None:
-        return charts.progress(trials.results, model.best, list(zip(model.question.limits, trials.terms, strict=True)))
+    def _draw_progress(trials: Trials, model: Findings) -> progress.Progress:
+        terms = list(zip(model.question.limits, trials.terms, strict=True))
+        return progress.progress(trials.results, model.best, terms)
 
-    def _draw_tracks(self, _: Trials, model: Findings) -> list[charts.Track]:
-        rows, strong = model.rows, model.effects.names if model.effects else ()
-        free = [at for at, row in enumerate(rows) if not row.column.fixed]
-        shown = sorted(sorted(free, key=lambda at: rows[at].column.name not in strong)[:TRACKS])
+    def _draw_parameters(self, trials: Trials, model: Findings) -> list[Drawn]:
         ids, points = self._history.points()
-        return charts.tracks(ids, [rows[at].column for at in shown], points[:, shown], [rows[at].value for at in shown])
+        searched = np.isin(ids, trials.results.ids[trials.results.kinds <= Kind.CENTRE])
+        strongest = sorted(self._free, key=lambda at: self._columns[at].name not in model.effects.names)[:DRAWN]
+        drawn = []
+        for at in sorted(strongest):
+            row, found = model.rows[at], model.slices.get(self._columns[at].name)
+            track = progress.track(ids[searched], row.column, points[searched, at], row.value)
+            drawn.append(Drawn(track, found and slice_chart(row, found, model.question.aims[0].maximize)))
+        return drawn
+
+    def _locate_failures(self, trials: Trials) -> failures.Failures | None:
+        return failures.locate(self._history, trials.results, trials.health.causes)
 
     def html(self, home: str | None = None) -> str:
         """With the address of the list of studies, a page that keeps itself fresh; without, one to save."""
         with self._lock:
             status = self._study.status()
-            phase = status.state, status.budget, status.imported > 0, status.evaluations > 0, status.succeeded > 0
+            begun = status.imported > 0, status.evaluations > 0, status.succeeded > 0
+            phase = status.state, status.budget, status.until, *begun
             trials, model = self._trials.get(phase, status), self._model.get(phase, status)
-            progress, tracks = self._progress.get(phase, trials, model), self._tracks.get(phase, trials, model)
+            chart, drawn = self._progress.get(phase, trials, model), self._parameters.get(phase, trials, model)
+            located = self._failures.get(phase, trials)
         return render(
             "study.html",
             home=home,
+            live=bool(home) and not status.finished,  # and so it keeps room for what is still to come
             now=time.time(),
             status=trials.status,
-            trend=trials.trend,
             health=trials.health,
+            located=located,
             best=model.best,
             question=model.question,
             effects=model.effects,
-            rows=model.rows[:ROWS],
-            unlisted=len(model.rows[ROWS:]),
-            chart=progress,
-            tracks=tracks,
-            untracked=sum(not row.column.fixed for row in model.rows) - len(tracks),
-            headline=headline,
+            rows=model.rows,
+            front=model.front,
+            pairs=model.pairs,
+            progress=chart,
+            drawn=drawn,
+            undrawn=len(self._free) - len(drawn),
+            empty=Chart(),
+            most_rows=ROWS,
+            most_front_rows=FRONT_ROWS,
         )

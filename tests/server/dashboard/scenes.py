@@ -5,7 +5,8 @@ from html import unescape
 
 import numpy as np
 
-from zonat_client import Bool, Choice, Float, Int
+from zonat_client import Best, Bool, Choice, Float, Int
+from zonat_client.records import GoalEstimate
 
 MARKUP = '<img src=x onerror="alert(1)"></td></pre>$x_{$&amp;{{7*7}}'
 PLANE = {"x": Float(-5, 5), "y": Float(-5, 5)}
@@ -36,3 +37,19 @@ def run(study, fun, count, batch=10, worker="node"):
 def text(html):
     """As a reader sees it."""
     return " ".join(unescape(re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", "", html, flags=re.S)).split())
+
+
+def charts(html):
+    """How many have something drawn in them."""
+    return html.count('preserveAspectRatio="none"><path')
+
+
+def front_of(points, goals=("minimize cost", "maximize service", "minimize cvar(wait, 0.9)", "minimize waste")):
+    """Answers with `x` at each of `points`, in which the first goal rises with it and the second too."""
+
+    def answer(x):
+        values = (100 + 10 * x, 1 - 0.5 / (1 + x), (x - 2) ** 2, 1e-9 * x)
+        found = tuple(GoalEstimate(goal, v, (v - v / 50, v + v / 50)) for goal, v in zip(goals, values, strict=False))
+        return Best({"x": x, "y": -x}, values[0], found[0].interval, 50, goals=found, front_size=len(points))
+
+    return list(map(answer, points))

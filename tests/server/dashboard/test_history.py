@@ -50,11 +50,11 @@ def test_failures_are_grouped_by_cause_and_refunds_are_seen(client):
     study = client.create_study("s", PLANE, budget=100, method="random")
     history = History(study)
     run(study, lambda params, seed: f"diverged at t = {params['x']:e}\nseed {seed}", 5)
-    assert updated(history, study).refunded == 0
+    assert updated(history, study).refunded == set()
     run(study, lambda params, seed: "Traceback (most recent call last):\n  ...\nKeyError: 'z'\n", 100)
-    assert updated(history, study).refunded == 55
-    counts = {key[1]: cause.count for key, cause in history.causes.items()}
-    assert counts == {"diverged at t = #": 5, "KeyError: 'z'": 50}
+    assert len(updated(history, study).refunded) == 55
+    counts = {cause.headline[:13]: cause.count for cause in history.causes.commonest()}
+    assert counts == {"diverged at t": 5, "KeyError: 'z'": 50}
 
 
 def test_the_points_that_are_kept_are_few_and_evenly_spread(client, monkeypatch):

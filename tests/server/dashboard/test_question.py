@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from tests.server.dashboard.scenes import MARKUP, PLANE, run, text
+from tests.server.dashboard.scenes import MARKUP, PLANE, charts, run, text
 from tests.server.dashboard.test_listener import ANY_PORT, fetch
 from zonat_client import Best, Choice, Float, Int, Study
 from zonat_client.records import Estimate, LimitEstimate
@@ -12,7 +12,7 @@ from zonat_server.dashboard.history import History
 from zonat_server.dashboard.view import View
 from zonat_server.service.server import Server
 
-pytestmark = pytest.mark.filterwarnings("error:::zonat_server.dashboard", "error:::matplotlib")
+pytestmark = pytest.mark.filterwarnings("error:::zonat_server.dashboard")
 
 LATE = f"`late {MARKUP}` <= 0.05"
 ANSWER = Best(
@@ -36,11 +36,11 @@ def page(client, monkeypatch, **changes):
 def test_the_answer_shows_its_outputs_limits_and_rules_as_text(client, monkeypatch):
     html = page(client, monkeypatch)
     assert "<img src=x" not in html
-    assert html.count("<img") == 2
+    assert charts(html) == 3
     for words in (
         "Mean of profit at the recommendation",
         "the probability that it holds is 96%",
-        f"{LATE}at most 0.050.0400.030 to 0.05096%",
+        f"{LATE}0.0400.030 to 0.050at most 0.0596%",
         "profit731.0729.0 to 733.0",
         "x + y <= 4",
         "profit in each trial; higher is better",
@@ -59,8 +59,8 @@ def test_nothing_feasible_is_the_top_of_the_page(client, monkeypatch):
 def test_a_start_that_breaks_a_limit_is_not_called_better(client, monkeypatch):
     start = {"start_value": 800.0, "gain": -69.0, "gain_interval": (-72.0, -66.0), "start_feasibility": 0.0}
     shown = text(page(client, monkeypatch, **start))
-    assert "It meets the limits The runs differ by -69.0" in shown
-    assert "The start breaks a limit" in shown
+    assert "Meets the limits, which the start does not Limits aside, the gain is -69.0" in shown
+    assert "the start meets the limits is under 1%" in shown
 
 
 def test_each_limit_is_drawn_as_the_user_wrote_it(client):
@@ -81,7 +81,7 @@ def test_a_moved_start_and_absent_parameters(client):
     study = client.create_study("s", space, budget=80, method="random", seed=1, constraints=["batch <= 64"])
     run(study, lambda params, seed: float(params["solver"] == "cg"), 80)
     html = View(client, "s").html()
-    assert html.count("<img") == 2 + 5
+    assert charts(html) == 2 + 5
     assert study.status().note
     assert "Start, as moved" in text(html)
     assert "6416 to 512" in text(html)
