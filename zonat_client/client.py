@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, Self
 
-from zonat_client.handle import StudyHandle
+from zonat_client.advice import warn_of_steps_like_grids
+from zonat_client.handle import Given, StudyHandle
 from zonat_client.parameters import Parameter, Scalar
 from zonat_client.records import (
     Best,
@@ -17,8 +18,11 @@ from zonat_client.transport import StudyRef, Transport
 class Study(StudyHandle):
     """A handle on a study, which can also run it. Every call is safe to repeat, and threads may share it."""
 
-    def optimize(self, fun: Callable[..., float], executor: Executor | None = None, workers: int | None = None) -> Best:
-        """Spend the budget on `fun(params, seed)`, here or on an executor with `workers` trials at a time."""
+    def optimize(self, fun: Callable[..., Given], executor: Executor | None = None, workers: int | None = None) -> Best:
+        """Spend the budget on `fun(params, seed)`, here or on an executor with `workers` trials at a time.
+
+        In a study with scenarios, `fun` also gets `scenario=`.
+        """
         from zonat_client.adapters.futures import optimize  # a plain client need not load the workers' code
 
         return optimize(self, fun, executor, workers)
@@ -57,6 +61,7 @@ class Client:
             options=options or {},
             seed=seed,
         )
+        warn_of_steps_like_grids(spec.parameters)
         return self.register(spec)
 
     def register(self, spec: StudySpec, *, same_objective: bool = False) -> Study:

@@ -5,7 +5,7 @@ import logging
 import math
 import operator
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
@@ -161,6 +161,8 @@ class StudyHandle:
             raise InvalidInputError(f"the number of results is past the limit of {limits.IMPORT_ROWS} in one import")
         for number, entry in enumerate(entries, 1):
             try:
+                if not (isinstance(entry, Sequence) and 2 <= len(entry) <= len(EarlierResult._fields)):
+                    raise InvalidInputError(f"must be a pair (params, value) or an EarlierResult, not {brief(entry)}")
                 checked.append(self._checked(*entry))
             except InvalidInputError as error:
                 raise InvalidInputError(f"result {number}: {error}") from None
@@ -180,7 +182,7 @@ class StudyHandle:
             None if failure and not outputs else as_result("value", value),
             _whole("seed", seed, 0, limits.SEED),
             _failure(failure) if failure else None,
-            limits.shorten(message),
+            limits.shorten(str(message or "")),
             self._scenario(plain(scenario)),
         )
 

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
+from zonat_client.parameters import Scalar
 from zonat_server.array_objective import ArrayFunction, Measured
 from zonat_server.arrays import Array
 
@@ -94,9 +95,9 @@ def _nonlinear(name: str, output: str, constraint: Any) -> _Nonlinear:
     return _Nonlinear(output, function, bounds)
 
 
-def _count(function: ArrayFunction, start: Any) -> int:
+def _count(function: ArrayFunction, start: Any, scenario: Scalar | None) -> int:
     try:
-        return np.size(function(start, seed=1))
+        return np.size(function(start, 1, scenario))
     except Exception as error:
         raise InvalidInputError(f"{function.name} failed at x0, where its values are counted: {error!r}") from error
 
@@ -121,11 +122,11 @@ class ArrayConstraints:
     def functions(self) -> list[ArrayFunction]:
         return [each.function for each in self._nonlinear]
 
-    def stated(self, start: Any) -> tuple[list[str], tuple[Measured, ...]]:
+    def stated(self, start: Any, scenario: Scalar | None = None) -> tuple[list[str], tuple[Measured, ...]]:
         """As in SciPy, a function whose bounds do not say how many values it has is called at the start."""
         texts, measured = list(self._texts), []
         for output, function, bounds in self._nonlinear:
-            count = len(bounds) if len(bounds) > 1 else _count(function, start)
+            count = len(bounds) if len(bounds) > 1 else _count(function, start, scenario)
             names = (output,) if count == 1 else tuple(f"{output}_{at}" for at in range(count))
             for name, (low, high) in zip(names, np.broadcast_to(bounds, (count, 2)), strict=True):
                 texts += between(name, low, high)

@@ -4,7 +4,7 @@ import inspect
 import os
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
@@ -20,8 +20,8 @@ from zonat_client.farm.loop import work
 from zonat_client.farm.workers import Workers
 from zonat_client.objectives.base import Result
 from zonat_client.objectives.python import PickledFunction
-from zonat_client.parameters import Float
-from zonat_client.records import Failure, Trial
+from zonat_client.parameters import Float, Scalar
+from zonat_client.records import Best, Failure, Trial
 from zonat_client.spec import StudySpec
 from zonat_server.array_constraints import ArrayConstraints
 from zonat_server.array_objective import ArrayFunction, ArrayObjective
@@ -54,6 +54,16 @@ def vector(x0: Any, bounds: Any = None, step: Any = None) -> Float:
         raise InvalidInputError(f"bounds must be {len(start)} pairs (low, high), not the shape {box.shape}")
     low, high = np.broadcast_to(np.where(np.isnan(box), [-np.inf, np.inf], box), (len(start), 2)).T
     return Float(low, high, size=len(start), start=start, step=None if step is None else _numbers("step", step))
+
+
+def stated(
+    function: ArrayFunction, given: ArrayConstraints, x: Float, **fields: Any
+) -> tuple[StudySpec, ArrayObjective]:
+    """The study of `x` that has these other fields, and its objective."""
+    scenarios = StudySpec(name=NAME, parameters={"x": x}, **fields).scenarios
+    function.check_scenarios(scenarios)
+    texts, measured = given.stated(x.start, *scenarios[:1])
+    return StudySpec(name=NAME, parameters={"x": x}, constraints=texts, **fields), ArrayObjective(function, measured)
 
 
 def _fingerprints(functions: list[ArrayFunction]) -> dict[str, str]:
@@ -99,7 +109,7 @@ def _stored_study(
 
 def _evaluate_here(objective: ArrayObjective, needed: tuple[str, ...], trial: Trial) -> Result:
     try:
-        return returned(objective(trial.params, trial.seed), needed)
+        return returned(objective(trial.params, trial.seed, trial.scenario), needed)
     except Exception:
         return Result(None, Failure.ERROR, traceback.format_exc())
 
@@ -111,9 +121,7 @@ def _workers(count: int) -> Workers:
         raise InvalidInputError(str(error).replace("count", "workers", 1)) from None
 
 
-def optimize_result(study: Study, ending: str = "") -> OptimizeResult:
-    best, status = study.best(), study.status()
-    usual = "The budget is spent." if best.confirmed else "No run confirmed x; fun is the model's estimate."
+def _described(best: Best) -> OptimizeResult:
     return OptimizeResult(
         x=np.array(best.params["x"]),
         fun=best.value,
@@ -129,6 +137,17 @@ def optimize_result(study: Study, ending: str = "") -> OptimizeResult:
             OptimizeResult(x=np.array(each.params["x"]), fun=each.value, interval=each.interval)
             for each in best.alternatives
         ],
+        goals=best.goals,
+        scenarios=best.scenarios,
+    )
+
+
+def optimize_result(study: Study, ending: str = "") -> OptimizeResult:
+    best, status = study.best(), study.status()
+    usual = "The budget is spent." if best.confirmed else "No run confirmed x; fun is the model's estimate."
+    return OptimizeResult(
+        _described(best),
+        front=list(map(_described, study.front())) if len(study.goals) > 1 else [],
         nfev=best.evaluations,
         nfailed=status.failed,
         success=best.confirmed and best.feasible,
@@ -150,31 +169,35 @@ def minimize(
     db: str | os.PathLike[str] | None = None,
     same_objective: bool = False,
     constraints: Any = (),
-    goal: str = "minimize",
+    goal: str | Sequence[str] = "minimize",
+    scenarios: Sequence[Scalar] | None = None,
+    confirm: int | None = None,
 ) -> OptimizeResult:
     """Minimize the mean of `fun(x)`, or of `fun(x, seed=...)` if it takes a seed, in `budget` evaluations.
 
     An exception or a non-finite value is a failed run; if no run succeeds, `NoAnswerError` shows why.
     `constraints` are SciPy's, or texts. `fun` may return a dict of outputs, which `goal` and those texts name.
+    With `scenarios`, each run is made in one of them, which `fun` gets as `scenario=`.
     With `workers`, that many Ray actors evaluate: on the Ray that is initialized, or else on a local one for the call.
     With `db`, the study is stored there and a second call resumes it. That is refused if `fun`, a constraint, or
     a value that either holds, has changed, unless `same_objective` is set.
     Beside SciPy's fields, the result has `interval` (95%, for `fun`), `gain`, `gain_interval` and `fails_more` (all
     against `x0`), `nfailed`, and the answer's `outputs`, `limits`, `feasibility`, `feasible` and `alternatives` (each
-    with `x`, `fun` and `interval`). Its `message` starts with the answer's note, if there is one.
+    with `x`, `fun` and `interval`). Its `message` starts with the answer's note, if there is one. With a list of goals,
+    `x` is the knee of their trade-off, `goals` has the value of each, and `front` holds up to 20 such answers.
     """
     function, x = ArrayFunction.of("fun", fun), vector(x0, bounds, step)
     given = ArrayConstraints(constraints, len(x.start))
     functions = [function, *given.functions]
     parts = _fingerprints(functions) if db else {}  # first, as a call may change what a function holds
-    texts, measured = given.stated(x.start)
-    objective = ArrayObjective(function, measured)
-    spec = StudySpec(
-        name=NAME,
-        parameters={"x": x},
+    spec, objective = stated(
+        function,
+        given,
+        x,
         budget=budget,
         goal=goal,
-        constraints=texts,
+        scenarios=scenarios,
+        confirm=confirm,
         method=method,
         options=options or {},
         seed=seed,
@@ -190,7 +213,7 @@ def minimize(
             if not pool:
                 work(leases, partial(_evaluate_here, objective, study.needed))
             elif not study.status().finished:
-                from zonat_client.farm.pool import run_pool
+                from zonat_client.farm.driver import run_pool
 
                 run_pool(leases, *pool)
         return optimize_result(study)

@@ -1,6 +1,7 @@
 // Tunes a noisy function through a zonat server:  npm install && node client.js 127.0.0.1:50051
 import { randomUUID } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { homedir, hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
@@ -19,16 +20,21 @@ const credentials = ZONAT_TLS_CA
   ? grpc.credentials.createSsl(readFileSync(ZONAT_TLS_CA))
   : grpc.credentials.createInsecure();
 const client = new zonat.v1.ZonatService(address, credentials, { "grpc.enable_http_proxy": 0 });
-const metadata = new grpc.Metadata();
-if (ZONAT_TOKEN) metadata.set("authorization", `Bearer ${ZONAT_TOKEN}`);
+
+// A server on this machine that was given no token makes one at each start, and leaves it here for its user.
+const tokenFile = `${homedir()}/.zonat/${hostname()}-${address.replace(":", "-")}`;
+const token = () => ZONAT_TOKEN || (existsSync(tokenFile) ? readFileSync(tokenFile, "utf8") : "");
 
 // Every call is safe to repeat, so a server that restarts is only a delay.
 async function call(method, request) {
   for (let tries = 1; ; tries++) {
+    const [sent, metadata] = [token(), new grpc.Metadata()];
+    if (sent) metadata.set("authorization", `Bearer ${sent}`);
     try {
       return await promisify(client[method]).call(client, request, metadata);
     } catch (error) {
-      if (![grpc.status.UNAVAILABLE, grpc.status.CANCELLED].includes(error.code) || tries === 30) throw error;
+      const restarting = [grpc.status.UNAVAILABLE, grpc.status.CANCELLED].includes(error.code) || sent !== token();
+      if (!restarting || tries === 30) throw error;
       await sleep(1000);
     }
   }
@@ -61,7 +67,7 @@ for (;;) {
   }
 }
 
-const best = await call("getBest", { study });
+const best = await call("getBest", { study, revision: 2 });
 if (best.note) console.error(best.note);
 const { value = 0, interval, feasibility } = best;
 console.log(JSON.stringify({ params: numbers(best.params), value, interval, feasibility }));

@@ -14,21 +14,26 @@ from zonat_client.farm.leases import LEASE_SECONDS, Leases, unique_name
 from zonat_client.farm.loop import work
 from zonat_client.handle import StudyHandle
 from zonat_client.objectives.base import Result
+from zonat_client.objectives.host import scenario_argument, scenario_refusal
 from zonat_client.records import Best, Failure, StudyState, Trial
 
 Objective = Callable[..., float | Mapping[str, Any]]
 
 PAUSE = 0.25  # seconds between asks while the study has nothing to give
+STARTS = 3  # of a process: gRPC's fork handlers abort about 1 child in 150, which is no trial's fault
 
 
 def optimize(study: StudyHandle, fun: Objective, executor: Executor | None = None, workers: int | None = None) -> Best:
     """Run `fun(params, seed)` until the study is finished, refilling each of `workers` places as its result arrives.
 
-    It returns a number, or a dict of outputs. An exception is a failed trial. If none succeeds, the study stops,
-    `NoAnswerError` shows why, and the next call starts it again. On an interrupt, the running trials are handed back.
+    In a study with scenarios it also gets `scenario=`. It returns a number, or a dict of outputs. An exception is a
+    failed trial. If none succeeds, the study stops, `NoAnswerError` shows why, and the next call starts it again.
+    On an interrupt, the running trials are handed back.
     """
     if not callable(fun):
         raise InvalidInputError(f"fun must be a function of params and a seed, not {brief(fun)}")
+    if study.scenarios and (refusal := scenario_refusal(fun)):
+        raise InvalidInputError(refusal)
     if workers is not None and not (hasattr(workers, "__index__") and 1 <= workers <= limits.BATCH):
         raise InvalidInputError(f"workers must be a whole number from 1 to {limits.BATCH}, not {brief(workers)}")
     if executor is None and workers not in (None, 1):
@@ -52,7 +57,7 @@ def optimize(study: StudyHandle, fun: Objective, executor: Executor | None = Non
 
 def _evaluate(fun: Objective, needed: Sequence[str], trial: Trial) -> Result:
     try:
-        return returned(fun(trial.params, trial.seed), needed)
+        return returned(fun(trial.params, trial.seed, **scenario_argument(trial.scenario)), needed)
     except Exception as error:
         return raised(error)
 
@@ -87,7 +92,7 @@ class _Places:
         for trial in trials:
             place = self._free.pop()
             try:
-                future = place.submit(self._fun, trial.params, trial.seed)
+                future = place.submit(self._fun, trial.params, trial.seed, **scenario_argument(trial.scenario))
             except BrokenExecutor as error:
                 self._free.append(self._replaced(place, error))
                 self._leases.release([trial], lost=False)
@@ -121,9 +126,13 @@ class _Places:
             ) from error
         broken.shutdown()
         given: Any = self._given
-        return ProcessPoolExecutor(
-            1, given._mp_context, given._initializer, given._initargs, max_tasks_per_child=given._max_tasks_per_child
-        )
+        alike = given._mp_context, given._initializer, given._initargs
+        for _ in range(STARTS):
+            pool = ProcessPoolExecutor(1, *alike, max_tasks_per_child=given._max_tasks_per_child)
+            if not pool.submit(int).exception():
+                return pool
+            pool.shutdown()
+        raise ZonatError("the executor's processes die as they start. The results so far are stored") from error
 
     def _abandon(self) -> None:
         """Keep the results that are in, and leave the user's executor open."""

@@ -1,5 +1,6 @@
 """A study's definition and status to wire messages and back."""
 
+import math
 from typing import Any
 
 from zonat_client.errors import InvalidInputError, brief
@@ -14,6 +15,7 @@ STATES = values.Numbering("state", pb.StudyState, "STUDY_STATE_", set(StudyState
 STEERINGS = values.Numbering("action", pb.Steering, "STEERING_", Steering)
 TYPES = {"real": "float", "integer": "int", "boolean": "bool", "choice": "choice"}
 NUMBER_FIELDS = ("low", "high", "start", "step", "every")
+LISTED_BOUNDS = {"lows": "low", "highs": "high"}
 COUNTS = ("succeeded", "failed", "running", "reissued", "imported")
 
 
@@ -26,9 +28,16 @@ def newer_fields(spec: StudySpec) -> list[str]:
         "confirm": spec.confirm is not None,
         "start_from": spec.start_from,
         "every": any(getattr(p, "every", None) is not None for p in spec.parameters.values()),
+        "a bound on only some elements": any(
+            _partly_open(getattr(p, bound, None)) for p in spec.parameters.values() for bound in ("low", "high")
+        ),
         "when": any(p.when for p in spec.parameters.values()),
     }
     return [field for field, given in used.items() if given]
+
+
+def _partly_open(entry: Any) -> bool:
+    return isinstance(entry, tuple) and len(set(map(math.isinf, entry))) == 2
 
 
 def _to_parameter(name: str, parameter: Parameter) -> pb.Parameter:
@@ -50,7 +59,10 @@ def _to_kind(parameter: Parameter) -> pb.Parameter:
         return pb.Parameter(boolean=switch)
     number = pb.NumberParameter(log=parameter.log, size=parameter.size)
     for field in NUMBER_FIELDS:
-        values.put_value(getattr(number, field), getattr(parameter, field))
+        if _partly_open(entry := getattr(parameter, field)):
+            getattr(number, f"{field}s").extend(entry)
+        elif entry is not None and math.isfinite(entry[0] if isinstance(entry, tuple) else entry):
+            values.put_value(getattr(number, field), entry)
     if isinstance(parameter, Int):
         return pb.Parameter(integer=number)
     return pb.Parameter(real=number)
@@ -65,6 +77,10 @@ def _from_parameter(message: pb.Parameter) -> dict[str, Any]:
         if kind == "choice":
             many = field.name == "choices"
             fields[field.name] = list(map(values.from_scalar, value)) if many else values.from_scalar(value)
+        elif bound := LISTED_BOUNDS.get(field.name):
+            if fields.get(bound) is not None:
+                raise InvalidInputError(f"parameter {brief(message.name)}: give {bound} or {field.name}, not both")
+            fields[bound] = value[:]
         else:
             fields[field.name] = values.get_value(value) if field.name in NUMBER_FIELDS else value
     if message.when:

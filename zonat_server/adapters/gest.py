@@ -1,6 +1,5 @@
 """A gest-api generator, for libEnsemble, Xopt and the like."""
 
-import dataclasses
 from numbers import Real
 from typing import Any
 
@@ -22,7 +21,7 @@ from zonat_client import Best, Float, Int, InvalidInputError, Study
 from zonat_client.errors import brief
 from zonat_client.parsing import quoted
 from zonat_server.adapters.dimensions import Dimension, ordered, unordered
-from zonat_server.adapters.hosted import HostedStudy, Reported, Settings
+from zonat_server.adapters.hosted import HostedStudy, Reported, Settings, check_objectives
 from zonat_server.array_constraints import between
 
 
@@ -70,15 +69,15 @@ class ZonatGenerator(Generator):
                 dimensions[name] = _dimension(variable)
             except InvalidInputError as error:
                 raise InvalidInputError(f"{name}: {error}") from None
-        ((self._objective, goal),) = vocs.objectives.items()
-        maximize = isinstance(goal, MaximizeObjective)
+        objectives = {name: isinstance(goal, MaximizeObjective) for name, goal in vocs.objectives.items()}
         constraints = [text for item in vocs.constraints.items() for text in _constraints(*item)]
-        self._hosted = HostedStudy(dimensions, budget, maximize, Settings(**settings), self._objective, constraints)
+        self._hosted = HostedStudy(dimensions, budget, objectives, Settings(**settings), constraints)
 
     def _validate_vocs(self, vocs: VOCS) -> None:
-        goals = list(vocs.objectives.values())
-        if len(goals) != 1 or not isinstance(goals[0], MinimizeObjective | MaximizeObjective):
-            raise InvalidInputError("zonat needs exactly one objective, to MINIMIZE or MAXIMIZE")
+        check_objectives(len(vocs.objectives))
+        for name, goal in vocs.objectives.items():
+            if not isinstance(goal, MinimizeObjective | MaximizeObjective):
+                raise InvalidInputError(f"{name}: zonat takes objectives to MINIMIZE or MAXIMIZE")
 
     @property
     def study(self) -> Study:
@@ -87,40 +86,46 @@ class ZonatGenerator(Generator):
 
     def best(self) -> Best:
         """zonat's recommendation, which is not the luckiest point. Its `params` has the constants too."""
-        best = self._hosted.best()
-        return dataclasses.replace(best, params=best.params | self._constants())
+        return self._hosted.best(self._with_constants)
 
-    def _constants(self) -> dict[str, Any]:
-        return {name: constant.value for name, constant in self.vocs.constants.items()}
+    def front(self) -> list[Best]:
+        """With several objectives, up to 20 answers like `best` along their trade-off, in order of the first."""
+        return self._hosted.front(self._with_constants)
+
+    def _with_constants(self, values: dict[str, Any]) -> dict[str, Any]:
+        return values | {name: constant.value for name, constant in self.vocs.constants.items()}
 
     def suggest(self, num_points: int | None = None) -> list[dict]:
         points = []
         for _ in range(1 if num_points is None else num_points):
             point = self._hosted.demand(self._issued)
             seed = {self._seed_key: point.seed} if self._seed_key else {}
-            points.append(point.values | self._constants() | seed | {"_id": self._issued})
+            points.append(self._with_constants(point.values) | seed | {"_id": self._issued})
             self._issued += 1
         return points
 
     def _outputs(self, result: dict) -> Reported:
-        if result.get(self._objective) is None:
+        if any(result.get(name) is None for name in self.vocs.objectives):
             return None
         return {name: result[name] for name in self.vocs.output_names if name in result}
+
+    def _why_none(self, result: dict) -> str:
+        lacking = next((name for name in self.vocs.objectives if result.get(name) is None), "")
+        return f"the result's {lacking!r} was None" if lacking in result else f"the result had no {lacking!r}"
 
     def ingest(self, results: list[dict]) -> None:
         """A result with no `_id` is an earlier run. One whose objective or constraint is None or NaN has failed."""
         for result in results:
-            needed = (self._objective, *self.vocs.constraints, *self.vocs.variables)
+            needed = (*self.vocs.objectives, *self.vocs.constraints, *self.vocs.variables)
             if missing := [name for name in needed if name not in result and "_id" not in result]:
                 raise InvalidInputError(f"a result with no _id needs {brief(missing[0])}")
             if "_id" in result and result["_id"] not in range(self._issued):
                 raise InvalidInputError(f"this generator suggested no point with the _id {brief(result['_id'])}")
-        why = f"the result's {self._objective!r} was None"
+        why = f"the result's {' or '.join(map(repr, self.vocs.objectives))} was None"
         self._hosted.add(((result, self._outputs(result), 0) for result in results if "_id" not in result), why)
         for result in results:
             if result.get("_id") in self._hosted.out:  # else it is an earlier run, or was ingested before
-                cause = why if self._objective in result else f"the result had no {self._objective!r}"
-                self._hosted.tell(result["_id"], self._outputs(result), cause)
+                self._hosted.tell(result["_id"], self._outputs(result), self._why_none(result))
 
     def finalize(self) -> None:
         """Hand back the points that were never evaluated."""

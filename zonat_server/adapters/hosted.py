@@ -5,8 +5,9 @@ import logging
 import os
 import random
 import threading
+import time
 import weakref
-from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -28,8 +29,10 @@ from zonat_server.optimizers.base import LARGEST_SEED
 
 RESTORED_LEASE = 3600.0  # for trials that were out when the host saved its state, and that it will run again
 SLIGHT_OVERRUN = 1.1  # up to this many times its evaluations, a confirmed answer beats the model's newer estimate
+PAUSE = 0.5  # seconds between looks at a study that is paused
 
 Reported = float | Mapping[str, Any] | None  # of a run, in the host's names; None if it failed
+Complete = Callable[[dict[str, Any]], dict[str, Any]]
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +68,12 @@ class Point(NamedTuple):
 
     @property
     def confirms(self) -> bool:
-        return bool(self.trial and self.trial.role in (Role.RUNOFF, Role.CONFIRM, Role.CONFIRM_START))
+        return bool(self.trial and self.trial.role in (Role.RUNOFF, Role.CONFIRM, Role.CONFIRM_START, Role.COMPARE))
+
+
+class Answers(NamedTuple):
+    best: Best
+    front: list[Best]
 
 
 def free_name(name: str, taken: Container[str]) -> str:
@@ -74,19 +82,41 @@ def free_name(name: str, taken: Container[str]) -> str:
     return name
 
 
+def check_objectives(count: int) -> None:
+    if not 1 <= count <= limits.GOALS:
+        raise InvalidInputError(f"zonat tunes 1 to {limits.GOALS} objectives, not {count}; make the others constraints")
+
+
+def _renamed(objectives: list[str], parameters: Collection[str], constrained: bool) -> dict[str, str]:
+    """The study's names for outputs, where they are not the host's."""
+    first, *others = objectives
+    if not others and first != VALUE and (first in parameters or not constrained):
+        return {first: VALUE, VALUE: free_name(VALUE, (VALUE, first))}
+    renamed: dict[str, str] = {}
+    for name in objectives:
+        if name in parameters or "`" in name:
+            renamed[name] = free_name(name.replace("`", "'"), {*parameters, *objectives, *renamed.values()})
+    return renamed
+
+
+def _goal(output: str, maximize: bool) -> str:
+    direction = "maximize" if maximize else "minimize"
+    return direction if output == VALUE else f"{direction} {quoted(output)}"
+
+
 class HostedStudy:
     """Points are known by the host's own keys. Threads may share it, and it can be pickled.
 
-    `objective` is the host's name for the output to tune. The study calls it `value`, unless constraints may name it.
+    `objectives` says, by the host's name for each output to tune, whether to maximize it. The study calls a single one
+    `value`, unless constraints may name it.
     """
 
     def __init__(
         self,
         dimensions: Mapping[str, Dimension],
         budget: int,
-        maximize: bool,
+        objectives: Mapping[str, bool],
         settings: Settings,
-        objective: str = VALUE,
         constraints: Sequence[str] = (),
     ) -> None:
         self._dimensions, self._settings, self._round = dict(dimensions), settings, budget
@@ -94,28 +124,24 @@ class HostedStudy:
         for name in dimensions:
             taken = {*RESERVED_NAMES, *dimensions, *self._names.values()} if name in RESERVED_NAMES else ()
             self._names[name] = free_name(name, taken)
-        goal = "maximize" if maximize else "minimize"
-        self._renamed: dict[str, str] = {}  # outputs, by the host's names
-        if objective != VALUE and constraints and objective not in self._names.values():
-            goal += f" {quoted(objective)}"
-        elif objective != VALUE:
-            self._renamed = {objective: VALUE, VALUE: free_name(VALUE, (VALUE, objective))}
-        self._spec = self._stated(goal, constraints)
+        self._renamed = _renamed(list(objectives), self._names.values(), bool(constraints))
+        goals = [_goal(self._renamed.get(name, name), maximize) for name, maximize in objectives.items()]
+        self._spec = self._stated(goals, constraints)
         self.out: dict[Hashable, Point] = {}
-        self._confirmed: Best | None = None
+        self._confirmed: Answers | None = None
         self._owed = 0  # trials outside the plan that come off the next raise of the budget
         self._spent_before = 0  # by the studies in memory that this one was unpickled from
         self._seeds = random.Random(settings.seed)
         self._lock = threading.RLock()
         self._opened: tuple[Study, Leases] | None = None
 
-    def _stated(self, goal: str, constraints: Sequence[str]) -> StudySpec:
+    def _stated(self, goals: list[str], constraints: Sequence[str]) -> StudySpec:
         def spec() -> StudySpec:
             return StudySpec(
                 name=self._settings.name or "study",
                 parameters={self._names[name]: each.parameter for name, each in self._dimensions.items()},
                 budget=self._round,
-                goal=goal,
+                goal=goals,
                 constraints=constraints,
                 method=self._settings.method,
                 options=self._settings.options or {},
@@ -210,13 +236,21 @@ class HostedStudy:
         """For a host that can neither wait nor be stopped.
 
         Past the budget, the search goes on with as much again. While the study waits, the recommendation is run.
+        Only a pause holds the host up.
         """
+        while not (point := self._demanded(key)):
+            time.sleep(PAUSE)
+        return point
+
+    def _demanded(self, key: Hashable) -> Point | None:
         with self._lock:
             point = self.ask(key)
-            if not point and (status := self.study.status()).finished:
+            if not point and (status := self.study.status()).state == StudyState.PAUSED:
+                return None
+            if not point and status.finished:
                 more, self._owed = max(1, self._round - self._owed), 0
                 logger.info("the budget of %d is spent, so it is raised by %d", status.budget, more)
-                self._confirmed = self._best()
+                self._confirmed = self._answers()
                 self.study.set_budget(status.budget + more)
                 point = self.ask(key)
             if not point:
@@ -247,7 +281,7 @@ class HostedStudy:
         earlier = []
         for values, reported, seed in runs:
             if self.fits(values):
-                value, failure, message = self._result(reported, why)
+                value, failure, message, *_ = self._result(reported, why)
                 failure = failure if value is None else None  # the study says what is wrong with a value
                 earlier.append(EarlierResult(self._from_host(values), value, seed, failure, message))
         if earlier:
@@ -261,18 +295,39 @@ class HostedStudy:
                 self.study.set_budget(self.study.status().budget - 1)
             self._owed += self.study.status().finished
 
-    def _best(self) -> Best:
-        best, earlier = self.study.best(), self._confirmed
-        best = dataclasses.replace(best, evaluations=best.evaluations + self._spent_before)
-        if earlier and not best.confirmed and best.evaluations <= SLIGHT_OVERRUN * earlier.evaluations:
-            best = earlier
-        return best
+    def _answers(self) -> Answers:
+        found, earlier = [self.study.best()], self._confirmed
+        found += self.study.front() if len(self._spec.goals) > 1 else found
+        best, *front = (dataclasses.replace(each, evaluations=each.evaluations + self._spent_before) for each in found)
+        if earlier and not best.confirmed and best.evaluations <= SLIGHT_OVERRUN * earlier.best.evaluations:
+            return earlier
+        return Answers(best, front)
 
-    def best(self) -> Best:
-        """With `params` and `outputs` in the host's names and terms."""
-        best, theirs = self._best(), {ours: name for name, ours in self._renamed.items()}
-        outputs = {theirs.get(name, name): estimate for name, estimate in best.outputs.items()}
-        return dataclasses.replace(best, params=self._to_host(best.params), outputs=outputs)
+    def best(self, complete: Complete) -> Best:
+        """In the host's names and terms. `complete` makes a whole setting of the values that the study tunes."""
+        return self._translated(self._answers().best, complete)
+
+    def front(self, complete: Complete) -> list[Best]:
+        return [self._translated(best, complete) for best in self._answers().front]
+
+    def _translated(self, best: Best, complete: Complete) -> Best:
+        def placed(record: Any) -> Any:
+            return dataclasses.replace(record, params=complete(self._to_host(record.params)))
+
+        outputs = {ours: name for name, ours in self._renamed.items()}
+        names = {ours: name for name, ours in self._names.items()}  # a vector's elements need no translation
+        ranges = {
+            names.get(ours, ours): tuple(map(self._dimensions[names[ours]].to_host, each)) if ours in names else each
+            for ours, each in best.ranges.items()
+        }
+        return dataclasses.replace(
+            placed(best),
+            outputs={outputs.get(name, name): estimate for name, estimate in best.outputs.items()},
+            alternatives=tuple(map(placed, best.alternatives)),
+            comparisons={name: placed(each) for name, each in best.comparisons.items()},
+            ranges=ranges,
+            held_back=tuple(names.get(ours, ours) for ours in best.held_back),
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """A store in memory cannot be copied, so its results will start a new study with the rest of the budget."""
@@ -289,7 +344,7 @@ class HostedStudy:
                 "out": {key: point._replace(trial=None) for key, point in self.out.items()},
                 "_spec": self._spec.model_copy(update={"budget": rest, "seed": seed}),
                 "_spent_before": self._spent_before + status.evaluations,
-                "_confirmed": self._best() if status.state == StudyState.FINISHED else self._confirmed,
+                "_confirmed": self._answers() if status.state == StudyState.FINISHED else self._confirmed,
             }
 
     def __setstate__(self, state: dict[str, Any]) -> None:

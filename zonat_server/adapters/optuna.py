@@ -4,7 +4,7 @@ import dataclasses
 import random
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import optuna
@@ -20,11 +20,13 @@ from zonat_client.spec import RESERVED_NAMES
 from zonat_client.terms import VALUE
 from zonat_server.adapters.dimensions import Dimension, grid, unordered
 from zonat_server.adapters.frames import hosts_variable
-from zonat_server.adapters.hosted import HostedStudy, Reported, Settings, free_name
+from zonat_server.adapters.hosted import HostedStudy, Reported, Settings, check_objectives, free_name
 from zonat_server.optimizers.base import LARGEST_SEED
 
 # Of earlier trials. Optuna does not record whether a failed one was only interrupted, or its worker lost.
 INFORMATIVE = (TrialState.COMPLETE, TrialState.PRUNED)
+
+Values = Sequence[float] | None  # of a trial's objectives; None if it did not complete
 
 
 def _dimension(distribution: BaseDistribution, start: Any) -> Dimension:
@@ -42,6 +44,27 @@ def _constraints(trial: FrozenTrial) -> dict[str, float]:
     listed = {f"constraint_{at}": value for at, value in enumerate(trial.system_attrs.get("constraints") or ())}
     named = ((key.partition(":"), value) for key, value in trial.system_attrs.items())
     return listed | {name: value for (kind, colon, name), value in named if kind == "constraints" and colon}
+
+
+def _objectives(study: optuna.Study) -> dict[str, bool]:
+    """Whether to maximize each. They are named as in Optuna's data frame, unless the study has names for them."""
+    maximize = [direction == optuna.study.StudyDirection.MAXIMIZE for direction in study.directions]
+    names = getattr(study, "metric_names", None) or ()  # Hyperband's view of a study has none
+    if len(set(names)) < len(maximize):
+        names = [f"values_{at}" for at in range(len(maximize))]
+    return dict(zip(names if len(maximize) > 1 else [VALUE], maximize, strict=True))
+
+
+def _fixed(sampler: optuna.samplers.BaseSampler) -> dict[str, Any]:
+    """The values that the wrappers around a sampler hold. They tell it nothing of them."""
+    if not isinstance(sampler, optuna.samplers.PartialFixedSampler):
+        return {}
+    return _fixed(sampler._base_sampler) | sampler._fixed_params
+
+
+def _changed(trial: FrozenTrial, given: Mapping[str, Any]) -> set[str]:
+    """A parameter that the trial never read cannot have changed its value."""
+    return {name for name, value in given.items() if trial.params.get(name, value) != value}
 
 
 def _error() -> BaseException | None:
@@ -73,13 +96,15 @@ class ZonatSampler(optuna.samplers.BaseSampler):
         self._budget, self._start, self._settings = budget, dict(start or {}), Settings(**settings)
         self._constraints_func = constraints_func
         self._outputs: dict[str, str] = {}  # by the names of their constraints
+        self._objectives: dict[str, bool] = {}
+        self._fixed: dict[str, Any] = {}
         self._random = optuna.samplers.RandomSampler(self._settings.seed)
         self._seeds = random.Random(self._settings.seed)
         self._space: dict[str, BaseDistribution] = {}
         self._hosted: HostedStudy | None = None
         self._study_name: str | None = None
         self._unplanned: dict[int, int] = {}  # the seeds of trials that zonat did not plan, by trial number
-        self._early: list[tuple[FrozenTrial, float | None, int]] = []  # what ended before the space was known
+        self._early: list[tuple[FrozenTrial, Values, int]] = []  # what ended before the space was known
         self._begun: set[int] = set()
         self._preset: dict[int, set[str]] = {}  # the parameters that an enqueued or retried trial came with
         self._warned: set[str] = set()
@@ -98,7 +123,11 @@ class ZonatSampler(optuna.samplers.BaseSampler):
 
     def best(self) -> Best:
         """zonat's recommendation. Optuna's `best_params` and `best_value` are those of the luckiest trial."""
-        return self._opened().best()
+        return self._opened().best(lambda values: values | self._fixed)
+
+    def front(self) -> list[Best]:
+        """Up to 20 answers like `best` along the objectives' trade-off. Optuna's `best_trials` are the luckiest."""
+        return self._opened().front(lambda values: values | self._fixed)
 
     def seed(self, trial: optuna.Trial) -> int:
         """For the simulator. Trials that zonat compares share one."""
@@ -118,12 +147,16 @@ class ZonatSampler(optuna.samplers.BaseSampler):
         return self._hosted
 
     def before_trial(self, study: optuna.Study, trial: FrozenTrial) -> None:
-        if len(study.directions) > 1:
-            raise InvalidInputError(f"zonat tunes one objective, and this study has {len(study.directions)}")
+        check_objectives(len(study.directions))
         with self._lock:
             if self._study_name not in (None, study.study_name):
                 raise InvalidInputError(f"this sampler belongs to study {self._study_name!r}; make one for each study")
-            self._study_name = study.study_name
+            if self._hosted and self._fixed != _fixed(study.sampler):
+                raise InvalidInputError(
+                    f"this sampler began with {brief(self._fixed) if self._fixed else 'no parameter'} fixed. Others "
+                    "make another problem: give each PartialFixedSampler a new ZonatSampler"
+                )
+            self._study_name, self._fixed = study.study_name, _fixed(study.sampler)
             if preset := {*trial.params, *trial.system_attrs.get("fixed_params", ())}:
                 self._preset[trial.number] = preset
             if self._hosted:
@@ -137,37 +170,41 @@ class ZonatSampler(optuna.samplers.BaseSampler):
                 self._begun.add(trial.number)
 
     def _open(self, study: optuna.Study, space: Mapping[str, BaseDistribution], example: FrozenTrial) -> None:
-        if not (tuned := {name: distribution for name, distribution in space.items() if not distribution.single()}):
+        if not (tuned := {name: each for name, each in space.items() if not (each.single() or name in self._fixed)}):
             return
         if unknown := [name for name in self._start if name not in space]:
             raise InvalidInputError(f"start: {brief(unknown[0])} is not one of the parameters, {brief(list(space))}")
         dimensions = {name: _dimension(distribution, self._start.get(name)) for name, distribution in tuned.items()}
         settings = dataclasses.replace(self._settings, name=self._settings.name or study.study_name)
-        maximize = study.direction == optuna.study.StudyDirection.MAXIMIZE
+        self._objectives = _objectives(study)
         earlier = [t for t in study.get_trials(deepcopy=False, states=INFORMATIVE) if t.number not in self._begun]
-        taken, self._outputs = {*tuned, *RESERVED_NAMES}, {}
+        taken, self._outputs = {*tuned, *RESERVED_NAMES, *self._objectives}, {}
         for name in sorted(_constraints(example)):
             self._outputs[name] = free_name(name.replace("`", "'"), {*taken, *self._outputs.values()})
         constraints = [f"{quoted(output)} <= 0" for output in self._outputs.values()]
-        hosted = HostedStudy(dimensions, self._budget, maximize, settings, constraints=constraints)
+        hosted = HostedStudy(dimensions, self._budget, self._objectives, settings, constraints)
         hosted.refuse_earlier_results()
         status = hosted.study.status()
         self._space, self._hosted = tuned, hosted
         if not (status.evaluations or status.imported):  # else they were brought in when it was first opened
-            hosted.add(
-                (t.params, self._reported(t, t.value) if t.state == TrialState.COMPLETE else None, 0)
+            self._add(
+                (t, t.values if t.state == TrialState.COMPLETE else None, 0)
                 for t in earlier
                 if t.state == TrialState.PRUNED or _constraints(t).keys() >= self._outputs.keys()
             )
-        hosted.add((trial.params, self._reported(trial, value), seed) for trial, value, seed in self._early)
+        self._add(self._early)
         for _ in self._early:
             self._hosted.charge()
 
-    def _reported(self, trial: FrozenTrial, value: float | None) -> Reported:
-        if value is None:
+    def _add(self, runs: Iterable[tuple[FrozenTrial, Values, int]], why: str = "") -> None:
+        alike = ((t, values, seed) for t, values, seed in runs if not _changed(t, self._fixed))
+        self._opened().add(((t.params, self._reported(t, values), seed) for t, values, seed in alike), why)
+
+    def _reported(self, trial: FrozenTrial, values: Values) -> Reported:
+        if values is None:
             return None
-        found = _constraints(trial)
-        return {VALUE: value} | {output: found[name] for name, output in self._outputs.items() if name in found}
+        found, objectives = _constraints(trial), dict(zip(self._objectives, values, strict=True))
+        return objectives | {output: found[name] for name, output in self._outputs.items() if name in found}
 
     def _constrained(self, study: optuna.Study, trial: FrozenTrial) -> FrozenTrial:
         """A trial that completes, with its constraints stored where Optuna's `best_trial` looks for them."""
@@ -203,9 +240,7 @@ class ZonatSampler(optuna.samplers.BaseSampler):
             )
         return self._random.sample_independent(study, trial, param_name, param_distribution)
 
-    def after_trial(
-        self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
-    ) -> None:
+    def after_trial(self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Values) -> None:
         try:
             trial = self._constrained(study, trial) if state == TrialState.COMPLETE else trial
             with self._lock:
@@ -214,9 +249,9 @@ class ZonatSampler(optuna.samplers.BaseSampler):
             if self._hosted:  # it is still out only if it was interrupted or refused
                 self._hosted.give_back(trial.number)
 
-    def _end(self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None) -> None:
+    def _end(self, study: optuna.Study, trial: FrozenTrial, state: TrialState, values: Values) -> None:
         # A pruned trial's last report is not the objective's value.
-        value = values[0] if values and state == TrialState.COMPLETE else None
+        values = values if values and state == TrialState.COMPLETE else None
         error = _error() if state == TrialState.FAIL else None
         ending = "was pruned" if state == TrialState.PRUNED else "failed"
         why = explained(error) if error else f"Optuna's trial {trial.number} {ending}"
@@ -225,21 +260,20 @@ class ZonatSampler(optuna.samplers.BaseSampler):
         if isinstance(error, KeyboardInterrupt):
             return
         if not hosted:
-            self._early.append((trial, value, seed))
-            if value is not None:
+            self._early.append((trial, values, seed))
+            if values:
                 self._open(study, trial.distributions, trial)
             return
-        if value is not None:
+        if values:
             self._refuse_new_constraints(trial)
-        point, reported = hosted.out.get(trial.number), self._reported(trial, value)
-        # A parameter that the trial never read cannot have changed its value.
-        changed = {n for n, given in point.values.items() if trial.params.get(n, given) != given} if point else ()
+        point = hosted.out.get(trial.number)
+        changed = _changed(trial, point.values | self._fixed) if point else set()
         if point and not changed:
-            hosted.tell(trial.number, reported, why)
+            hosted.tell(trial.number, self._reported(trial, values), why)
             return
-        if out_of_range := sorted(set(changed) - preset):
+        if out_of_range := sorted(changed - preset):
             hosted.tell(trial.number, None, f"Optuna's trial {trial.number} had another range for {out_of_range}")
         else:
             hosted.give_back(trial.number)
             hosted.charge()
-        hosted.add([(trial.params, reported, point.seed if point else seed)], why)
+        self._add([(trial, values, point.seed if point else seed)], why)

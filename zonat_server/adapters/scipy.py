@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from zonat_client import Failure, InvalidInputError, Study
 from zonat_client.adapters.results import raised, returned
+from zonat_client.parameters import Scalar
 from zonat_server.array_constraints import ArrayConstraints
-from zonat_server.array_objective import ArrayFunction, ArrayObjective
-from zonat_server.function import optimize_result, vector
+from zonat_server.array_objective import ArrayFunction
+from zonat_server.function import optimize_result, stated, vector
 from zonat_server.local import open_local
 
 
@@ -39,7 +40,9 @@ def zonat_method(
     maxfev: int | None = None,
     budget: int | None = None,
     step: Any = None,
-    goal: str = "minimize",
+    goal: str | Sequence[str] = "minimize",
+    scenarios: Sequence[Scalar] | None = None,
+    confirm: int | None = None,
     seed: int | None = None,
     method: str = "auto",
     options: Mapping[str, Any] | None = None,
@@ -60,24 +63,32 @@ def zonat_method(
     else:
         function = ArrayFunction.of("fun", fun, args)
     x = vector(x0, bounds, step)
-    texts, measured = ArrayConstraints(constraints, len(x.start)).stated(x.start)
-    objective = ArrayObjective(function, measured)
-    budget = next(given for given in (maxfev, budget, 1000) if given is not None)
+    spec, objective = stated(
+        function,
+        ArrayConstraints(constraints, len(x.start)),
+        x,
+        budget=next(given for given in (maxfev, budget, 1000) if given is not None),
+        goal=goal,
+        scenarios=scenarios,
+        confirm=confirm,
+        method=method,
+        options=options or {},
+        seed=seed,
+    )
 
     with open_local() as client:
-        study = client.create_study(
-            "minimize", {"x": x}, budget=budget, goal=goal, constraints=texts, method=method, options=options, seed=seed
-        )
+        study = client.register(spec)
         evaluations, every = 0, 2 * np.size(x0) + 2
         while trials := study.ask():
+            (trial,) = trials
             try:
-                value, failure, message = returned(objective(trials[0].params, trials[0].seed), study.needed)
+                run = returned(objective(trial.params, trial.seed, trial.scenario), study.needed)
             except Exception as error:
-                value, failure, message = raised(error)
-            if value is None:
-                study.fail(trials[0], message, failure or Failure.ERROR)
+                run = raised(error)
+            if run.value is None:
+                study.fail(trial, run.message, run.failure or Failure.ERROR)
             else:
-                study.tell(trials[0], value)
+                study.tell(trial, run.value)
             evaluations += 1
             if callback and evaluations % every == 0:
                 try:

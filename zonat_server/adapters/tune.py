@@ -1,7 +1,6 @@
 """A Ray Tune searcher."""
 
 import copy
-import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,11 +15,16 @@ from ray.tune.utils import flatten_dict
 from zonat_client import Best, Float, Int, InvalidInputError, NoAnswerError, Study
 from zonat_client.errors import brief
 from zonat_server.adapters.dimensions import Dimension, grid, position, unordered
+from zonat_server.adapters.frames import hosts_variable
 from zonat_server.adapters.hosted import HostedStudy, Settings
 from zonat_server.adapters.placeholders import FUNCTION, is_placeholder, restored, swapped_objects, walk
 
 ROUNDING = 1e-9  # of a bound that is meant to lie on its grid
 NO_FUNCTIONS = "zonat tunes ranges and choices, not sample_from: compute the value in the trainable"
+NO_REPEATER = (
+    "pass ZonatSearch to the Tuner without Repeater, which would hide single runs and miscount the budget: "
+    "zonat averages out noise by itself, and seed_key gives each trial a seed"
+)
 BOOKKEEPING = {
     *fields.AUTO_RESULT_KEYS,
     *fields.DEBUG_METRICS,
@@ -95,8 +99,7 @@ class ZonatSearch(Searcher):
 
     def best(self) -> Best:
         """zonat's recommendation, whose `params` is a whole config. Tune's best result is the luckiest trial."""
-        best = self._opened().best()
-        return dataclasses.replace(best, params=restored(self._config(best.params), self._objects))
+        return self._opened().best(lambda values: restored(self._config(values), self._objects))
 
     def _opened(self) -> HostedStudy:
         if not self._hosted:
@@ -104,6 +107,8 @@ class ZonatSearch(Searcher):
         return self._hosted
 
     def set_search_properties(self, metric: str | None, mode: str | None, config: dict, **spec: Any) -> bool:
+        if hosts_variable("ray.tune.search.repeater", "self"):
+            raise InvalidInputError(NO_REPEATER)
         if self._hosted:  # restored, or run again
             return True
         self._metric, self._mode = self._metric or metric, self._mode or mode
@@ -128,7 +133,7 @@ class ZonatSearch(Searcher):
             except InvalidInputError as error:
                 raise InvalidInputError(f"{name}: {error}") from None
         self._hosted = HostedStudy(
-            dimensions, budget, self._mode == "max", self._settings, self._metric, self._constraints
+            dimensions, budget, {self._metric: self._mode == "max"}, self._settings, self._constraints
         )
         return True
 

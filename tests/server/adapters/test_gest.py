@@ -1,11 +1,13 @@
+import dataclasses
 import multiprocessing
 
 import numpy as np
 import pytest
 from gest_api.vocs import VOCS, ContinuousVariable, LessThanConstraint
 
-from zonat_client import ConflictError, NoAnswerError
+from zonat_client import Alternative, Best, ConflictError, NoAnswerError
 from zonat_server import open_local
+from zonat_server.adapters import hosted
 from zonat_server.adapters.gest import ZonatGenerator
 from zonat_server.service.server import Server
 
@@ -100,8 +102,8 @@ def test_a_host_may_run_it_in_a_forked_process(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"objectives": {"f": "MINIMIZE", "g": "MINIMIZE"}}, "exactly one objective"),
-        ({"objectives": {"f": "EXPLORE"}}, "exactly one objective"),
+        ({"objectives": dict.fromkeys("fghij", "MINIMIZE")}, "1 to 4 objectives, not 5"),
+        ({"objectives": {"f": "EXPLORE"}}, "f: zonat takes objectives to MINIMIZE or MAXIMIZE"),
         (
             {"constraints": {"c": LessThanConstraint(value=0, dtype=(float, (2,)))}},
             "c: a constraint must be one number",
@@ -147,3 +149,36 @@ def test_without_constraints_the_objective_is_the_studys_value():
         generator.ingest([point | {"f": 1.0, "value": 2.0} for point in generator.suggest(1)])
     assert generator.study.goal == "maximize"
     assert {name: each.value for name, each in generator.best().outputs.items()} == {"f": 1, "value": 2}
+
+
+def test_several_objectives_of_which_one_is_a_variable():
+    vocs = VOCS(variables={"x": [0, 1]}, objectives={"x": "MINIMIZE", "f": "MAXIMIZE"}, constants={"c": 3})
+    generator = ZonatGenerator(vocs, 60, seed=1)
+    generator.ingest([point | {"f": None} for point in generator.suggest(1)])
+    drive(generator, lambda point: 1 - (1 - point["x"]) ** 2, [1] * 3 + [7] * 8)
+    front = generator.front()
+    assert "'f' was None" in next(generator.study.trials()).message
+    assert len(front) == generator.best().front_size > 2
+    for best in front:
+        x = best.params["x"]
+        assert (best.params, best.outputs.keys()) == ({"x": x, "c": 3}, {"x", "f"})
+        assert [goal.value for goal in best.goals] == pytest.approx([x, 1 - (1 - x) ** 2], abs=0.05)
+
+
+def test_ranges_and_alternatives_are_in_the_hosts_terms():
+    generator = ZonatGenerator(VOCS(variables={"seed": {10, 20, 40}}, objectives={"f": "MINIMIZE"}), 10)
+    theirs = Best({"seed_": 1}, 0, None, 1, ranges={"seed_": (1, 2)}, held_back=("seed_",))
+    theirs = dataclasses.replace(theirs, alternatives=(Alternative({"seed_": 0}, 0, None),))
+    generator.study.best = lambda: theirs
+    best = generator.best()
+    assert (best.params, best.alternatives[0].params) == ({"seed": 20}, {"seed": 10})
+    assert (best.ranges, best.held_back) == ({"seed": (20, 40)}, ("seed",))
+
+
+def test_a_pause_holds_the_host_up_and_spends_nothing(monkeypatch):
+    generator = ZonatGenerator(VOCS(**PLANE), 20, method="random")
+    generator.study.pause()
+    monkeypatch.setattr(hosted.time, "sleep", lambda _: generator.study.resume())
+    drive(generator, hill, [2])
+    status = generator.study.status()
+    assert (status.state, status.succeeded, status.imported, status.budget) == ("searching", 2, 0, 20)

@@ -159,8 +159,8 @@ def test_a_pickled_sampler_goes_on():
 def test_misuse_is_named():
     with pytest.raises(NoAnswerError, match="no trial"):
         ZonatSampler(10).best()
-    with pytest.raises(InvalidInputError, match="one objective"):
-        optuna.create_study(sampler=ZonatSampler(10), directions=["minimize"] * 2).ask()
+    with pytest.raises(InvalidInputError, match="1 to 4 objectives, not 5"):
+        optuna.create_study(sampler=ZonatSampler(10), directions=["minimize"] * 5).ask()
     with pytest.raises(InvalidInputError, match="one for each study"):
         optuna.create_study(sampler=run(bowl, 3)[0]).ask()
     with pytest.raises(InvalidInputError, match="start: 'z'"):
@@ -243,3 +243,39 @@ def test_a_retry_is_no_failure_and_its_lost_trial_is_handed_back():
     study.optimize(bowl, n_trials=25)
     assert study.trials[6].params == lost.params
     assert (sampler.study.status().failed, sampler.study.status().finished) == (0, True)
+
+
+def test_several_objectives_give_the_models_front_and_not_the_luckiest_trials():
+    def objective(trial):
+        x, noise = trial.suggest_float("x", 0, 1), np.random.default_rng(trial.number).normal(0, 0.1, 2)
+        return x + noise[0], x + noise[1]
+
+    study = optuna.create_study(sampler=ZonatSampler(100, seed=1), directions=["minimize", "maximize"])
+    study.optimize(objective, n_trials=100)
+    front = study.sampler.front()
+    assert len(front) > 2
+    assert all(best.confirmed and best.outputs.keys() == {"values_0", "values_1"} for best in front)
+    # The second less the first is 0 at every point, so all that a front shows of it is luck.
+    ours = np.mean([best.goals[1].value - best.goals[0].value for best in front])
+    assert abs(ours) < np.mean([trial.values[1] - trial.values[0] for trial in study.best_trials]) / 2
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_under_a_partial_fixed_sampler_only_trials_at_its_values_count():
+    def objective(trial):
+        return trial.suggest_float("x", 0, 1) + trial.suggest_int("y", 0, 9)
+
+    study, sampler = optuna.create_study(), ZonatSampler(20, method="random")
+    for y in (3, 4):
+        study.enqueue_trial({"y": y})
+    study.optimize(objective, n_trials=2)
+    study.sampler = optuna.samplers.PartialFixedSampler({"y": 3}, sampler)
+    study.enqueue_trial({"y": 9})
+    study.optimize(objective, n_trials=20)
+    best, trials = sampler.best(), list(sampler.study.trials())
+    assert (best.confirmed, best.params["y"], len(trials)) == (True, 3, 20)
+    assert [trial.value - trial.params["x"] for trial in trials] == pytest.approx([3] * 20)
+
+    study.sampler = optuna.samplers.PartialFixedSampler({"y": 4}, sampler)
+    with pytest.raises(InvalidInputError, match=r"began with \{'y': 3\} fixed.*a new ZonatSampler"):
+        study.ask()

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ray import tune
-from ray.tune.search import Searcher
+from ray.tune.search import Repeater, Searcher
 
 from zonat_client import InvalidInputError
 from zonat_client.farm.cluster import local_ray
@@ -166,3 +166,8 @@ def test_constraints_name_metrics_and_parameters_by_their_own_values():
     best = searcher.best()
     assert best.params["batch"] <= 100
     assert best.outputs.keys() == {"loss", "time_total_s"}
+
+
+def test_a_repeater_is_refused():
+    with pytest.raises(InvalidInputError, match="without Repeater"):
+        Repeater(ZonatSearch(), 3).set_search_properties("loss", "min", {"x": tune.uniform(0, 1)}, num_samples=30)

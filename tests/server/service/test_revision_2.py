@@ -45,7 +45,8 @@ def test_near_and_far_clients_see_the_same(client):
         asked = spend(study, lambda t: {"late": t.params["x"], "cost": t.seed / 2**31, "z": math.inf}, batch=5)
         assert {"batch" in trial.params for trial in asked} == {True, False}
         trials = [dataclasses.replace(trial, issued_at=None, finished_at=None) for trial in (*asked, *study.trials())]
-        return repr([trials, dataclasses.replace(study.status(), uid="", created_at=0), study.best()])
+        status = dataclasses.replace(study.status(), uid="", created_at=0, active_at=None)
+        return repr([trials, status, study.best()])
 
     with open_local() as local:
         assert seen(client) == seen(local)
@@ -102,6 +103,12 @@ def test_an_older_server_is_sent_nothing_that_it_would_drop(monkeypatch):
             lambda: client.create_study("b", SPACE, budget=10, goal="minimize cost"),
             lambda: client.create_study("b", {"x": Float(0, 1, every=0.5)}, budget=10),
             lambda: client.create_study("b", {"on": Bool(), "x": Float(0, 1, when={"on": True})}, budget=10),
+            lambda: client.create_study("b", SPACE, budget=10, goal=["minimize", "maximize late"]),
+            lambda: client.create_study("b", SPACE, budget=10, scenarios=["wet"]),
+            lambda: client.create_study("b", SPACE, budget=10, confirm=0),
+            lambda: client.create_study("b", SPACE, budget=10, start_from="demo"),
+            lambda: client.create_study("b", {"x": Float([0, -math.inf], size=2, start=1)}, budget=10),
+            *(study.pause, study.front, study.compare, lambda: study.set_deadline(None), lambda: study.files(trial)),
             lambda: study.tell(trial, {"value": 1, "late": 2}),
             lambda: study.add(trial.params, {"value": 1, "late": 2}),
         ):

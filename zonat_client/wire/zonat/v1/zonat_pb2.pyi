@@ -240,12 +240,14 @@ class NumberParameter(google.protobuf.message.Message):
     LOG_FIELD_NUMBER: builtins.int
     SIZE_FIELD_NUMBER: builtins.int
     EVERY_FIELD_NUMBER: builtins.int
+    LOWS_FIELD_NUMBER: builtins.int
+    HIGHS_FIELD_NUMBER: builtins.int
     log: builtins.bool
     """Search on a logarithmic scale."""
     size: builtins.int
     @property
     def low(self) -> google.protobuf.struct_pb2.Value:
-        """Absent or null: no bound."""
+        """Absent or null: no bound. Replies never hold an infinity here, as JSON cannot write one in a Value."""
 
     @property
     def high(self) -> google.protobuf.struct_pb2.Value: ...
@@ -263,6 +265,12 @@ class NumberParameter(google.protobuf.message.Message):
     def every(self) -> google.protobuf.struct_pb2.Value:
         """Revision 2. Only low, low + every, low + 2 * every, ... are tried."""
 
+    @property
+    def lows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """Revision 2. In place of `low` or `high`, where only some elements have that bound. The others' are infinite."""
+
+    @property
+    def highs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
     def __init__(
         self,
         *,
@@ -273,9 +281,11 @@ class NumberParameter(google.protobuf.message.Message):
         log: builtins.bool = ...,
         size: builtins.int | None = ...,
         every: google.protobuf.struct_pb2.Value | None = ...,
+        lows: collections.abc.Iterable[builtins.float] | None = ...,
+        highs: collections.abc.Iterable[builtins.float] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_size", b"_size", "every", b"every", "high", b"high", "low", b"low", "size", b"size", "start", b"start", "step", b"step"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_size", b"_size", "every", b"every", "high", b"high", "log", b"log", "low", b"low", "size", b"size", "start", b"start", "step", b"step"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_size", b"_size", "every", b"every", "high", b"high", "highs", b"highs", "log", b"log", "low", b"low", "lows", b"lows", "size", b"size", "start", b"start", "step", b"step"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_size", b"_size"]) -> typing.Literal["size"] | None: ...
 
 global___NumberParameter = NumberParameter
