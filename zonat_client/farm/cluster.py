@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
 from zonat_client.addresses import split_address
@@ -50,8 +51,8 @@ def _environment(settings: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _release(version: str, parts: int = 2) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", version)[:parts]))
+def _release(text: str, parts: int = 2) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", text)[:parts]))
 
 
 def _import_ray() -> Any:
@@ -113,9 +114,9 @@ def local_ray(**options: Any) -> Iterator[None]:
         # Ray holds on to them for the life of the process.
         os.environ.setdefault("RAY_AUTH_MODE", "token")
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
-    elif "RAY_AUTH_MODE" not in os.environ and _release(version := _import_ray().__version__) < TOKEN_BY_DEFAULT:
+    elif "RAY_AUTH_MODE" not in os.environ and _release(version("ray")) < TOKEN_BY_DEFAULT:
         news = "Ray %s was imported without RAY_AUTH_MODE=token, so other users of this machine may be able to use it."
-        logger.warning(news, version)
+        logger.warning(news, version("ray"))
     with Supervisor() as supervisor, ExitStack() as stack:
         temp = tempfile.gettempdir()
         folder = supervisor.scratch("zonat-", temp if len(os.fsencode(temp)) <= TEMP_LENGTH else "/tmp")
@@ -126,9 +127,16 @@ def local_ray(**options: Any) -> Iterator[None]:
 
 
 def why_not_joined(error: BaseException, address: str) -> str:
-    """Ray names the versions only in the text of the error's cause."""
+    """With the command that mends it. Ray names the versions only in the text of the error's cause."""
     if not (versions := VERSIONS.search("".join(traceback.format_exception(error)))):
-        return str(error)
+        if str(error) and "authentication" not in str(error):
+            return str(error)
+        # Releases differ in whether they use a token by default, and that is checked before the version.
+        cause = str(error) or "it refused. If it has a token, set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN_PATH."
+        return (
+            f"{cause} This machine has Ray {version('ray')}: if `ray --version` on the cluster shows another, "
+            'run: pip install "ray==THAT_VERSION"'
+        )
     ray, python, our_ray, our_python = versions.groups()
     is_client = address.startswith("ray://")
     install = f'pip install "ray{"[client]" * is_client}=={ray}"'

@@ -19,7 +19,6 @@ from zonat_client.farm.actor import Actor, Reply
 from zonat_client.farm.backoff import Backoff
 from zonat_client.farm.bundles import Bundles
 from zonat_client.farm.capacity import live_nodes, no_fit, room
-from zonat_client.farm.driver import run_pool as run_pool
 from zonat_client.farm.leases import LONGEST_PAUSE, Leases, longer
 from zonat_client.farm.loop import PAUSED, echo
 from zonat_client.farm.workers import ROUNDS, Workers

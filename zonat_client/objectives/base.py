@@ -69,6 +69,7 @@ class Objective(ABC):
     needed: tuple[str, ...] = field(default=(), kw_only=True)  # the outputs that the study's terms name
     has_scenarios: bool = field(default=False, kw_only=True)
     keep: tuple[str, ...] = field(default=(), kw_only=True)  # wildcards of the files to keep from every trial
+    workdir: Path | None = field(default=None, kw_only=True)  # where the trials' folders are made
     into: Path | None = field(default=None, kw_only=True)  # for a replay: the trial's folder, which is left as it is
 
     @property

@@ -38,7 +38,6 @@ class Command(Objective):
     template: str | None = None  # the name of one of the held files
     pattern: Patterns | None = None
     result: str | None = None  # a file in the trial's folder; without it, the value is in the standard output
-    workdir: Path | None = None  # where the trials' folders are made
     optional: frozenset[str] = frozenset()  # the parameters that have a `when`, and their elements
     flags: frozenset[str] = frozenset()  # the parameters that choose among options
 

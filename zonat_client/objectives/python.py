@@ -6,7 +6,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path, PurePath
 from typing import Any
@@ -26,8 +26,6 @@ RELOAD_SECONDS = 60.0  # beyond the timeout and twice the first load, as a trial
 
 @dataclass(frozen=True)
 class PythonObjective(Objective):
-    workdir: Path | None = field(default=None, kw_only=True)
-
     @property
     def runs_in_a_folder(self) -> bool:
         """Otherwise trials that run side by side would write over each other's files."""

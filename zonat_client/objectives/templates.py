@@ -48,7 +48,7 @@ def _optional_in(text: str, optional: Collection[str]) -> list[tuple[str, str]]:
 
 
 def check_placeholders(
-    text: str, parameters: Mapping[str, Parameter], has_input: bool, has_scenarios: bool = False
+    text: str, parameters: Mapping[str, Parameter], has_input: bool, has_scenarios: bool
 ) -> set[str]:
     """Refuses a name that nothing fills. Returns the parameters that the text uses, and "scenario" if it uses that."""
     if "{{" not in text:
@@ -99,7 +99,7 @@ def _value_of_option(arguments: Sequence[str], at: int, flags: Collection[str]) 
 
 
 def check_arguments(
-    arguments: Sequence[str], optional: Collection[str], flags: Collection[str] = ()
+    arguments: Sequence[str], optional: Collection[str], flags: Collection[str]
 ) -> Iterator[Sequence[str]]:
     """Yields each option and its value that are left out together, as the first could also be a flag."""
     for at, argument in enumerate(arguments):

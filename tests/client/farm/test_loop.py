@@ -1,15 +1,17 @@
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from tests.client.objectives.support import until
-from zonat_client import ConflictError, Failure, Float, StorageError, TrialState, UnavailableError
+from zonat_client import ConflictError, Failure, Float, InvalidInputError, StorageError, TrialState, UnavailableError
 from zonat_client.farm import loop
 from zonat_client.farm.backoff import Backoff
 from zonat_client.farm.capacity import room
 from zonat_client.farm.leases import Leases
 from zonat_client.farm.loop import work
 from zonat_client.objectives.base import Result
+from zonat_client.objectives.kept import Kept
 from zonat_client.spec import StudySpec
 from zonat_server import open_local
 
@@ -67,6 +69,47 @@ def test_a_worker_with_nothing_to_do_says_why_once(study, monkeypatch):
     with Leases(study, "w") as leases:
         assert work(leases, identity, max_seconds=0.3) == 0
     assert [f"others hold ({len(held)})" in line for line in said] == [True]
+
+
+def test_a_worker_idles_through_a_pause_and_says_so_once(study, monkeypatch):
+    said, pauses = [], []
+    monkeypatch.setattr(loop.logger, "info", said.append)
+
+    def sleep(seconds):
+        pauses.append(seconds)
+        if len(pauses) == 100:
+            study.resume()
+
+    study.pause()
+    monkeypatch.setattr(loop, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: sum(pauses)))
+    with Leases(study, "w", wait=0) as leases:
+        assert work(leases, identity) == 12
+    assert said == [loop.PAUSED]
+    assert pauses[10:] == [1] * 90
+
+
+def test_files_are_stored_before_their_result_and_outlast_a_server_that_is_away(study, monkeypatch):
+    flaky(monkeypatch, study, "keep_file", UnavailableError("no reply"), 2, goes_through=True)
+    at_the_tell, tell_many = [], study.tell_many
+    monkeypatch.setattr(study, "tell_many", lambda pairs: (at_the_tell.append(study.files(1)), tell_many(pairs)))
+    with Leases(study, "w") as leases:
+        work(leases, lambda _: Result(1.0, kept=Kept({"out/a.csv": b"1,2", "empty": b""}, [])), max_trials=1)
+    assert at_the_tell == [{"out/a.csv": 3, "empty": 0}]
+    assert study.read_file(1, "out/a.csv") == b"1,2"
+
+
+@pytest.mark.parametrize("error", [InvalidInputError("past a limit"), StorageError("disk is full")])
+def test_a_file_that_is_refused_costs_neither_the_result_nor_the_other_files(study, monkeypatch, error):
+    said = []
+    monkeypatch.setattr("zonat_client.farm.leases.logger.warning", lambda text, *values: said.append(text % values))
+    flaky(monkeypatch, study, "keep_file", error, 1)
+    with Leases(study, "w") as leases:
+        work(leases, lambda _: Result(1.0, kept=Kept({"a": b"1", "b": b"2"}, ["huge"])), max_trials=1)
+    assert (study.status().succeeded, study.files(1)) == (1, {"b": 1})
+    assert said == [
+        "Trial 1 counts, but without 'huge': a trial keeps at most 100 files and 16 MiB",
+        f"Trial 1 counts, but without 'a': {error}",
+    ]
 
 
 def test_a_worker_that_only_fails_leaves_the_budget_to_others_and_goes_on_when_there_are_none(study):

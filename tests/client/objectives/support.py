@@ -31,10 +31,10 @@ def write_model(folder, source, files=(), objective=(), **options):
 
 @contextmanager
 def started(path, echo=lambda _: None):
-    """`evaluate(**params)` for a study file or an objective."""
+    """`evaluate(scenario, **params)` for a study file or an objective."""
     objective = read_study_file(path, to_run=True).objective if hasattr(path, "suffix") else path
     with Supervisor() as supervisor, objective.start(supervisor, echo) as evaluate:
-        yield lambda **params: evaluate(Trial(id=7, params=params, seed=42, group=0, role="sample"))
+        yield lambda scenario=None, /, **params: evaluate(Trial(7, params, 42, 0, "sample", scenario=scenario))
 
 
 def until(condition, seconds=180):

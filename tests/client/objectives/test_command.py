@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 
 from tests.client.objectives.support import alive, family, numbers_in, started, write_study
 from zonat_client import Failure
+from zonat_client.causes import cause_key, headline
 from zonat_client.objectives import retention
 from zonat_client.objectives.base import LoadError
 from zonat_client.objectives.files import COPIED_BYTES, ChangedError
@@ -42,8 +44,9 @@ def test_arguments_and_template_get_exact_values_and_stay_text(tmp_path):
     with started(write_study(tmp_path, objective, {"spy.py": spy}, ALL_KINDS)) as evaluate:
         assert evaluate(**params).value == 0
     arguments, template = json.loads(seen.read_text())
+    small, large = "-0.000075", "10000000000000000000000.0"
     assert arguments[:-1] == [
-        *("0.30000000000000004", "-7.5e-05", "1e+22", "w=-7.5e-05 1e+22", "1e+22", "3/true", params["mode"], "42:7")
+        *("0.30000000000000004", small, large, f"w={small} {large}", large, "3/true", params["mode"], "42:7")
     ]
     assert json.loads(arguments[-1]) == params
     assert template == "5 \xb5F\r\nR={0.30000000000000004} {a*b} ${#y} {% {{1,2}} {{k}} " + params["mode"] + "\r\n"
@@ -55,6 +58,7 @@ def test_each_trial_has_a_fresh_folder_that_is_kept_only_if_it_fails(tmp_path, s
         first, failed, last = evaluate(x=1), evaluate(x=2), evaluate(x=3)
     assert (first.value, last.value, failed.value, failed.failure) == (1, 3, None, Failure.CRASH)
     [kept] = scratch.iterdir()
+    assert kept.stat().st_mode & 0o077 == 0
     assert (kept / "work.dat").read_text() == "2\n"
     assert (kept / "zonat-stderr.txt").read_text() == "mesh is bad\n"
     assert all(part in failed.message for part in ("exited with code 1", str(kept), "mesh is bad"))
@@ -83,7 +87,9 @@ def test_an_objective_keeps_its_latest_failed_folders_up_to_a_count_and_a_size(t
     assert fail_with(1, 2) == [1, 2]
     assert fail_with(3, 4, 5) == [3, 4, 5]  # another worker, or a later run
     assert fail_with(6000, 7000) == [7000]
-    assert fail_with(20_000) == [20_000]
+    with started(shell(tmp_path, "mkdir out; head -c $1 /dev/zero > out/dump; exit 1")) as evaluate:
+        assert "past the cap" in evaluate(x=20_000).message
+    assert fail_with() == [7000]
     assert len(list(scratch.glob("*/another"))) == 1
 
 
@@ -105,11 +111,44 @@ def test_a_folder_with_read_only_parts_is_deleted(tmp_path):
     assert not (tmp_path / "trial").exists()
 
 
-def test_an_objective_is_not_given_the_servers_token(tmp_path, monkeypatch):
-    monkeypatch.setenv("ZONAT_TOKEN", "sesame")
+def test_an_objective_is_given_no_token(tmp_path, monkeypatch):
+    for name in ("ZONAT_TOKEN", "RAY_AUTH_TOKEN", "RAY_REDIS_PASSWORD"):
+        monkeypatch.setenv(name, "sesame")
     monkeypatch.setenv("LICENCE", "granted")
-    with started(shell(tmp_path, "echo $LICENCE $ZONAT_TOKEN; exit 1")) as evaluate:
-        assert evaluate(x=1).message.endswith("granted")
+    with started(shell(tmp_path, "env | grep -e sesame -e granted; exit 1")) as evaluate:
+        assert evaluate(x=1).message.endswith("ends:\nLICENCE=granted")
+
+
+def test_errors_are_told_apart_and_one_error_is_not_split_by_a_long_trace(tmp_path):
+    script = r"""
+        case $1 in 1|2) cause="mesh is bad at node $1";; *) cause="no licence";; esac
+        yes "    at a.frame.of(TheStack)" | head -200 >&2
+        printf "%$(($1 * 7))s\n" "" >&2
+        printf '\033[31merror:\033[0m %s\n' "$cause" >&2; exit $(($1 / 4 + 1))
+    """
+    with started(shell(tmp_path, script)) as evaluate:
+        failures = [evaluate(x=x)[1:3] for x in (1, 2, 3, 4)]
+    assert headline(*failures[0]) == "the command exited with code 1: error: mesh is bad at node 1"
+    keys = [cause_key(*failure) for failure in failures]
+    assert [keys.index(key) for key in keys] == [0, 0, 2, 3]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="registers a fork handler as glibc does")
+def test_no_fork_handler_of_the_workers_can_abort_an_objective(tmp_path):
+    """gRPC's do so in about 1 child of 150. This one does in every child."""
+    worker = """
+import ctypes, os, sys
+from pathlib import Path
+from tests.client.objectives.support import started
+libc = ctypes.CDLL(None)
+libc.__register_atfork(None, None, libc.abort, None)
+with started(Path(sys.argv[1])) as evaluate:
+    print(evaluate(x=1).value, flush=True)
+print(os.WIFSIGNALED(os.waitpid(os.fork() or os._exit(0), 0)[1]))
+"""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
+    command = [sys.executable, "-c", worker, shell(tmp_path, "echo 3")]
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment).split() == [b"3.0", b"True"]
 
 
 @pytest.mark.timeout(30)

@@ -92,7 +92,7 @@ def test_a_function_returns_a_dict(tmp_path):
     """
     with started(write_model(tmp_path, source, top=TERMS)) as evaluate:
         assert evaluate(x=0) == Result({"cost": 2, "late": 1, "q.1": 3})
-        assert evaluate(x=1)[1:] == (Failure.NON_FINITE, "the output 'late' was nan")
+        assert evaluate(x=1)[1:3] == (Failure.NON_FINITE, "the output 'late' was nan")
 
 
 def test_a_command_keeps_its_folder_if_a_needed_output_is_not_finite(tmp_path, scratch):

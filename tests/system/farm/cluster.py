@@ -18,11 +18,11 @@ ON_LOOPBACK = {
 
 
 class Cluster:
-    def __init__(self, environment=(), **head):
+    def __init__(self, environment=(), python=sys.executable, **head):
         self._folder = tempfile.mkdtemp(prefix="ray", dir="/tmp")
         self.environment = ON_LOOPBACK | {"RAY_TMPDIR": self._folder} | dict(environment)
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__],
+            [python, "-P", __file__],
             env=os.environ | self.environment,
             cwd=self._folder,
             stdin=subprocess.PIPE,

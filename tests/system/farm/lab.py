@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import uuid
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
@@ -101,10 +102,12 @@ class Lab(ExitStack):
     def model(self, more="", budget=60, **options):
         return write_model(self.folder, MODEL + more, parameters=TWO, top=f"budget = {budget}\nseed = 1", **options)
 
-    def start(self, *arguments, prefix=()):
+    def start(self, *arguments, prefix=(), python=sys.executable):
         self._started += 1
         log = self.folder / f"{self._started}-{arguments[0]}.log"
-        process = Running([*prefix, *ZONAT, *map(str, arguments)], log, cwd=self.folder, env=self.environment)
+        process = Running(
+            [*prefix, python, *ZONAT[1:], *map(str, arguments)], log, cwd=self.folder, env=self.environment
+        )
         self.callback(process.wait)
         self.callback(process.kill)
         return process

@@ -12,6 +12,7 @@ from tests.client.objectives.support import alive, family, numbers_in, until, wr
 from tests.system.farm.cluster import Cluster
 from tests.system.farm.lab import free_address, marked, new_mark
 from zonat_client.records import StudyState
+from zonat_server import open_local
 from zonat_server.service.server import Server
 
 MARK = new_mark()
@@ -78,15 +79,21 @@ def test_the_pool_waits_for_a_node_that_fits_and_grows_and_shrinks_with_the_clus
     cluster.kill(small)
 
 
-def test_files_reach_a_node_that_does_not_see_the_folder(lab, run):
-    files = {"sim": "#!/bin/sh\necho $0 >> $3; cat tables/one.txt $1 $2", "tables/one.txt": "1", "in.txt": "{{k}}"}
-    command = ["./sim", "two.txt", "{{input}}", str(lab.folder / "where")]
-    objective = {"command": command, "template": "in.txt", "files": ["tables"]}
-    write_study(lab.folder, objective, files | {"two.txt": "2"}, 'k = { type = "int", low = 0, high = 9 }')
+def test_files_reach_a_node_that_does_not_see_the_folder_and_kept_ones_come_back(lab, run):
+    script = "#!/bin/sh\necho $0 >> $3; echo $4 > season.csv; cat tables/one.txt $1 $2"
+    files = {"sim": script, "tables/one.txt": "1", "two.txt": "2", "in.txt": "{{k}}"}
+    command = ["./sim", "two.txt", "{{input}}", str(lab.folder / "where"), "{{scenario}}"]
+    objective = {"command": command, "template": "in.txt", "files": ["tables"], "keep": ["*.csv"]}
+    top = 'budget = 40\nscenarios = ["wet", "dry"]'
+    write_study(lab.folder, objective, files, 'k = { type = "int", low = 0, high = 9 }', top)
     (lab.folder / "sim").chmod(0o755)
     # A path that means the study's folder only in the driver.
     assert run(file="/proc/self/cwd/study.toml").end().answer()["evaluations"] == 40
     assert all(trial.value == 120 + trial.params["k"] for trial in lab.trials())
+    with open_local(lab.db, create=False) as client:
+        study = client.study("demo")
+        seasons = {(trial.scenario, study.read_file(trial, "season.csv")) for trial in study.trials()}
+    assert seasons == {("wet", b"wet\n"), ("dry", b"dry\n")}
     copies = set((lab.folder / "where").read_text().split())
     assert all("zonat-files-" in copy for copy in copies)
     until(lambda: not any(map(os.path.exists, copies)))
@@ -116,6 +123,22 @@ def test_a_study_whose_trials_all_fail_stops_and_shows_why(lab, run):
     ended = run().end()
     assert (ended.code, ended.stdout, lab.status().state) == (1, "", StudyState.STOPPED)
     assert "NameError: name 'bowll'" in ended.stderr.partition("stopped")[2]
+
+
+@pytest.mark.slow
+def test_the_pool_outlasts_a_pause_that_is_longer_than_its_wait_and_its_leases(lab, run):
+    lab.model()
+    lab.hold(after=5)
+    with Server(lab.db) as server:
+        driver = run("--server", server.address, "--workers", 1, "--wait", 3, "--lease", 3)
+        lab.held(1)
+        (study := server.client.study("demo")).pause()
+        lab.go_on()
+        until(lambda: "Workers wait for `zonat resume`" in driver.said())
+        time.sleep(5)
+        assert study.status().evaluations == len(lab.lines("runs")) == 6
+        study.resume()
+        assert driver.end().answer()["evaluations"] == 60
 
 
 @pytest.mark.slow

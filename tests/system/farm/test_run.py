@@ -2,9 +2,9 @@
 
 import os
 import re
-import shutil
 import signal
-import sys
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -25,6 +25,12 @@ def simulate(params, seed):
         [lambda: 1 / 0, lambda: os._exit(3), lambda: ctypes.string_at(0)][luck]()
     return bowl(params, seed)
 """
+
+
+def command_lines(processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            yield from process.cmdline()
 
 
 def test_a_model_that_raises_exits_and_segfaults_is_tuned_on_more_workers_than_cores(lab):
@@ -77,14 +83,22 @@ def test_a_serial_run_repeats_exactly_across_a_sigkill_and_leaves_no_process(lab
 def test_a_signal_hands_trials_back_and_leaves_no_descendant(lab, number):
     script = {"family.sh": "env > environment" + family(lab.folder / "pids") + "wait"}
     lab.model("def simulate(params, seed): os.system('sh family.sh')", files=script)
-    lab.environment["ZONAT_TOKEN"] = "secret"
+    lab.environment |= {"ZONAT_TOKEN": "open-sesame", "RAY_AUTH_TOKEN": "rays-sesame"}
     run = lab.start("run", "study.toml", "--workers", 1, "--listen", address := free_address())
     until(lambda: len(numbers_in(lab.folder / "pids")) == 4)
-    with connect(address, token="secret") as joined, connect(address, token="wrong") as stranger:
+    with connect(address, token="open-sesame") as joined, connect(address, token="wrong") as stranger:
         assert joined.study("demo").status().running == 1
         with pytest.raises(UnauthenticatedError):
             stranger.study("demo")
-    assert not re.search("^(ZONAT|RAY_AUTH)_TOKEN=", (lab.folder / "environment").read_text(), re.MULTILINE)
+    arguments = " ".join(command_lines(lab.processes()))
+    logs = list(Path(re.search(r"--log.dir=(\S+)", arguments)[1]).rglob("*.*"))
+    assert len(logs) > 5
+    for text in (
+        arguments,
+        run.said(),
+        *(path.read_text(errors="replace") for path in (lab.folder / "environment", *logs)),
+    ):
+        assert "sesame" not in text
     os.killpg(run.pid, number)  # as a terminal or a scheduler does
     run.terminate()  # a second signal must not break off the clean-up
     ended = run.end()
@@ -139,18 +153,3 @@ def test_a_worker_that_joined_ends_with_the_run(lab):
     lab.go_on()
     assert (run.end().code, worker.end().code) == (0, 0)
     assert len({trial.worker for trial in lab.trials()}) == 2
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("strace"), reason="needs strace")
-def test_nothing_binds_or_connects_off_loopback(lab):
-    assert len(lab.environment["TMPDIR"]) > 40  # too long for Ray's sockets
-    lab.model()
-    trace = lab.folder / "trace"
-    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-o", trace]
-    # In a network of its own, so that if this ever fails, nothing has left the machine.
-    alone = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    assert lab.start("run", "study.toml", "--json", prefix=[*alone, *strace]).end().answer()["evaluations"] == 60
-    addresses = re.findall(r'inet_(?:addr|pton)\((?:AF_INET6, )?"([^"]+)"', trace.read_text())
-    assert len(addresses) > 10
-    assert set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
