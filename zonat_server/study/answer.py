@@ -6,17 +6,21 @@ import math
 import numpy as np
 
 from zonat_client.errors import NoAnswerError
-from zonat_client.records import Alternative, Best, Interval, Role
-from zonat_server.optimizers.base import Recommendation, Rival
+from zonat_client.records import Alternative, Best, Role
+from zonat_server.arrays import Array
+from zonat_server.optimizers.base import Excesses, Recommendation, Rival
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
-from zonat_server.study.feasibility import unknown, updated
-from zonat_server.study.history import History, two_levels
-from zonat_server.study.intervals import exact_mean, finite, gain_interval, mean_interval, share_interval
+from zonat_server.study.blas import single_threaded
+from zonat_server.study.comparing import named_settings
+from zonat_server.study.feasibility import LIKELY, unknown, updated
+from zonat_server.study.gains import compared, gain_over
+from zonat_server.study.history import History
+from zonat_server.study.intervals import exact_mean
 from zonat_server.study.learner import Learner
 from zonat_server.study.outputs import with_outputs
-from zonat_server.study.runoff import LIKELY, Candidate, fallback, loses, results_by_point
-from zonat_server.study.scoring import scored
+from zonat_server.study.runoff import Candidate, confirming, is_added, loses, results_by_point, standing
+from zonat_server.study.scoring import by_scenario, scored
 from zonat_server.study.space import pack, unpack
 
 NEIGHBOURS = 60, 12  # runs of the search that help to tell how often the answer fails, and the start
@@ -25,7 +29,7 @@ CLEARLY = 0.05  # Fisher's exact test, one-sided
 
 def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     with database.read() as tables:
-        trials = tables.confirmation_trials(study.id, study.round)
+        ran, settings = tables.confirmation_trials(study.id, study.round), named_settings(tables, study)
     history = History(database, learner, study)
     if not study.succeeded and not len(history.values):
         why = f"it stopped: {study.stopped}" if study.stopped else "no trial has succeeded yet"
@@ -33,20 +37,25 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     with learner.turn:
         found = learner.recommendation(database, study)
 
-    trials = scored(learner, trials, found)
-    confirming = [trial for trial in trials if trial.role == Role.CONFIRM]
-    done = sum(trial.due is None for trial in trials)
-    # Stages that are still to come count as open.
-    mostly_in = confirming and 2 * done > len(trials) + study.budget - study.planned
-    if mostly_in and (best := _confirmed(learner, study, trials, history, found)):
-        return _with_alternatives(best, learner, found, history)
-    frozen = results_by_point(trials, learner.sign)[confirming[-1].point] if confirming else None
-    if not (frozen and frozen.prior):
-        frozen = Candidate(pack(found.point[None])[0])
-        frozen.name(found)
-    best = _with_alternatives(_estimated(learner, study, frozen, history), learner, found, history)
-    own = [trial for trial in confirming if learner.space.to_params(trial.params) == best.params]
-    return _counted(best, own, [trial for trial in trials if trial.role == Role.CONFIRM_START])
+    trials = scored(learner, confirming(ran), found)
+    at_answer = [trial for trial in trials if trial.role == Role.CONFIRM]
+    # Stages that are still to come count as open, while an answer stays confirmed as `compare` adds to it.
+    staged = [trial for trial in trials if not is_added(trial)] or trials
+    done, to_come = sum(trial.due is None for trial in staged), (study.budget - study.planned) * study.frozen
+    best, noise = None, np.empty(0)
+    if at_answer and 2 * done > len(staged) + to_come:
+        noise = history.noise() if found.noise is None else found.noise
+        best = _confirmed(learner, study, trials, ran, history, found, noise)
+    if not best:
+        frozen = results_by_point(trials, learner.sign)[at_answer[-1].point] if at_answer else None
+        if not (frozen and frozen.prior):
+            frozen = Candidate(pack(found.point[None])[0])
+            frozen.name(found)
+        best = _estimated(learner, study, frozen, history, found)
+        own = [trial for trial in at_answer if learner.space.to_params(trial.params) == best.params]
+        best = _counted(best, own, [trial for trial in trials if trial.role == Role.CONFIRM_START])
+    comparisons = {name: compared(best, row, ran, history, found, noise) for name, row in settings.items()}
+    return dataclasses.replace(_with_alternatives(best, learner, found, history), comparisons=comparisons)
 
 
 def _with_alternatives(best: Best, learner: Learner, found: Recommendation, history: History) -> Best:
@@ -57,7 +66,7 @@ def _with_alternatives(best: Best, learner: Learner, found: Recommendation, hist
     named += [found] * (best.params in points[:-1] and not best.note)
     for each, params in sorted(zip(named, points, strict=False), key=lambda pair: pair[0].value):
         margin, value = 1.96 * each.standard_error, float(np.clip(learner.sign * each.value, *history.possible))
-        interval = _in_users_terms((each.value - margin, each.value + margin), learner.sign, history)
+        interval = history.in_users_terms((each.value - margin, each.value + margin))
         listed += [Alternative(params, value, interval)] * (params != best.params)
     return dataclasses.replace(best, alternatives=tuple(listed))
 
@@ -72,15 +81,18 @@ def _counted(best: Best, own: list[TrialRow], start: list[TrialRow]) -> Best:
     )
 
 
-def _in_users_terms(interval: Interval | None, sign: float, history: History) -> Interval | None:
-    """With the user's sign, and within what the output can be."""
-    if not interval:
-        return None
-    low, high = np.clip(sorted(sign * finite(end) for end in interval), *history.possible).tolist()
-    return low + 0.0, high + 0.0  # never -0
+def _described(
+    best: Best, point: Array, runs: list[TrialRow], limits: Excesses, history: History, found: Recommendation
+) -> Best:
+    """With its outputs and scenarios, from `runs` as they were told."""
+    if found.prospects and history.learner.spec.scenarios:
+        with single_threaded():
+            (prospect,) = found.prospects(point[None])
+        best = dataclasses.replace(best, scenarios=by_scenario(history.learner, prospect, runs))
+    return with_outputs(best, point, runs, limits, history)
 
 
-def _estimated(learner: Learner, study: StudyRow, named: Candidate, history: History) -> Best:
+def _estimated(learner: Learner, study: StudyRow, named: Candidate, history: History, found: Recommendation) -> Best:
     """A frozen point keeps the estimate that it was frozen with, whatever results have come in since."""
     space, (value, error) = learner.space, map(float, named.estimate)
     point = unpack([named.point], space.domain.size)[0]
@@ -89,67 +101,68 @@ def _estimated(learner: Learner, study: StudyRow, named: Candidate, history: His
     interval = (value - 1.96 * error, value + 1.96 * error) if math.isfinite(error) else None
     params = space.to_params(pack(space.to_rows(point[None]))[0])
     value = float(np.clip(learner.sign * value, *history.possible)) + 0.0
-    best = Best(params, value, _in_users_terms(interval, learner.sign, history), study.succeeded + study.failed)
+    best = Best(params, value, history.in_users_terms(interval), study.succeeded + study.failed)
     if len((limits := named.limits).means) < space.domain.limits:  # there is no fit yet
         limits = updated(unknown(np.full(space.domain.limits, np.nan)), history.nearest_excesses(point)[:1])
-    return with_outputs(best, point, (), limits, history)
+    return _described(best, point, [], limits, history, found)
 
 
 def _confirmed(
-    learner: Learner, study: StudyRow, trials: list[TrialRow], history: History, found: Recommendation
+    learner: Learner,
+    study: StudyRow,
+    trials: list[TrialRow],
+    ran: list[TrialRow],
+    history: History,
+    found: Recommendation,
+    noise: Array,
 ) -> Best | None:
-    space, sign, candidates = learner.space, learner.sign, results_by_point(trials, learner.sign)
-    noise = history.noise() if found.noise is None else found.noise
-    confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM]
-    first, last = candidates[confirmed[0]], candidates[confirmed[-1]]
-    winner = fallback(last, list(candidates.values()), noise) if found.rivals is not None else last
+    """`trials` are scored, and `ran` are as they were told."""
+    space, sign, (origin,) = learner.space, learner.sign, pack(learner.space.domain.start[None])
+    winner = standing(trials, found, noise, origin, sign)
 
     # The runs that won a race flatter the winner, so they count only where there are no others.
+    confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM]
     at_winner = [trial for trial in trials if trial.point == winner.point]
-    own = [trial for trial in at_winner if trial.role == Role.CONFIRM and winner is last] or at_winner
+    own = [trial for trial in at_winner if trial.role == Role.CONFIRM and winner.point == confirmed[-1]] or at_winner
     own = own if any(trial.value is not None for trial in own) else at_winner
     at_start = [trial for trial in trials if trial.role == Role.CONFIRM_START]
     runs, start = (next(iter(results_by_point(some, sign).values()), Candidate(b"")) for some in (own, at_start))
     if not runs.values:
         return None
 
-    history.add([trial.value for trial in trials if trial.value is not None])
-    levels = two_levels(history.values) if noise.any() else None
-    interval = share_interval(runs.values, levels) if levels else mean_interval(runs.values, noise)
-    value, start_value = runs.mean, start.mean if start.values else None
+    if learner.parts.plain:
+        history.add([trial.value for trial in ran if trial.value is not None])
     best = Best(
         params=space.to_params(own[0].params),
-        value=sign * value + 0.0,
-        interval=_in_users_terms(interval, sign, history),
+        value=sign * runs.mean + 0.0,
+        interval=history.interval(runs.values, noise),
         evaluations=study.succeeded + study.failed,
         confirmed=True,
-        start_value=None if start_value is None else sign * start_value + 0.0,
+        start_value=sign * start.mean + 0.0 if start.values else None,
         fails_more=_fails_more(winner, start, history, found.failure_rate > 0),
+        start_feasibility=start.feasibility if space.domain.limits and start.values else None,
     )
-    is_start = winner.point == pack(space.domain.start[None])[0]
-    if start_value is not None and not is_start:
-        gains = gain_interval(start.values, runs.values, noise)
-        best = dataclasses.replace(best, gain=finite(start_value - value), gain_interval=gains)
+    if start.values and winner.point != origin:
+        gain, gains, more = gain_over(at_start, start.values, runs.values, noise, history.levels(noise))
+        best = dataclasses.replace(best, gain=gain, gain_interval=gains, runs_to_settle=more)
 
     notes = []
     if best.fails_more:
         count = f"in {winner.failures} of its {winner.tried} runs" if winner.failures else "runs near it often failed"
         notes.append(f"This answer fails more often than the start: {count}.")
-    for dropped in (last, first):
-        fails = dropped.fails(found.failure_rate)
-        breaks = dropped.feasibility < LIKELY
-        if dropped is not winner and (fails or breaks or loses(dropped, winner, noise)):
+    candidates = results_by_point(trials, sign)
+    for dropped in (candidates[point] for point in (confirmed[-1], confirmed[0]) if point != winner.point):
+        fails, breaks = dropped.fails(found.failure_rate), dropped.feasibility < LIKELY
+        if fails or breaks or loses(dropped, winner, noise):
             why = "broke a limit" if breaks else "ran clearly worse"
             if fails or not dropped.values:
                 why = f"failed {dropped.failures} of {dropped.tried} runs"
-            instead = "the start" if is_start else "the next candidate"
+            instead = "the start" if winner.point == origin else "the next candidate"
             notes.append(f"The point that the search recommended {why}, so the answer fell back to {instead}.")
             break
-    best = dataclasses.replace(best, note=" ".join(notes))
-    if space.domain.limits and start.values:
-        best = dataclasses.replace(best, start_feasibility=start.feasibility)
-    best = with_outputs(best, unpack([winner.point], space.domain.size)[0], own, winner.limits, history)
-    return _counted(best, own, at_start)
+    best, ids = dataclasses.replace(best, note=" ".join(notes)), {trial.id for trial in own}
+    point, told = unpack([winner.point], space.domain.size)[0], [trial for trial in ran if trial.id in ids]
+    return _counted(_described(best, point, told, winner.limits, history, found), own, at_start)
 
 
 def _fails_more(answer: Candidate, start: Candidate, history: History, by_chance: bool) -> bool:

@@ -3,21 +3,34 @@
 from zonat_server.optimizers.base import draw_seeds
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
+from zonat_server.study.budget import confirmation_runs
+from zonat_server.study.comparing import owed_runs
 from zonat_server.study.learner import CONFIRMATION, Learner
-from zonat_server.study.runoff import RunOff
-from zonat_server.study.scoring import next_scenarios, scored
+from zonat_server.study.runoff import RunOff, confirming
+from zonat_server.study.scoring import least_confirmation, next_scenarios, scored
 from zonat_server.study.space import pack, unpack
+
+
+def _usual(learner: Learner, study: StudyRow) -> int:
+    return max(confirmation_runs(study.budget), least_confirmation(learner, study.budget))
+
+
+def wanted_runs(database: Database, learner: Learner, study: StudyRow) -> int:
+    """How many runs the noise calls for after the search, or 0 if the usual will do. The caller holds `turn`."""
+    return 0
 
 
 def next_stage(database: Database, learner: Learner, study: StudyRow) -> list[TrialRow]:
     """The next stage of the run-off. A trial's memo keeps the model's estimate of its point."""
     space, found = learner.space, learner.recommendation(database, study)
-    with database.read() as tables:
-        earlier = tables.confirmation_trials(study.id, study.round)
     learner.save_checkpoint(database, study, now_if_behind=True)
+    if study.planned >= study.budget:
+        return owed_runs(database, learner, study, found)
+    with database.read() as tables:
+        earlier = confirming(tables.confirmation_trials(study.id, study.round))
 
     runoff = RunOff(scored(learner, earlier, found), found, pack(space.domain.start[None])[0], learner.sign)
-    groups = runoff.next_runs(study.budget - study.planned)
+    groups = runoff.next_runs(study.budget - study.planned, _usual(learner, study))
     points = list({point for group in groups for _, point in group})
     params = dict(zip(points, pack(space.to_rows(unpack(points, space.domain.size))), strict=True))
     memos = {point: runoff.candidates[point].memo for point in points}

@@ -4,21 +4,23 @@ import dataclasses
 
 import numpy as np
 
-from zonat_client.records import Interval, Outputs
+from zonat_client.records import Interval
 from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.optimizers import registry
 from zonat_server.optimizers.base import OUTSIDE
 from zonat_server.optimizers.domain import Kind
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.store.database import Database
-from zonat_server.store.rows import StudyRow, outputs_of
+from zonat_server.store.rows import LogEntry, StudyRow
 from zonat_server.study.blas import single_threaded
+from zonat_server.study.intervals import Runs, finite, mean_interval, share_interval
 from zonat_server.study.learner import Learner
 from zonat_server.study.space import unpack
 
 EARLIEST, LATEST = 200, 2000  # results: those around the start, and those around the answer
 FOR_NOISE = 600
 WIDEST_FOR_NOISE = 200  # numbers, and values of switches and choices
+A_SCENARIO = 3  # neighbours, at least
 FEWEST = 10  # values, before their range says anything
 
 
@@ -58,16 +60,34 @@ class History:
     def possible(self) -> Interval:
         return possible(self.learner.sign * self.values)
 
+    def levels(self, noise: Array) -> Interval | None:
+        """The two values that noisy runs give, if there are only two. A risk's scores are not such values."""
+        return two_levels(self.values) if noise.any() and self.learner.parts.plain else None
+
+    def interval(self, runs: Runs, noise: Array) -> Interval | None:
+        """For the mean of one point's runs, in the user's terms."""
+        levels = self.levels(noise)
+        return self.in_users_terms(share_interval(runs, levels) if levels else mean_interval(runs, noise))
+
+    def in_users_terms(self, interval: Interval | None) -> Interval | None:
+        """With the user's sign, and within what the output can be."""
+        if not interval:
+            return None
+        low, high = np.clip(sorted(self.learner.sign * finite(end) for end in interval), *self.possible).tolist()
+        return low + 0.0, high + 0.0  # never -0
+
     def nearest_excesses(self, point: Array) -> Array:
         """Of all runs that succeeded, the nearest first."""
         entries = (self.entries[at] for at in self._by_distance(point))
         return unpack([entry.excesses for entry in entries if entry.value is not None], self.domain.limits)
 
-    def nearest_outputs(self, point: Array, count: int) -> tuple[Array, list[Outputs]]:
-        """Of runs that succeeded, with their offsets from the point."""
-        order = self._by_distance(point)
-        order = order[~np.isnan(self.results[order])][:count]
-        return self._offsets(point)[order], [outputs_of(self.entries[at]) for at in order]
+    def nearest_runs(self, point: Array, count: int) -> tuple[Array, list[LogEntry]]:
+        """Those that succeeded, as many of each scenario, with their offsets from the point."""
+        order, kinds = self._by_distance(point), self.learner.parts.terms.scenarios
+        order = order[~np.isnan(self.results[order])]
+        scenarios, each = np.array([self.entries[at].scenario for at in order]), max(count // kinds, A_SCENARIO)
+        order = np.concatenate([order[scenarios == scenario][:each] for scenario in range(kinds)])
+        return self._offsets(point)[order], [self.entries[at] for at in order]
 
     def nearest_values(self, point: Array, count: int) -> Array:
         values = self.results[self._by_distance(point)]

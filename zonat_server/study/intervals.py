@@ -12,6 +12,7 @@ from zonat_server.optimizers.units import LARGEST
 
 Runs = dict[int, float]  # the values of one point, by the group whose seed they had
 
+MISS = 0.05  # the chance that an interval misses
 TAIL = 3.0  # robust standard deviations, past which a residual is a rare event
 MAD_TO_SD = 1.4826
 RESIDUALS_PER_FREEDOM = 4  # they share seeds, and the fit has used some up
@@ -47,7 +48,7 @@ def mean_interval(runs: Runs, noise: Array) -> Interval | None:
     return interval and (finite(interval[0] * unit), finite(interval[1] * unit))
 
 
-def _around_mean(runs: Array, nearby: Array) -> Interval | None:
+def _around_mean(runs: Array, nearby: Array, miss: float = MISS) -> Interval | None:
     """`nearby` is the noise that the search saw; it shows the events that a few runs may have missed.
 
     The interval is Student's or, if wider, the one that the nearby variance gives. The bulk of that variance also holds
@@ -58,14 +59,14 @@ def _around_mean(runs: Array, nearby: Array) -> Interval | None:
     if count < 2 and not len(nearby):
         return None
     own = float(runs.var(ddof=1)) if count > 1 else 0.0
-    below = above = _student(count - 1) * (own / count) ** 0.5 if count > 1 else 0.0
+    below = above = student(count - 1, miss) * (own / count) ** 0.5 if count > 1 else 0.0
     if len(nearby):
         centred = nearby - np.median(nearby)
         rare = np.abs(centred) > TAIL * MAD_TO_SD * np.median(np.abs(centred))
         plausible = own * (count - 1) / special.chdtri(count - 1, 0.95) if count > 1 else np.inf
         variance = min(float(np.mean(centred**2 * ~rare)), plausible) + float(np.mean(centred**2 * rare))
         skew = float(np.mean(centred**3 * rare)) / variance**1.5 if variance**1.5 else 0.0
-        quantile, error = _student(len(nearby) / RESIDUALS_PER_FREEDOM), (variance / count) ** 0.5
+        quantile, error = student(len(nearby) / RESIDUALS_PER_FREEDOM, miss), (variance / count) ** 0.5
         # The first Cornish-Fisher term, only where it widens: a mean that missed the long tail lies short of it.
         lean = min(abs(skew) / count**0.5 * (quantile**2 - 1) / 6, 1.0)
         below = max(below, (quantile + lean * (skew < 0)) * error)
@@ -73,12 +74,27 @@ def _around_mean(runs: Array, nearby: Array) -> Interval | None:
     return mean - below, mean + above
 
 
-def _student(freedom: float) -> float:
-    return float(special.stdtrit(freedom, 0.975))
+def student(freedom: float, miss: float) -> float:
+    return float(special.stdtrit(freedom, 1 - miss / 2))
 
 
-def gain_interval(before: Runs, after: Runs, noise: Array) -> Interval | None:
+def gain_interval(
+    before: Runs, after: Runs, noise: Array, miss: float = MISS, levels: Interval | None = None
+) -> Interval | None:
     """For the difference of the two means. The runs that share a seed tell how much of the noise cancels."""
+    if len(before) < 2:
+        return None
+    gain, widest = exact_mean(list(before.values())) - exact_mean(list(after.values())), LARGEST
+    if levels:  # Bonett and Price: allow for one more seed on which each side wins, as a streak shows no noise
+        low, high = map(float, levels)
+        before, after, noise, widest = before | {-1: low, -2: high}, after | {-1: high, -2: low}, noise[:0], high - low
+    if (margin := _margin(before, after, noise, miss)) is None:
+        return None
+    least, most = (finite(min(max(finite(gain) + side * margin, -widest), widest)) for side in (-1, 1))
+    return least, most
+
+
+def _margin(before: Runs, after: Runs, noise: Array, miss: float) -> float | None:
     start, best = np.array(list(before.values())), np.array(list(after.values()))
     unit = unit_of(start, best, noise)
     start, best, pairs = (
@@ -86,8 +102,8 @@ def gain_interval(before: Runs, after: Runs, noise: Array) -> Interval | None:
         best / unit,
         np.array([(before[g], after[g]) for g in before if g in after]) / unit,
     )
-    around_start, around_best = _around_mean(start, noise / unit), _around_mean(best, noise / unit)
-    if len(start) < 2 or not around_start or not around_best:
+    around_start, around_best = _around_mean(start, noise / unit, miss), _around_mean(best, noise / unit, miss)
+    if not around_start or not around_best:
         return None
     start_margin, best_margin = ((high - low) / 2 for low, high in (around_start, around_best))
     # Common seeds cancel noise. A correlation from few pairs is unsure, so its lower 95% limit is what counts.
@@ -96,6 +112,4 @@ def gain_interval(before: Runs, after: Runs, noise: Array) -> Interval | None:
         fisher = np.arctanh(np.clip(np.corrcoef(((pairs - pairs[0]) / np.ptp(pairs, axis=0)).T)[0, 1], -0.999, 0.999))
         correlation = max(0.0, float(np.tanh(fisher - 1.645 / (len(pairs) - 3) ** 0.5)))
     shared = correlation * len(pairs) / (len(start) * len(best)) ** 0.5
-    margin = (start_margin**2 + best_margin**2 - 2 * shared * start_margin * best_margin) ** 0.5
-    gain = exact_mean(start) - exact_mean(best)
-    return finite((gain - margin) * unit), finite((gain + margin) * unit)
+    return float((start_margin**2 + best_margin**2 - 2 * shared * start_margin * best_margin) ** 0.5) * unit

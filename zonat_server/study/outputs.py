@@ -9,16 +9,15 @@ from scipy import special
 
 from zonat_client.records import Best, Estimate, LimitEstimate
 from zonat_client.terms import Constraint, Output, Share, Sum, real
-from zonat_server.arrays import Array
+from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import Excesses
 from zonat_server.store.rows import TrialRow, outputs_of
-from zonat_server.study.feasibility import chances
+from zonat_server.study.feasibility import BROKEN, SURE, chances
 from zonat_server.study.history import History, possible, two_levels
 from zonat_server.study.intervals import exact_mean, finite, mean_interval, share_interval, unit_of
 from zonat_server.study.space import unpack
 
 NEIGHBOURS = 120  # runs of the search
-SURE = 0.9  # a feasibility below this is worth a sentence
 
 
 def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: Excesses, history: History) -> Best:
@@ -26,7 +25,6 @@ def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: E
     problem, runs = history.learner.spec.problem, [run for run in runs if run.value is not None]
     if not problem.goal.outputs and math.isfinite(exact := real(problem.goal, best.params, {})):
         best = dataclasses.replace(best, value=exact, interval=(exact, exact))
-    own = [outputs_of(run) for run in runs]
     limits: tuple[LimitEstimate, ...] = ()
     if problem.limits:
         seen = np.r_[unpack([run.excesses for run in runs], len(problem.limits)), history.nearest_excesses(point)]
@@ -39,11 +37,13 @@ def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: E
     outputs["" if problem.goal.constant else _plain(problem.goal, 1)] = Estimate(best.value, best.interval)
     outputs.pop("", None)
     if any(run.outputs for run in runs) or any(entry.outputs for entry in history.entries):
-        offsets, near = history.nearest_outputs(point, NEIGHBOURS)
+        offsets, entries = history.nearest_runs(point, NEIGHBOURS)
+        own, near = [outputs_of(run) for run in runs], [outputs_of(entry) for entry in entries]
+        scenarios = np.array([run.scenario for run in runs] + [entry.scenario for entry in entries])
         for name in sorted({name for run in (*own, *near) for name in run} - {*outputs}):
-            here, nearby = (np.array([run.get(name, np.nan) for run in some], float) for some in (own, near))
-            if estimate := _output(here, nearby, offsets):
-                outputs[name] = estimate
+            values = np.array([run.get(name, np.nan) for run in (*own, *near)], float)
+            if (known := np.isfinite(values)).any():
+                outputs[name] = _output(values[known], scenarios[known], offsets[known[len(own) :]])
     feasibility = float(np.prod([limit.probability for limit in limits]))
     best = dataclasses.replace(best, outputs=dict(sorted(outputs.items())), limits=limits, feasibility=feasibility)
     return dataclasses.replace(best, note=f"{_warning(best, bool((excesses.means > 0).any()))} {best.note}".strip())
@@ -77,21 +77,44 @@ def _limit(limit: Constraint, excess: float, error: float, chance: float, seen: 
     return LimitEstimate(limit.text, value, (low, high) if np.isfinite(error) else None, float(chance))
 
 
-def _output(own: Array, near: Array, offsets: Array) -> Estimate | None:
-    """From the answer's runs, with the noise of the search's nearest ones. With none, from a plane through those."""
-    own, offsets, near = own[np.isfinite(own)], offsets[np.isfinite(near)], near[np.isfinite(near)]
-    if not len(seen := np.r_[own, near]):
-        return None
+def _output(seen: Array, scenarios: Integers, offsets: Array) -> Estimate:
+    """From the answer's runs, with the noise of the search's nearest ones. With none, from a plane through those.
+
+    The answer's runs come first, and the others have `offsets`.
+    """
+    count = len(seen) - len(offsets)
+    (own, near), missed = np.split(seen, [count]), 0.0
+    if scenarios.any():
+        own, near, missed = _evened(own, near, *np.split(scenarios, [count]))
     value, noise, error = _plane(near, offsets) if len(near) else (0.0, near, np.inf)
     interval = (value - 2 * error, value + 2 * error) if np.isfinite(error) else None
     if len(own):
         # Runs that agree where their neighbours all differ have no noise: what the plane misses is its own fault.
         exact = len(own) > 1 and not np.ptp(own) and _repeats_agree(near, offsets)
-        value, runs, levels = exact_mean(own), dict(enumerate(own)), None if exact else two_levels(seen)
+        runs, levels = dict(enumerate(own)), None if exact or scenarios.any() else two_levels(seen)
         interval = share_interval(runs, levels) if levels else mean_interval(runs, noise * (not exact))
+        if interval and missed:
+            interval = interval[0] - 2 * missed * error, interval[1] + 2 * missed * error
+        value = exact_mean(own)
     low, high = possible(seen)
     value, *ends = (finite(min(max(each, low), high)) for each in (value, *(interval or ())))
     return Estimate(value, (ends[0], ends[1]) if ends else None)
+
+
+def _evened(own: Array, near: Array, ours: Integers, theirs: Integers) -> tuple[Array, Array, float]:
+    """Both samples without the effects of their scenarios, so that their means weigh all scenarios equally; and the
+    share of scenarios that only the neighbours have met.
+    """
+    size = max(ours.max(initial=0), theirs.max(initial=0)) + 1
+    effects, nearby, counts = np.zeros(size), np.bincount(theirs, minlength=size), np.bincount(ours, minlength=size)
+    if len(near):
+        means = np.bincount(theirs, near / nearby[theirs], size)
+        effects = np.where(nearby, means - means[nearby > 0].mean(), 0)
+    own, near = own - effects[ours], near - effects[theirs]
+    if len(own):
+        weights = 1 / (counts[ours] * (counts > 0).sum())
+        own = own @ weights + (own - own @ weights) * weights * len(own)
+    return own, near, float(((nearby > 0) & (counts == 0)).sum() / ((nearby + counts) > 0).sum())
 
 
 def _repeats_agree(values: Array, offsets: Array) -> bool:
@@ -123,6 +146,9 @@ def _warning(best: Best, exceeds: bool) -> str:
     if best.feasible:
         chance = f"a probability of only {best.feasibility:.0%}"
         return f"This answer keeps its limits with {chance}; the least sure is {figure}."
+    if (best.start_feasibility or 0) >= SURE and best.feasibility >= BROKEN:
+        chance = f"a probability of only {best.feasibility:.0%}"
+        return f"This answer may break {figure}: it keeps its limits with {chance}. The start keeps them."
     if not exceeds:
         return f"Nothing feasible is certain. Too few runs show that this answer keeps {figure}."
     found = "was found" if best.confirmed else "has been found yet"

@@ -3,8 +3,9 @@
 All of it is read off a round's stored trials, so it survives a restart. Values are signed so that less is better.
 """
 
+import struct
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
@@ -14,17 +15,20 @@ from zonat_server.arrays import Array
 from zonat_server.optimizers.base import CONFIDENCE, Excesses, Recommendation, Rival
 from zonat_server.optimizers.units import LARGEST
 from zonat_server.store.rows import TrialRow
-from zonat_server.study.feasibility import carried_over, chances, unknown, updated
+from zonat_server.study.feasibility import BROKEN, LIKELY, SURE, carried_over, chances, unknown, updated
 from zonat_server.study.intervals import Runs, exact_mean, gain_interval, mean_interval, unit_of
+from zonat_server.study.looks import settled
 from zonat_server.study.space import pack, unpack
 
 RACE_SHARE = 0.45  # of the runs that are left, at most
+SHORTEST_STAGE = 3  # pairs that are worth another wait for results
 HOPE = 1.0  # standard errors by which a rival may trail and still race
 SURPRISE = 3.0  # standard errors by which runs must contradict the model to overrule it
-SURE, LIKELY = 0.9, 0.5  # feasibilities below which a leader yields: to a rival, and even to the start
 MARGIN = 0.05  # of feasibility, by which a candidate counts as the likelier
 RESERVE = 5.0  # standard errors
 LEAST_FAILURE_RATE, UNLUCKY = 0.01, 0.02  # failures with less chance than this rule a candidate out
+SIDES = Role.CONFIRM, Role.CONFIRM_START, Role.COMPARE  # of a comparison: the answer, the start, a user's setting
+ADDED = struct.Struct("<IB")  # the memo of its runs: the comparison's number, and the side
 
 
 @dataclass(eq=False)
@@ -44,10 +48,12 @@ class Candidate:
         if self.prior is None:
             self.estimate, self.prior = (named.value, named.standard_error), named.excesses
 
-    def learn_from(self, other: "Candidate") -> None:
+    def prior_after(self, other: "Candidate") -> Excesses | None:
+        """The model's estimate of its limits, given how the runs of `other` have corrected the model."""
         modelled = self.prior and len(self.prior.means) and np.isfinite(self.prior.standard_errors).all()
         if modelled and self.prior and other.prior and len(other.prior.means) and other is not self:
-            self.prior = carried_over(self.prior, other.prior, other.limits)
+            return carried_over(self.prior, other.prior, other.limits)
+        return self.prior
 
     @property
     def memo(self) -> bytes:
@@ -85,12 +91,23 @@ class Candidate:
         return bool(self.failures and special.bdtrc(self.failures - 1, self.tried, rate) < UNLUCKY)
 
 
+def is_added(trial: TrialRow) -> bool:
+    """By `compare`."""
+    return len(trial.memo) == ADDED.size
+
+
+def confirming(trials: Sequence[TrialRow]) -> list[TrialRow]:
+    """Without the runs of the user's settings. Others that `compare` has added take the role that they stand in for."""
+    roles = (SIDES[ADDED.unpack(trial.memo)[1]] if is_added(trial) else trial.role for trial in trials)
+    return [replace(trial, role=role) for trial, role in zip(trials, roles, strict=True) if role != Role.COMPARE]
+
+
 def results_by_point(trials: Sequence[TrialRow], sign: float) -> dict[bytes, Candidate]:
     found: dict[bytes, Candidate] = {}
     for trial in trials:
         candidate = found.setdefault(trial.point, Candidate(trial.point))
         candidate.failures += trial.failure is not None
-        if trial.memo:
+        if trial.memo and not is_added(trial):
             value, error, *limits = np.frombuffer(trial.memo, "<f8").tolist()
             candidate.estimate, candidate.prior = (value, error), Excesses(*np.reshape(limits, (3, -1)))
         if trial.value is not None:
@@ -109,19 +126,30 @@ def loses(leader: Candidate, other: Candidate, noise: Array) -> bool:
     return bool(ours and theirs and ours[0] > theirs[1])
 
 
-def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array) -> Candidate:
-    """The best of those that have clearly beaten the leader, or do better by limits that it breaks; or the leader."""
+def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array, start: bytes) -> Candidate:
+    """The best of those that have clearly beaten the leader, or do better by limits that it breaks; or the leader.
+
+    One that is chosen for its limits comes as a copy, whose prior has the bad news of the leader.
+    """
     as_safe = [other for other in others if other.failures * leader.tried <= leader.failures * other.tried]
     better = [other for other in as_safe if other.may_replace(leader) and loses(leader, other, noise)]
     if leader.feasibility < LIKELY:
         ran = [other for other in others if other.values and not other.fails(leader.failures / max(leader.tried, 1))]
-        for other in ran:
-            other.learn_from(leader)
+        ran = [replace(other, prior=other.prior_after(leader)) for other in ran if other is not leader]
+        if leader.feasibility >= BROKEN:  # a doubt is not worth the whole gain
+            ran = [other for other in ran if other.point != start or other.mean < leader.mean]
         kept = [other for other in ran if other.feasibility >= LIKELY]
         likelier = [other for other in ran if other.feasibility > leader.feasibility + MARGIN]
         nearer = [other for other in likelier if (other.limits.means <= leader.limits.means.clip(0)).all()]
-        better = [other for other in kept if other.feasibility >= SURE] or kept or nearer
+        better = [other for other in kept if other.feasibility >= SURE and other.point != start] or kept or nearer
     return min(better, key=lambda other: other.mean, default=leader)
+
+
+def standing(trials: Sequence[TrialRow], found: Recommendation, noise: Array, start: bytes, sign: float) -> Candidate:
+    """The answer by the runs so far, of which some confirm. A published method's stands whatever they show."""
+    candidates = results_by_point(trials, sign)
+    last = candidates[[trial.point for trial in trials if trial.role == Role.CONFIRM][-1]]
+    return last if found.rivals is None else fallback(last, list(candidates.values()), noise, start)
 
 
 class RunOff:
@@ -136,7 +164,7 @@ class RunOff:
             candidate = candidates.setdefault(point, Candidate(point))
             candidate.name(rival)
             if not candidate.tried:
-                candidate.learn_from(named)
+                candidate.prior = candidate.prior_after(named)
             if np.isfinite(rival.value):
                 candidate.gap, candidate.doubt = rival.value - found.value, rival.doubt
             if rival.independent:
@@ -147,31 +175,40 @@ class RunOff:
         confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM] or [recommended]
         self.leader = candidates.setdefault(confirmed[-1], Candidate(confirmed[-1]))
         self.first = confirmed[0] == confirmed[-1]  # the leader is still the one that the model named
-        self.raced = bool(trials)
+        self.planned = len(trials)
 
-    def next_runs(self, left: int) -> list[list[tuple[Role, bytes]]]:
-        """The next stage, as groups that share a seed: a race if the leader is untried, or else all that is left."""
-        leader = self._winner() if self.found.rivals is not None and self.leader.tried else self.leader
+    def next_runs(self, left: int, usual: int) -> list[list[tuple[Role, bytes]]]:
+        """The next stage, as groups that share a seed: a race if the leader is untried, or else its confirmation.
+
+        Runs beyond the `usual` number were kept to show the gain, so none of them races.
+        """
+        leader = self._winner(left) if self.found.rivals is not None and self.leader.tried else self.leader
+        self.candidates[leader.point] = leader
         start = [(Role.CONFIRM_START, self.start)] * (leader.point != self.start)
         at_start = self.candidates[self.start]
         start *= bool(at_start.values or at_start.failures < 2)
         own = [(Role.CONFIRM, leader.point)]
-        if self.found.rivals is not None and not leader.tried and left > 2:
-            hopeful = self._hopeful(leader, left)[: max(0, left - 2) // 3] if not self.raced else []
-            group = own + [(Role.RUNOFF, rival.point) for rival in hopeful] + start * (not self.raced)
-            groups = [group] * max(1, int(RACE_SHARE * left / max(len(group), 2)))
+        if self.found.rivals is not None and not leader.tried and (racing := min(left, usual)) > 2:
+            hopeful = self._hopeful(leader, racing)[: (racing - 2) // 3] if not self.planned else []
+            group = own + [(Role.RUNOFF, rival.point) for rival in hopeful] + start * (not self.planned)
+            groups = [group] * max(1, int(RACE_SHARE * racing / max(len(group), 2)))
             if (reserve := self._reserve(leader)) and reserve not in hopeful and left > len(group) * len(groups) + 2:
                 groups[0] = [*group, (Role.RUNOFF, reserve.point)]
             return groups
 
-        # The start gets a third of the runs of the two.
+        # The start gets a third of the runs of the two. With more than the usual runs, it goes on until all is settled.
         wanted = (left + leader.tried + at_start.tried + 1) // 3 - at_start.tried
         paired = min(max(wanted, 0), left // 2) if start and left + leader.tried > 2 else 0
+        if start and self.planned + left > usual:
+            if min(paired, left // 2 - paired) >= SHORTEST_STAGE:
+                return [own + start] * paired
+            if not settled(at_start.values, leader.values, self.noise, left // 2, self.found.unshared):
+                paired = left // 2
         return [own + start] * paired + [own] * (left - 2 * paired)
 
     def _hopeful(self, leader: Candidate, left: int) -> list[Candidate]:
         """The rivals that may win, if the race is long enough to tell, and any that the model takes for a tie."""
-        resolution = self._deviation() / np.sqrt(self.found.unshared * RACE_SHARE * left / 3)
+        resolution = self._deviation() / np.sqrt(RACE_SHARE * left / 3)
         rivals = [rival for rival in self.rivals if rival is not leader and rival.point != self.start]
         return [each for each in rivals if each.gap <= HOPE * each.doubt and not 0 < each.doubt < resolution / 2]
 
@@ -185,7 +222,7 @@ class RunOff:
         unit = unit_of(self.noise)
         return unit * float(np.std(self.noise / unit)) * self.found.unshared**0.5 if len(self.noise) else 0.0
 
-    def _winner(self) -> Candidate:
+    def _winner(self, left: int) -> Candidate:
         leader, rate = self.leader, self.found.failure_rate
         others = [other for other in self.candidates.values() if other is not leader and not other.fails(rate)]
         if leader.feasibility < SURE:
@@ -206,13 +243,14 @@ class RunOff:
         if not leader.values:
             return leader
 
-        winner = fallback(leader, others, self.noise)
+        winner = fallback(leader, others, self.noise, self.start)
         if winner is leader and self.first:
             gaps = [(self._gap(other), at) for at, other in enumerate(others) if other.point != self.start]
             gap, at = min(gaps, default=(0.0, 0))
             winner = others[at] if gap < 0 else leader
         # A point that ran well in the search need not have raced to beat a leader that the model misjudged.
-        interval = mean_interval(winner.values, self.noise)
+        # Late on, too few runs are left to check it.
+        interval = mean_interval(winner.values, self.noise) if 2 * leader.tried <= max(left, 2) else None
         lost_to_the_start = winner is not leader and winner.point == self.start
         if spare and len(leader.values) == 1 and (start := self.candidates[self.start]).values:
             lost_to_the_start |= leader.mean > max(start.mean, spare.promise)  # no test can tell from one run

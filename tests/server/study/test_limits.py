@@ -168,7 +168,7 @@ def test_a_broken_limit_yields_to_a_lesser_violation_or_a_failure_by_chance(exce
         return Candidate(b"", dict.fromkeys(range(3), value), failures, prior=unknown(np.ones(1)), excesses=excesses)
 
     leader, start = ran(0.0, 3, 0), ran(9.0, excess, failures)
-    assert (fallback(leader, [leader, start], np.empty(0)) is start) == falls_back
+    assert (fallback(leader, [leader, start], np.empty(0), b"start").mean == 9) == falls_back
 
 
 @pytest.mark.quality

@@ -13,12 +13,12 @@ START, LEADER, RIVAL = pack(np.array([[0.0], [1], [2]]))
 NOISE = np.random.default_rng(0).normal(size=200)
 
 
-def stages(gap, doubt, values, left=30, failure_rate=0.0):
+def stages(gap, doubt, values, left=30, failure_rate=0.0, usual=None):
     """The runs of each point in each stage. `values(point, group)` is None for a failure."""
     rivals = (Rival(np.array([2.0]), True, gap, doubt, doubt),)
     found, trials, counts = Recommendation(np.ones(1), 0.0, 0.1, rivals, NOISE, failure_rate), [], []
     while len(trials) < left:
-        groups = RunOff(trials, found, START, 1.0).next_runs(left - len(trials))
+        groups = RunOff(trials, found, START, 1.0).next_runs(left - len(trials), usual or left)
         for number, group in enumerate(groups, len(trials)):
             for role, point in group:
                 value = values(point, number)
