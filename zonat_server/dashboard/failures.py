@@ -17,6 +17,7 @@ from zonat_server.dashboard.history import GOLDEN, History, Results, spread_even
 
 BOXES, SIDES = 3, 3
 FALSE_ALARM = 0.01  # about the most often that failures at random get a box
+COLUMNS = 30  # the most telling; only these are examined more than once
 DOTS = 1500
 
 Flags = NDArray[np.bool_]
@@ -80,28 +81,30 @@ def _best_cut(at: int, column: Column, values: Array, failed: Flags, columns: in
     return Cut(float(ratio.max() - np.log(tries / FALSE_ALARM)), at, list(sides)[side], float(numbers[number]))
 
 
-def _cuts(columns: Sequence[Column], points: Array, failed: Flags) -> list[Cut]:
-    """The best of each column, the most telling first."""
-    cuts = (_best_cut(at, column, points[:, at], failed, len(columns)) for at, column in enumerate(columns))
+def _cuts(columns: Sequence[Column], points: Array, failed: Flags, among: int = 0) -> list[Cut]:
+    """The best of each column, the most telling first. `among`: of how many the columns are a choice."""
+    cuts = (_best_cut(at, column, points[:, at], failed, among or len(columns)) for at, column in enumerate(columns))
     return sorted(cuts, key=lambda cut: -cut.evidence)
 
 
-def _box(columns: Sequence[Column], points: Array, failed: Flags, inside: Flags) -> tuple[list[Side], Flags]:
+def _box(
+    columns: Sequence[Column], points: Array, failed: Flags, inside: Flags, among: int
+) -> tuple[list[Side], Flags]:
     """Cuts down the runs `inside` for as long as a cut is beyond chance."""
     sides: dict[tuple[int, str], Side] = {}
-    while len(sides) < SIDES and (cut := _cuts(columns, points[inside], failed[inside])[0]).evidence > 0:
+    while len(sides) < SIDES and (cut := _cuts(columns, points[inside], failed[inside], among)[0]).evidence > 0:
         column, values, number = columns[cut.at], points[:, cut.at], cut.number
         inside = inside & {"≤": values <= number, "≥": values >= number, "is": values == number}[cut.relation]
         sides[cut.at, cut.relation] = Side(column, cut.relation, column.value(number))
     return list(sides.values()), inside
 
 
-def whereabouts(columns: Sequence[Column], points: Array, failed: Flags) -> Whereabouts:
+def whereabouts(columns: Sequence[Column], points: Array, failed: Flags, among: int = 0) -> Whereabouts:
     """Each box is sought, and counted, among the runs outside the earlier ones."""
     boxes: list[Box] = []
     rest = np.ones(len(points), bool)
     while len(boxes) < BOXES:
-        sides, inside = _box(columns, points, failed, rest)
+        sides, inside = _box(columns, points, failed, rest, among)
         if not sides:
             break
         boxes.append(Box(sides, int(failed[inside].sum()), int(inside.sum())))
@@ -140,9 +143,11 @@ def locate(history: History, results: Results, causes: Sequence[Cause]) -> Failu
     if not (failed := numbers >= 0).any() or not free:
         return None
     columns = [history.columns[at] for at in free]
-    overall = whereabouts(columns, points, failed)
+    telling = sorted(cut.at for cut in _cuts(columns, points, failed)[:COLUMNS])
+    columns, points = [columns[at] for at in telling], points[:, telling]
+    overall = whereabouts(columns, points, failed, len(free))
     by_cause = {}
     for cause in causes if len(np.unique(numbers[failed])) > 1 else ():
         either = ~failed | (numbers == cause.number)
-        by_cause[cause.number] = whereabouts(columns, points[either], failed[either]).boxes
+        by_cause[cause.number] = whereabouts(columns, points[either], failed[either], len(free)).boxes
     return Failures(overall, by_cause, _map(columns, ids, points, failed, overall.boxes), history.thinned)

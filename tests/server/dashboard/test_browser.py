@@ -252,7 +252,7 @@ def test_the_choice_holds_while_the_front_changes(browser, server, monkeypatch):
             expect(page.locator("#picks :checked")).to_be_focused()
 
 
-@pytest.mark.parametrize("width", [390, 800, 1280])
+@pytest.mark.parametrize("width", [390, 770, 1110])
 def test_nothing_is_cut_off_broken_or_too_small(browser, server, monkeypatch, width):
     def simulate(params, seed):
         cost = 2.53072e9 * (1 + params["taps"] + seed % 7 / 9)
@@ -274,14 +274,17 @@ def test_nothing_is_cut_off_broken_or_too_small(browser, server, monkeypatch, wi
             assert page.evaluate(LAYOUT_FAULTS) == [], query
 
 
-def test_numbers_show_the_digits_that_matter(browser, client, tmp_path):
-    study = client.create_study("s", {"x": Float(-5, 5, start=4)}, budget=40, method="random", seed=1)
-    run(study, lambda params, seed: 2.53072e9 if params["x"] == 4 else 1e8 * params["x"] ** 2 / 3, 40)
+def test_numbers_show_the_digits_that_matter(browser, client, monkeypatch, tmp_path):
+    study = client.create_study("s", PLANE, budget=40, method="random", seed=1)
+    run(study, bowl, 40)
+    best = dataclasses.replace(study.best(), start_value=2.53072e9)
+    monkeypatch.setattr(Study, "best", lambda _: best)
     with browsing(browser) as page:
-        open_report(page, client, "s", tmp_path)
-        verdict = page.inner_text("#verdict")
-    assert "The start gave 2.53072e+09" in verdict
-    assert re.search(r"Gain over the start\s+2\.\d{1,5}e\+09\s+No noise seen", verdict)
+        for gain, width, shown in ((2.5e9, 3e9, r"2\.5e\+09 95%"), (1e3 / 3, 1e-13, r"333\.333 No noise seen")):
+            best = dataclasses.replace(best, gain=gain, gain_interval=(gain - width / 2, gain + width / 2))
+            open_report(page, client, "s", tmp_path)
+            verdict = " ".join(page.inner_text("#verdict").split())
+            assert re.search(rf"Gain over the start {shown}.* The start gave 2\.53072e\+09", verdict)
 
 
 def test_an_unknown_study_gets_a_page_that_becomes_the_studys(browser, server):
