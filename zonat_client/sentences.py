@@ -42,6 +42,11 @@ def _last_place(size: float, width: float) -> int | None:
     return last if _magnitude(size) - last < MOST_DIGITS else None
 
 
+def _rounded(value: float, digits: int) -> str:
+    """1200, where the format alone gives 1.2e+03."""
+    return f"{float(f'{value:.{digits}g}'):z.{max(digits, PLAIN_DIGITS)}g}"
+
+
 def number(value: float, interval: Interval | None = None) -> str:
     """Down to the second digit of the interval's width; with no width, six digits."""
     size = max(map(abs, (value, *(interval or ()))))
@@ -182,8 +187,8 @@ def comparison(name: str, compared: Comparison) -> Verdict:
 def forecast(best: Best) -> Verdict | None:
     if not (ahead := best.forecast):
         return None
-    size = f"Doubling the budget would gain about {ahead.gain:z.2g}"
-    rest = f"{size} (80% interval {ahead.interval[0]:z.2g} to {ahead.interval[1]:z.2g})."
+    size, low, high = (_rounded(value, 2) for value in (ahead.gain, *ahead.interval))
+    rest = f"Doubling the budget would gain about {size} (80% interval {low} to {high})."
     if ahead.worthwhile:
         return Verdict("More budget is likely to be worth it", rest, "good")
     return Verdict("More budget is not likely to be worth it", rest)
@@ -214,7 +219,7 @@ def as_good(values: Sequence[Scalar], *, of_a_choice: bool) -> str:
     # Each end has its own digits, as the range may span decades.
     last = _magnitude(high - low) - 1 if math.isfinite(high - low) else None
     digits = (max(_magnitude(end) - last + 1, 3) if last is not None and end else 3 for end in (low, high))
-    return " to ".join(f"{float(f'{end:.{n}g}'):z.15g}" for end, n in zip((low, high), digits, strict=True))
+    return " to ".join(map(_rounded, (low, high), digits))
 
 
 def one_of_a_front(best: Best) -> Verdict | None:

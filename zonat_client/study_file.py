@@ -20,7 +20,7 @@ from zonat_client.errors import InvalidInputError, brief
 from zonat_client.farm.workers import Workers
 from zonat_client.objectives.base import Objective
 from zonat_client.objectives.command import Command, named_files
-from zonat_client.objectives.files import Files, digest, is_ignored, listed_files, python_sources, read_whole
+from zonat_client.objectives.files import Files, digest, listed_files, matches, python_sources, read_whole
 from zonat_client.objectives.kept import check_keep
 from zonat_client.objectives.output import Patterns
 from zonat_client.objectives.python import FunctionInFile
@@ -169,7 +169,7 @@ def _function(table: ObjectiveTable, folder: Path, listed: list[str]) -> tuple[O
     file = str(PurePath(file))
     with _under("objective.python"):
         sources = python_sources(folder, file)
-    held = {name: source for name, source in sources.items() if name == file or not is_ignored(name, table.ignore)}
+    held = {name: source for name, source in sources.items() if name == file or not matches(name, table.ignore)}
     files = Files.hashed(folder, held, listed)
     return FunctionInFile(files, table.timeout, file, function), {"function": digest(f"{file}:{function}".encode())}
 
@@ -200,7 +200,7 @@ def _command(
         logger.warning("neither the command nor a template uses %s, so it has no effect", brief(unused)[1:-1])
     # What an earlier run by hand left in the study's folder must not pass for a trial's own input or result.
     own = {str(PurePath(table.result or "")), PurePath(template or "").name}
-    watched = [name for name in (*named, *listed) if name not in own and not is_ignored(name, table.ignore)]
+    watched = [name for name in (*named, *listed) if name not in own and not matches(name, table.ignore)]
     files = Files.hashed(folder, held, watched)
     pattern = table.compiled_pattern()
     command = Command(

@@ -48,6 +48,33 @@ def test_every_table_is_read(tmp_path):
     assert (study.workers.count, study.workers.needs()) == (8, {"CPU": 1, "GPU": 0.5, "licence": 1})
 
 
+def test_goals_scenarios_confirm_and_keep_are_read(tmp_path):
+    top = "goal = ['minimize a', 'maximize b']\nscenarios = ['winter', 2]\nconfirm = 2e1\n"
+    text = top + COMMAND.replace('"{{x}}"', '"{{x}}", "{{scenario}}"')
+    study = read(tmp_path, text + "keep = '*.csv'")
+    spec = study.spec
+    assert (spec.goals, spec.scenarios, spec.confirm) == (("minimize a", "maximize b"), ("winter", 2), 20)
+    assert (study.objective.keep, study.objective.has_scenarios) == (("*.csv",), True)
+    assert read(tmp_path, text).spec == spec  # what is kept is no part of the problem
+
+
+@pytest.mark.parametrize(
+    ("parameter", "warned"),
+    [
+        ("type = 'int', low = 16, high = 512, step = 16", True),
+        ("type = 'int', low = 1, high = 100, step = 10", True),
+        ("low = 0, high = 0.7, step = 0.1", True),
+        ("type = 'int', low = 16, high = 512, every = 16, step = 64", False),
+        ("type = 'int', low = 0, high = 20, step = 1", False),
+        ("low = 0, start = 5, step = 2", False),
+        ("low = 0, high = 1, step = 0.3", False),
+    ],
+)
+def test_a_step_that_looks_like_a_grid_is_explained(tmp_path, caplog, parameter, warned):
+    read(tmp_path, STUDY + f"batch = {{ {parameter} }}")
+    assert ("'batch': `step` is the distance" in caplog.text and "`every`" in caplog.text) == warned
+
+
 def test_a_file_saved_on_windows_is_the_same_study(tmp_path):
     assert read(tmp_path, "\ufeff" + COMMAND.replace("\n", "\r\n")) == read(tmp_path, COMMAND)
 
@@ -63,6 +90,12 @@ def test_only_a_worker_needs_the_objective(tmp_path):
 LIMIT = 'constraints = ["late <= 0.05"]\n'
 SOMETIMES = COMMAND.replace("high = 1 }", "high = 1, when = { on = true } }\non = { type = 'bool' }")
 MISTAKES = {
+    r"goal: is under \[parameters\]": STUDY + "goal = ['minimize a', 'maximize b']",
+    r"scenarios: is under \[objective\]": COMMAND + "scenarios = ['winter']",
+    r"confirm: is under \[parameters\]": STUDY + "confirm = 20",
+    r"keep: goes under \[objective\]": "keep = ['*.csv']\n" + COMMAND,
+    "objective.keep: .* is outside": COMMAND + "keep = '../a'",
+    "objective.command: .*scenario": "scenarios = ['winter', 'summer']\n" + COMMAND,
     r"constraints: is under \[objective\]; move it above": COMMAND + LIMIT,
     r"constraints: is under \[parameters\]": STUDY + LIMIT,
     r"constraints: is under \[objective.pattern\]": COMMAND + "[objective.pattern]\nconstraints = 'late <= 1'",

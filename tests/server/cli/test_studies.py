@@ -122,7 +122,10 @@ def test_best_is_an_estimate_until_it_is_confirmed(demo):
 @pytest.mark.parametrize(
     ("fields", "line"),
     [
-        ({"gain": 2.0, "gain_interval": (1.0, 3.0)}, "gain Better than the start. The gain is 2.0 (95% interval 1.0 to 3.0)."),
+        (
+            {"gain": 2.0, "gain_interval": (1.0, 3.0)},
+            "gain Better than the start. The gain is 2.0 (95% interval 1.0 to 3.0).",
+        ),
         ({"gain": 2.0, "gain_interval": (-1.0, 5.0)}, "gain Probably better than the start, but not yet clearly"),
         ({"gain": 2.0, "gain_interval": (-1.0, 5.0), "runs_to_settle": 123}, "zonat compare 'a b' --runs 130"),
         ({"gain": 2.0}, "gain Too few runs to compare"),
