@@ -99,7 +99,7 @@ def _scatter(
     close_up: bool = False,
 ) -> Chart:
     """`line` holds the trials whose running mean is drawn."""
-    needed = [float(drawable(value)) for value in (best and best.value, bound) if value is not None]
+    needed = [float(drawable(value)) for value in (best.value if best else None, bound) if value is not None]
     size = max(4, int(np.sqrt(len(line.ids))))
     stretches = _stretches(len(line.ids), 12, size) if close_up else _stretches(len(line.ids), 30, size, 1.6)
     means = _means(line.values, stretches).tolist() if len(line.ids) >= 8 else []

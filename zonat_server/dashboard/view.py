@@ -40,7 +40,7 @@ class Findings:
     rows: list[Row]
     effects: Effects
     slices: dict[str, Slice]
-    front: list[front.Answer]
+    answers: list[front.Answer]
     pairs: list[front.Pair]
 
 
@@ -85,7 +85,7 @@ class View:
             rows=self._rows(best),
             effects=listed(distribution.effects if distribution else [], len(self._free)),
             slices={each.name: each for each in distribution.slices} if distribution else {},
-            front=[front.Answer(each, self._rows(each), each.params == (best and best.params)) for each in answers],
+            answers=[front.Answer(each, self._rows(each), each.params == (best and best.params)) for each in answers],
             pairs=front.pairs(answers, goals),
         )
 
@@ -102,7 +102,7 @@ class View:
         for at in sorted(strongest):
             row, found = model.rows[at], model.slices.get(self._columns[at].name)
             track = progress.track(ids[searched], row.column, points[searched, at], row.value)
-            drawn.append(Drawn(track, found and slice_chart(row, found, model.question.aims[0].maximize)))
+            drawn.append(Drawn(track, slice_chart(row, found, model.question.aims[0].maximize) if found else None))
         return drawn
 
     def _locate_failures(self, trials: Trials) -> failures.Failures | None:
@@ -129,7 +129,7 @@ class View:
             question=model.question,
             effects=model.effects,
             rows=model.rows,
-            front=model.front,
+            front=model.answers,
             pairs=model.pairs,
             progress=chart,
             drawn=drawn,
