@@ -13,7 +13,14 @@ import grpc
 from zonat_client.addresses import is_loopback
 from zonat_client.connection import check_token, read_credential
 from zonat_client.errors import InvalidInputError
+from zonat_server.service.key_types import check_key_type
 from zonat_server.service.peers import PEERS_ARE_KNOWN, is_own_user
+
+PRIVATE = (
+    "this server is for the user who started it, and needs a token. That user's zonat finds it at the server's own "
+    "address, unless ZONAT_TOKEN is set to another; `zonat token` prints it. To share a server, start it with "
+    "--token-file or ZONAT_TOKEN"
+)
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,9 @@ class Security:
             check_token(self.token)
         if bool(self.tls_cert) != bool(self.tls_key):
             raise InvalidInputError("TLS needs both --tls-cert and --tls-key")
-        self.ssl_context()
+        if self.tls_cert:
+            self.ssl_context()
+            check_key_type(self.tls_cert)
 
     def in_force(self) -> Self:
         """A server that was given no token makes one."""
@@ -86,7 +95,10 @@ class TokenCheck(grpc.aio.ServerInterceptor):
         scheme, _, token = dict(handler_call_details.invocation_metadata).get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and self._security.accepts(token):
             return await continuation(handler_call_details)
-        cause = "the token is wrong" if token else "this server needs a token: set ZONAT_TOKEN"
+        if self._security.private:
+            cause = PRIVATE
+        else:
+            cause = f"{'the token is wrong' if token else 'this server needs a token'}: set ZONAT_TOKEN"
 
         async def refuse(requests: Any, context: Any) -> None:
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, cause)

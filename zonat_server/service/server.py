@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-import time
 from collections.abc import Coroutine
 from contextlib import ExitStack
 from typing import Any, Self, TypeVar
@@ -16,7 +15,11 @@ from zonat_client import limits
 from zonat_client.addresses import split_address
 from zonat_client.client import Client
 from zonat_client.errors import ZonatError
+from zonat_client.tokens import pinned, publishing
 from zonat_client.wire.zonat.v1 import zonat_pb2, zonat_pb2_grpc
+from zonat_server.service import open_files
+from zonat_server.service.clock import Clock
+from zonat_server.service.commits import Commits
 from zonat_server.service.dispatch import Dispatcher
 from zonat_server.service.handlers import Handlers
 from zonat_server.service.metrics import Metrics
@@ -46,31 +49,40 @@ class Server:
     def __init__(
         self, path: str | os.PathLike[str] | None, listen: str = "127.0.0.1:0", security: Security | None = None
     ) -> None:
-        self.security = security or Security()
-        host, _ = split_address(listen)
-        self.security.check_host(host)
+        self.security = (security or Security()).in_force()
+        self.security.check_host(split_address(listen)[0])
         with ExitStack() as stack:
-            studies = Studies(Database(path, hold=True), time.time)
+            clock = Clock()
+            studies = Studies(Database(path, hold=True), clock.now)
             self.client = stack.enter_context(Client(studies))  # in process, past the token
-            studies.restart_leases()
             self.metrics = Metrics(self.client)
-            dispatcher = Dispatcher(Handlers(studies), self.metrics)
+            commits = Commits(studies.database)
+            dispatcher = Dispatcher(Handlers(studies), commits, self.metrics)
             stack.callback(dispatcher.close)
+            clock.start(studies)
             self._loop = asyncio.new_event_loop()
             thread = threading.Thread(target=self._loop.run_forever, name="zonat-server", daemon=True)
             thread.start()
             stack.callback(thread.join)
             stack.callback(self._loop.call_soon_threadsafe, self._loop.stop)
-            self.address = f"{host}:{self._wait_for(self._start(listen, dispatcher))}"
+            token_file = stack.enter_context(ExitStack())  # there before the first call, and gone after the last
+            listen = pinned(listen) if self.security.private else listen
+            self.address = f"{split_address(listen)[0]}:{self._wait_for(self._bind(listen, dispatcher))}"
             stack.callback(lambda: self._wait_for(self._stop()))
+            try:
+                if self.security.private and self.security.token:
+                    token_file.enter_context(publishing(self.address, self.security.token))
+            finally:  # gRPC lets go of a port only if it has started
+                self._wait_for(self._start(clock.keep(studies, commits), open_files.watch()))
             self._stack = stack.pop_all()
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
-    async def _start(self, listen: str, dispatcher: Dispatcher) -> int:
+    async def _bind(self, listen: str, dispatcher: Dispatcher) -> int:
         guards = [TokenCheck(self.security)] if self.security.token else []
-        self._server = server = grpc.aio.server(interceptors=guards, options=OPTIONS)
+        room = ("grpc.max_allowed_incoming_connections", open_files.make_room())
+        self._server = server = grpc.aio.server(interceptors=guards, options=(*OPTIONS, room))
         zonat_pb2_grpc.add_ZonatServiceServicer_to_server(dispatcher, server)
         self._health = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
@@ -78,15 +90,21 @@ class Server:
         reflection.enable_server_reflection((SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
         credentials = self.security.credentials()
         try:
-            port = server.add_secure_port(listen, credentials) if credentials else server.add_insecure_port(listen)
+            return server.add_secure_port(listen, credentials) if credentials else server.add_insecure_port(listen)
         except RuntimeError:
             raise ZonatError(f"cannot listen on {listen}: the port is taken, or the host is not this machine") from None
-        await server.start()
-        return port
+
+    async def _start(self, *duties: Coroutine[Any, Any, None]) -> None:
+        self._duties = [asyncio.create_task(duty) for duty in duties]
+        await self._server.start()
 
     async def _stop(self) -> None:
         await self._health.enter_graceful_shutdown()
         await self._server.stop(GRACE_SECONDS)
+        unfinished = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in unfinished:
+            task.cancel()
+        await asyncio.gather(*unfinished, return_exceptions=True)
 
     def close(self) -> None:
         """Answer the calls that have begun, then let go of the port and the database."""

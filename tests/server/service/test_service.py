@@ -43,7 +43,7 @@ def test_near_and_far_clients_see_the_same(client, space, point):
         study.set_budget(45)
         spend(study, lambda trial: trial.seed / 2**31, batch=4)
         trials = [dataclasses.replace(trial, issued_at=None, finished_at=None) for trial in study.trials()]
-        status = dataclasses.replace(*client.list_studies(), uid="", created_at=0)
+        status = dataclasses.replace(*client.list_studies(), uid="", created_at=0, active_at=None)
         return repr([answers, trials, status, study.best(), study.distribution()])
 
     with open_local() as local:
@@ -237,6 +237,6 @@ def test_readers_of_the_file_meet_no_lock_while_200_clients_tell(client, tmp_pat
 def test_time_without_a_server_is_not_held_against_a_lease(server, tmp_path, monkeypatch):
     (trial,) = server.client.create_study("demo", SPACE, budget=10, method="random").ask(lease=1000)
     server.close()
-    monkeypatch.setattr("zonat_server.service.server.time", SimpleNamespace(time=lambda: trial.issued_at + 5000))
+    monkeypatch.setattr("zonat_server.service.clock.time", SimpleNamespace(time=lambda: trial.issued_at + 5000))
     with Server(tmp_path / "a.db") as restarted:
         assert restarted.client.study("demo").ask()[0].id != trial.id

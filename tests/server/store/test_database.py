@@ -37,7 +37,7 @@ def test_one_holder_at_a_time_and_any_number_of_others(path):
 def test_a_network_file_system_gets_no_wal(path, monkeypatch, file_system, mode):
     mounts = [("/", "ext4"), (str(path.parent), file_system), (str(path.parent / "a"), "nfs")]
     listing = [SimpleNamespace(mountpoint=point, fstype=kind) for point, kind in mounts]
-    monkeypatch.setattr(module.psutil, "disk_partitions", lambda all: listing)
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: listing)
     with closing(Database(path)) as database:
         assert pragma(database, "journal_mode") == mode
         assert pragma(database, "synchronous") >= 2
