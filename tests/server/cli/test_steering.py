@@ -161,7 +161,7 @@ def test_ask_prints_the_same_from_a_server_as_from_its_database():
         "a": Float(0, 1, when={"on": True}),
     }
     with Server("zonat.db") as server:
-        server.client.create_study("demo", space, budget=200, method="random", scenarios=[0, "summer"], seed=1)
+        server.client.create_study("demo", space, budget=200, scenarios=[0, "summer"], seed=1)
         command = "ask", "demo", "-n", 40, "--request-id", "r"
         remote = zonat(*command, "--server", server.address).stdout
         assert remote == zonat(*command).stdout
