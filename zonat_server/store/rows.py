@@ -19,7 +19,7 @@ class StudyRow:
     name: str
     uid: str
     created_at: float
-    budget: int
+    budget: int  # what will be spent, apart from comparisons
     last_trial: int = 0
     next_group: int = 1
     batches: int = 0  # numbers the random streams of proposals
@@ -34,10 +34,24 @@ class StudyRow:
     round_start: int = 0  # `planned` when it began
     frozen: bool = False
     stopped: str = ""  # why, if it is
+    granted: int = 0  # the user's budget; a deadline may leave time for less
+    search_end: int = 0  # `planned` at which the round's search ends; 0 in a study from format 1
+    reserve: int = 0  # runs that the noise calls for after this round's search
+    sized_with: int = 0  # the runs that were left when `reserve` was last sized, if it has been
+    compare_runs: int = 0  # trials that comparisons have added to the budget
+    compare_planned: int = 0  # those of them that have rows
+    paused: bool = False
+    until: float | None = None
+    until_set_at: float = 0.0
+    pace_due: float = 0.0  # when the budget is next fitted to the deadline
+    active_at: float | None = None
+    replies: int = 0  # stored so far, pruned or not
+    kept_bytes: int = 0
+    checking: bool = False  # whether the objective still gives the inherited results is yet to be seen
 
     @property
     def unfinished(self) -> int:
-        return self.planned - self.succeeded - self.failed
+        return self.planned + self.compare_planned - self.succeeded - self.failed
 
 
 @dataclass(slots=True)

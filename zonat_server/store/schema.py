@@ -82,6 +82,42 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE trials ADD COLUMN outputs TEXT",
         "ALTER TABLE trials ADD COLUMN excesses BLOB NOT NULL DEFAULT x''",
         "ALTER TABLE trials ADD COLUMN scenario INTEGER NOT NULL DEFAULT 0",
+        "CREATE INDEX enqueued_trials ON trials (study, params) WHERE role = 'enqueued'",
+        "ALTER TABLE studies ADD COLUMN granted INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN search_end INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN reserve INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN sized_with INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN compare_runs INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN compare_planned INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN paused INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN until REAL",
+        "ALTER TABLE studies ADD COLUMN until_set_at REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN pace_due REAL NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN active_at REAL",
+        "ALTER TABLE studies ADD COLUMN replies INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN kept_bytes INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE studies ADD COLUMN checking INTEGER NOT NULL DEFAULT 0",
+        """UPDATE studies SET granted = budget, active_at = (
+            SELECT max(coalesce(finished_at, issued_at)) FROM trials WHERE study = studies.id AND attempt > 0
+        )""",
+        "ALTER TABLE definitions ADD COLUMN budgets TEXT NOT NULL DEFAULT '[]'",
+        "ALTER TABLE definitions ADD COLUMN inheritance TEXT NOT NULL DEFAULT '{}'",
+        "UPDATE definitions SET budgets = (SELECT json_array(budget) FROM studies WHERE id = study)",
+        "ALTER TABLE replies ADD COLUMN number INTEGER NOT NULL DEFAULT 0",
+        """CREATE TABLE comparisons (
+            study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
+            number INTEGER NOT NULL,
+            runs INTEGER NOT NULL,
+            settings TEXT NOT NULL,
+            UNIQUE (study, number)
+        )""",
+        """CREATE TABLE files (
+            study INTEGER NOT NULL REFERENCES studies ON DELETE CASCADE,
+            trial INTEGER NOT NULL,
+            name TEXT NOT NULL,
+            data BLOB NOT NULL,
+            UNIQUE (study, trial, name)
+        )""",
     ),
 )
 FORMAT = len(MIGRATIONS)

@@ -12,6 +12,8 @@ from zonat_client import limits
 from zonat_server.store.rows import DUE_PROPOSED, QUEUED, LogEntry, Standing, StudyRow, TrialRow
 from zonat_server.store.schema import FORMAT
 
+REPLIES_KEPT = 1000  # of each kind of call
+
 _STUDY = [field.name for field in dataclasses.fields(StudyRow)]
 _TRIAL = [field.name for field in dataclasses.fields(TrialRow)]
 _COUNTERS = _STUDY[_STUDY.index("uid") :]
@@ -32,6 +34,7 @@ _BEFORE_OUTPUTS = ", ".join(_TRIAL[: _TRIAL.index("outputs")])
 _OPEN = "INDEXED BY open_trials WHERE study = ? AND due IS NOT NULL"
 _FIRST_CHARGED = "WHERE study = ? AND attempt > 0 AND state != 'refunded' ORDER BY id LIMIT ?"
 _AMONG = "WHERE study = ? AND id IN (SELECT value FROM json_each(?))"
+_CONFIRMS = "role != 'compare' AND state != 'refunded'"
 
 
 class Tables:
@@ -43,17 +46,38 @@ class Tables:
     def _outputs(self) -> str:
         return "outputs, excesses, scenario" if self.format > 1 else "NULL, x'', 0"
 
+    @property
+    def _studies(self) -> str:
+        return "SELECT * FROM studies" if self.format > 1 else "SELECT *, budget FROM studies"
+
     def study(self, name: str) -> StudyRow | None:
-        row = self._run("SELECT * FROM studies WHERE name = ?", (name,)).fetchone()
+        row = self._run(f"{self._studies} WHERE name = ?", (name,)).fetchone()
         return StudyRow(*row) if row else None
 
     def studies(self, after: str, count: int) -> list[StudyRow]:
-        rows = self._run("SELECT * FROM studies WHERE name > ? ORDER BY name LIMIT ?", (after, count))
+        rows = self._run(f"{self._studies} WHERE name > ? ORDER BY name LIMIT ?", (after, count))
         return [StudyRow(*row) for row in rows]
 
     def insert_study(self, study: StudyRow, problem: str, objective: dict[str, str]) -> None:
         study.id = self._run(_INSERT_STUDY, _study_values(study)).lastrowid or 0
-        self._run("INSERT INTO definitions VALUES (?, ?, ?)", (study.id, problem, json.dumps(objective)))
+        self._run(
+            "INSERT INTO definitions (study, problem, objective) VALUES (?, ?, ?)",
+            (study.id, problem, json.dumps(objective)),
+        )
+
+    def renumber_study(self, study: StudyRow, logged_after: int) -> None:
+        """Under a new id, so that no process goes on with its model. The log keeps only the trials after that one."""
+        old = study.id
+        self._run("UPDATE studies SET name = char(10) || name WHERE id = ?", (old,))  # no user's name
+        study.id = self._run(_INSERT_STUDY, _study_values(study)).lastrowid or 0
+        for table in ("definitions", "trials", "replies", "comparisons", "files"):
+            self._run(f"UPDATE {table} SET study = ? WHERE study = ?", (study.id, old))
+        study.logged = self._run(
+            """INSERT INTO log SELECT ?, row_number() OVER (ORDER BY position), trial, budget, 0 FROM log
+            WHERE study = ? AND trial > ?""",
+            (study.id, old, logged_after),
+        ).rowcount
+        self.delete_study(old)
 
     def update_study(self, study: StudyRow) -> None:
         self._run(_UPDATE_STUDY, _counter_values(study))
@@ -63,6 +87,25 @@ class Tables:
 
     def problem(self, study: int) -> str:
         return self._run("SELECT problem FROM definitions WHERE study = ?", (study,)).fetchone()[0]
+
+    def set_problem(self, study: int, problem: str) -> None:
+        self._run("UPDATE definitions SET problem = ? WHERE study = ?", (problem, study))
+
+    def offer_budget(self, study: int, budget: int) -> bool:
+        """Whether no definition of the study has come with this budget before."""
+        return bool(
+            self._run(
+                """UPDATE definitions SET budgets = json_insert(budgets, '$[#]', ?1)
+                WHERE study = ?2 AND ?1 NOT IN (SELECT value FROM json_each(budgets))""",
+                (budget, study),
+            ).rowcount
+        )
+
+    def inheritance(self, study: int) -> dict[str, Any]:
+        return json.loads(self._run("SELECT inheritance FROM definitions WHERE study = ?", (study,)).fetchone()[0])
+
+    def set_inheritance(self, study: int, inheritance: dict[str, Any]) -> None:
+        self._run("UPDATE definitions SET inheritance = ? WHERE study = ?", (json.dumps(inheritance), study))
 
     def objective(self, study: int) -> dict[str, str]:
         return json.loads(self._run("SELECT objective FROM definitions WHERE study = ?", (study,)).fetchone()[0])
@@ -119,8 +162,39 @@ class Tables:
             ),
         )
 
-    def delete_trials(self, trials: Iterable[TrialRow]) -> None:
-        self._run_many("DELETE FROM trials WHERE study = ? AND id = ?", ((t.study, t.id) for t in trials))
+    def delete_trials(self, study: int) -> None:
+        self._run("DELETE FROM trials WHERE study = ?", (study,))
+
+    def delete_queued(self, study: int, due: float, count: int) -> list[str]:
+        """The last `count` of those proposed, or of those enqueued; all if it is -1. Returns their roles."""
+        query = f"SELECT rowid, role FROM trials {_OPEN} AND due = ? ORDER BY id DESC LIMIT ?"
+        rows = self._run(query, (study, due, count)).fetchall()
+        self._run_many("DELETE FROM trials WHERE rowid = ?", (row[:1] for row in rows))
+        return [role for _, role in rows]
+
+    def refund_first(self, study: int, last: int, told_attempt: int) -> None:
+        query = "UPDATE trials SET state = 'refunded', told_attempt = ? WHERE study = ? AND id <= ?"
+        self._run(query, (told_attempt, study, last))
+
+    def enqueued_as(self, study: int, params: bytes) -> int | None:
+        row = self._run(
+            """SELECT id FROM trials INDEXED BY enqueued_trials
+            WHERE study = ? AND params = ? AND role = 'enqueued' AND state != 'refunded' LIMIT 1""",
+            (study, params),
+        ).fetchone()
+        return row[0] if row else None
+
+    def latest_results(self, study: int, count: int) -> list[TrialRow]:
+        clause = "WHERE study = ? AND state IN ('succeeded', 'failed') ORDER BY id DESC LIMIT ?"
+        return self._trials(clause, study, count)[::-1]
+
+    def timings(self, study: int, after: int) -> list[tuple[float, float | None]]:
+        """When each later trial that runs or has a result was issued, and when it ended."""
+        return self._run(
+            """SELECT issued_at, finished_at FROM trials WHERE study = ? AND id > ? AND attempt > 0
+            AND (state = 'running' OR finished_at IS NOT NULL)""",
+            (study, after),
+        ).fetchall()
 
     def trials_by_id(self, study: int, ids: Sequence[int]) -> dict[int, TrialRow]:
         return {trial.id: trial for trial in self._trials(_AMONG, study, json.dumps(ids))}
@@ -155,8 +229,34 @@ class Tables:
 
     def count_confirmation(self, study: int, number: int) -> tuple[int, int]:
         """A round's trials after its search, and those of them that have no result yet."""
-        query = "SELECT count(*), count(due) FROM trials WHERE study = ? AND round = ?"
+        query = f"SELECT count(*), count(due) FROM trials WHERE study = ? AND round = ? AND {_CONFIRMS}"
         return self._run(query, (study, number)).fetchone()
+
+    def count_all_confirmations(self, study: int) -> int:
+        query = f"SELECT count(*) FROM trials WHERE study = ? AND round IS NOT NULL AND {_CONFIRMS}"
+        return self._run(query, (study,)).fetchone()[0]
+
+    def count_searched_since(self, study: int, number: int) -> int:
+        """The search's trials after a round's confirmation began."""
+        return self._run(
+            """SELECT count(*) FROM trials WHERE study = ?1 AND round IS NULL AND role != 'imported'
+            AND id > (SELECT min(id) FROM trials WHERE study = ?1 AND round = ?2)""",
+            (study, number),
+        ).fetchone()[0]
+
+    def add_comparison(self, study: int, runs: int, settings: str) -> None:
+        query = "INSERT INTO comparisons SELECT ?1, count(*) + 1, ?2, ?3 FROM comparisons WHERE study = ?1"
+        self._run(query, (study, runs, settings))
+
+    def comparisons(self, study: int) -> list[tuple[int, int, str]]:
+        query = "SELECT number, runs, settings FROM comparisons WHERE study = ? ORDER BY number"
+        return self._run(query, (study,)).fetchall() if self.format > 1 else []
+
+    def compared_counts(self, study: int) -> dict[bytes, int]:
+        query = (
+            "SELECT memo, count(*) FROM trials WHERE study = ? AND round IS NOT NULL AND role = 'compare' GROUP BY 1"
+        )
+        return dict(self._run(query, (study,)))
 
     def ready_trials(self, study: int, count: int = -1) -> list[TrialRow]:
         """Those that may be handed out, in the order in which they go."""
@@ -165,14 +265,18 @@ class Tables:
     def leased_trials(self, study: int, ending_by: float = float("inf")) -> list[TrialRow]:
         return self._trials(f"{_OPEN} AND due > ? AND due <= ? ORDER BY id", study, DUE_PROPOSED, ending_by)
 
+    def count_ready(self, study: int) -> int:
+        return self._run(f"SELECT count(*) FROM trials {_OPEN} AND due <= ?", (study, DUE_PROPOSED)).fetchone()[0]
+
     def count_leases(self, study: int, now: float) -> int:
         return self._run(f"SELECT count(*) FROM trials {_OPEN} AND due > ?", (study, now)).fetchone()[0]
 
     def open_points(self, study: int) -> list[bytes]:
         return [row[0] for row in self._run(f"SELECT point FROM trials {_OPEN} ORDER BY id", (study,))]
 
-    def restart_leases(self, now: float, longest: float) -> None:
-        self._run("UPDATE trials SET due = max(due, ? + min(lease, ?)) WHERE due > ?", (now, longest, DUE_PROPOSED))
+    def restart_leases(self, now: float, longest: float, lost: float) -> None:
+        query = "UPDATE trials SET due = max(due, min(due + ?, ? + min(lease, ?))) WHERE due > ?"
+        self._run(query, (lost, now, longest, DUE_PROPOSED))
 
     def append_log(self, study: StudyRow, ids: Sequence[int]) -> None:
         self._run(
@@ -180,6 +284,10 @@ class Tables:
             (study.id, study.logged + 1, study.budget, json.dumps(ids)),
         )
         study.logged += len(ids)
+
+    def set_logged_budget(self, study: StudyRow, after: int) -> None:
+        """Only in the transaction that appended those entries."""
+        self._run("UPDATE log SET budget = ? WHERE study = ? AND position > ?", (study.budget, study.id, after))
 
     def force_update(self, study: int, position: int) -> None:
         self._run("UPDATE log SET forces_update = 1 WHERE study = ? AND position = ?", (study, position))
@@ -197,8 +305,47 @@ class Tables:
         row = self._run("SELECT reply FROM replies WHERE study = ? AND request = ?", (study, request)).fetchone()
         return json.loads(row[0]) if row else None
 
-    def save_reply(self, study: int, request: str, reply: Any) -> None:
-        self._run("INSERT INTO replies VALUES (?, ?, ?)", (study, request, json.dumps(reply)))
+    def save_reply(self, study: StudyRow, request: str, reply: Any) -> None:
+        """`request` begins with the call's name. An ask's reply lists trials and attempts."""
+        study.replies += 1
+        self._run("INSERT INTO replies VALUES (?, ?, ?, ?)", (study.id, request, json.dumps(reply), study.replies))
+        if study.replies % REPLIES_KEPT == 0:
+            # A client that never heard its ask's reply has not run the trials, so that reply stays while one is open.
+            self._run(
+                """DELETE FROM replies WHERE study = ?1 AND request IN (
+                    SELECT request FROM (
+                        SELECT *, row_number() OVER (PARTITION BY substr(request, 1, 3) ORDER BY number DESC) AS age
+                        FROM replies WHERE study = ?1
+                    ) WHERE age > ?2 AND NOT EXISTS (
+                        SELECT 1 FROM trials WHERE study = ?1 AND id = json_extract(reply, '$[0][0]') AND due NOT NULL
+                    )
+                )""",
+                (study.id, REPLIES_KEPT),
+            )
+
+    def file_sizes(self, study: int, trial: int) -> dict[str, int]:
+        query = "SELECT name, length(data) FROM files WHERE study = ? AND trial = ? ORDER BY name"
+        return dict(self._run(query, (study, trial))) if self.format > 1 else {}
+
+    def file_page(self, study: int, trial: int, name: str, offset: int, size: int) -> bytes:
+        query = "SELECT substr(data, ?, ?) FROM files WHERE study = ? AND trial = ? AND name = ?"
+        return self._run(query, (offset + 1, size, study, trial, name)).fetchone()[0] or b""
+
+    def save_file(self, study: int, trial: int, name: str, data: bytes) -> None:
+        self._run("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?)", (study, trial, name, data))
+
+    def kept_sizes(self, study: int) -> list[tuple[int, int]]:
+        """Each trial's id and its files' bytes: the search's successes, its other trials, then those after it."""
+        return self._run(
+            """SELECT trial, sum(length(data)) FROM files
+            CROSS JOIN trials ON trials.study = files.study AND id = trial WHERE files.study = ?
+            GROUP BY trial ORDER BY round IS NOT NULL, state NOT IN ('succeeded', 'refunded'), trial""",
+            (study,),
+        ).fetchall()
+
+    def delete_files(self, study: int, trials: Sequence[int]) -> None:
+        query = "DELETE FROM files WHERE study = ? AND trial IN (SELECT value FROM json_each(?))"
+        self._run(query, (study, json.dumps(trials)))
 
     def checkpoint(self, study: int) -> tuple[int, bytes] | None:
         return self._run("SELECT position, state FROM checkpoints WHERE study = ?", (study,)).fetchone()

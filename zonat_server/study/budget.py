@@ -1,12 +1,18 @@
 """How a budget is shared between search and confirmation."""
 
 import math
+from typing import TYPE_CHECKING
 
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
 
+if TYPE_CHECKING:
+    from zonat_server.study.learner import Learner
+
 STRAGGLER_SHARE = 0.1  # of a round's search trials may still be out when its recommendation is frozen
 SLOW_SHARE = 0.2  # of the trials after that, when the next stage is planned
+MOST_SHARE = 0.25  # of the budget, which noise may claim for the confirmation
+RESIZING = 0.7  # that claim is weighed again whenever the runs that are left have shrunk to this
 
 
 def confirmation_runs(budget: int) -> int:
@@ -18,13 +24,47 @@ def search_runs(budget: int) -> int:
     return budget - confirmation_runs(budget)
 
 
+def reserve(learner: "Learner", budget: int) -> int:
+    """The runs kept for the answer, before the noise is known."""
+    from zonat_server.study.scoring import least_confirmation
+
+    if learner.spec.confirm is not None:
+        return min(learner.spec.confirm, budget - 1)
+    return max(confirmation_runs(budget), least_confirmation(learner, budget))
+
+
+def round_reserve(learner: "Learner", study: StudyRow, budget: int) -> int:
+    """A short later round keeps less, or it would be mostly confirmation."""
+    runs = reserve(learner, budget)
+    if study.round and learner.spec.confirm is None:
+        return min(runs, max((budget - study.round_start) // 3, (runs + 1) // 2))
+    return runs
+
+
+def search_end(learner: "Learner", study: StudyRow) -> int:
+    return study.budget - round_reserve(learner, study, study.budget)
+
+
 def search_room(study: StudyRow) -> int:
-    return 0 if study.frozen else search_runs(study.budget) - study.planned
+    if study.frozen:
+        return 0
+    for_noise = min(study.reserve, (study.budget - study.round_start) // 3) * (study.search_end < study.budget)
+    return min(study.search_end, study.budget - for_noise) - study.planned
+
+
+def reserve_is_due(learner: "Learner", study: StudyRow) -> bool:
+    """Whether to ask now how many runs the noise calls for after the search."""
+    due_with = min(MOST_SHARE * study.budget, RESIZING * study.sized_with or math.inf)
+    spec = learner.spec
+    free = spec.confirm is None and spec.method == "auto" and len(spec.goals) == 1 and study.search_end < study.budget
+    return bool(free and study.succeeded and search_room(study) > 0 and study.budget - study.planned <= due_with)
 
 
 def can_confirm(tables: Tables, study: StudyRow) -> bool:
-    """Whether the next stage after the search should be planned now."""
-    if study.planned >= study.budget or search_room(study) > 0:
+    """Whether the next stage after the search should be planned now. Comparisons come last."""
+    if study.planned >= study.budget:
+        return bool(study.compare_planned < study.compare_runs and study.succeeded and not study.unfinished)
+    if search_room(study) > 0:
         return False
     if study.frozen:
         planned, unfinished = tables.count_confirmation(study.id, study.round)

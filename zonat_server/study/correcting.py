@@ -1,6 +1,5 @@
 """A study whose goal or constraint was misspelt, begun again under its name with the runs that it has."""
 
-import dataclasses
 import json
 import uuid
 
@@ -9,6 +8,7 @@ from zonat_client.spec import StudySpec
 from zonat_server.store.rows import QUEUED, StudyRow, TrialRow, outputs_of
 from zonat_server.store.tables import Tables
 from zonat_server.study import imports
+from zonat_server.study.budget import search_end
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import NOBODY, Ledger
 from zonat_server.study.measuring import Gauge, lacks_an_output
@@ -23,23 +23,23 @@ def is_a_correction(tables: Tables, study: StudyRow, old: StudySpec, new: StudyS
     return any(lacks_an_output(trial) and dropped - set(outputs_of(trial)) for trial in tables.all_trials(study.id))
 
 
-def correct(ledger: Ledger, spec: StudySpec) -> tuple[StudyRow, Learner]:
+def correct(ledger: Ledger, spec: StudySpec) -> Learner:
     """Store it as a new study, so that no process goes on with its old model and no worker with its old terms.
 
     Its trials keep their ids and are refunded. Those whose outputs serve the new terms become imported results.
     """
-    tables, old = ledger.tables, ledger.study
+    tables, study = ledger.tables, ledger.study
     ledger.refund_all()
-    problem = json.loads(tables.problem(old.id)) | {"goal": spec.goal, "constraints": spec.constraints}
-    objective, trials = tables.objective(old.id), tables.all_trials(old.id)
-    learner = Learner(StudySpec(name=old.name, budget=old.budget, **problem))
-    space, gauge = learner.space, Gauge(learner)
+    problem = json.loads(tables.problem(study.id)) | {"goal": spec.goal, "constraints": spec.constraints}
+    learner = Learner(StudySpec(name=study.name, budget=study.budget, **problem))
+    space, gauge, trials = learner.space, Gauge(learner), tables.all_trials(study.id)
     trials = [t for t in trials if t.state != QUEUED or not space.broken_rule(space.to_params(t.params))]
 
-    study = dataclasses.replace(old, uid=uuid.uuid4().hex, imported=0, logged=0, stopped="")
-    study.planned = sum(trial.state == QUEUED for trial in trials)
-    tables.delete_study(old.id)
-    tables.insert_study(study, json.dumps(problem), objective)
+    study.uid, study.imported, study.stopped = uuid.uuid4().hex, 0, ""
+    study.planned, study.search_end = sum(trial.state == QUEUED for trial in trials), search_end(learner, study)
+    tables.delete_trials(study.id)
+    tables.renumber_study(study, logged_after=study.last_trial)
+    tables.set_problem(study.id, json.dumps(problem))
     # A new rule may move the start, and the method's coordinates with it.
     points = pack(space.to_points(unpack([trial.params for trial in trials], len(space.start))))
     for trial, point in zip(trials, points, strict=True):
@@ -47,9 +47,8 @@ def correct(ledger: Ledger, spec: StudySpec) -> tuple[StudyRow, Learner]:
         if trial.told_attempt != NOBODY and (trial.value is not None or lacks_an_output(trial)):
             _measure_again(trial, gauge)
     tables.insert_trials(trials)
-    imports.count_imported(Ledger(tables, study, ledger.now), [t for t in trials if t.role == Role.IMPORTED])
-    tables.update_study(study)
-    return study, learner
+    imports.count_imported(ledger, [t for t in trials if t.role == Role.IMPORTED and t.told_attempt != NOBODY])
+    return learner
 
 
 def _measure_again(trial: TrialRow, gauge: Gauge) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Params, typed_params
+from zonat_client.parameters import Params, Scalar, typed_params
 from zonat_client.records import EarlierResult, Role, TrialState
 from zonat_server.optimizers.base import LARGEST_SEED, draw_seeds
 from zonat_server.store.rows import DUE_ENQUEUED, TrialRow
@@ -44,7 +44,15 @@ def imported_trials(learner: Learner, earlier: Sequence[EarlierResult], now: flo
         trial.value, trial.failure, trial.message, trial.outputs, trial.excesses = gauge.result(result, trial.params)
         trial.state = TrialState.FAILED if trial.failure else TrialState.SUCCEEDED
         trial.role, trial.seed, trial.due, trial.finished_at = Role.IMPORTED, result.seed, None, now
+        trial.scenario = _scenario(learner.spec.scenarios, result.scenario, trial.grp + 1)
     return trials
+
+
+def _scenario(scenarios: Sequence[Scalar], given: Scalar | None, number: int) -> int:
+    if given in (scenarios or [None]):
+        return scenarios.index(given) if scenarios else 0
+    allowed = f"one of {brief(list(scenarios))}" if scenarios else "left out, as the study has none"
+    raise InvalidInputError(f"point {number}: scenario must be {allowed}, not {brief(given)}")
 
 
 def record(ledger: Ledger, trials: Sequence[TrialRow]) -> int:
@@ -61,12 +69,21 @@ def count_imported(ledger: Ledger, trials: Sequence[TrialRow]) -> None:
     study.imported += len(trials)
 
 
-def enqueue(ledger: Ledger, learner: Learner, trials: Sequence[TrialRow]) -> int:
-    study = ledger.study
-    if not study.frozen:
-        ledger.withdraw(max(0, len(trials) - search_room(study)))
+def enqueue(ledger: Ledger, learner: Learner, trials: Sequence[TrialRow], repeat: bool) -> int:
+    """Returns the first point's id, which is an earlier trial's if it is not run again. Scenarios take turns."""
+    study, first = ledger.study, None
+    if trials and not repeat:
+        distinct = {trial.params: trial for trial in trials}
+        earlier = {params: ledger.tables.enqueued_as(study.id, params) for params in distinct}
+        first = earlier[trials[0].params]
+        trials = [trial for params, trial in distinct.items() if not earlier[params]]
+    if trials and not study.frozen:
+        ledger.withdraw(len(trials) - search_room(study))
     if len(trials) > (room := max(0, search_room(study))):
-        raise InvalidInputError(f"study {study.name!r} has budget for {room} more search trials; raise its budget")
-    for trial, seed in zip(trials, draw_seeds(learner.random(ENQUEUED, study.last_trial), len(trials)), strict=True):
-        trial.seed = int(seed)
-    return ledger.add(trials)
+        remedy = "raise its budget" if study.budget == study.granted else "put off its deadline"
+        raise InvalidInputError(f"study {study.name!r} has budget for {room} more search trials; {remedy}")
+    seeds = draw_seeds(learner.random(ENQUEUED, study.last_trial), len(trials)).tolist()
+    for at, (trial, seed) in enumerate(zip(trials, seeds, strict=True)):
+        trial.seed, trial.scenario = seed, (study.last_trial + at) % max(len(learner.spec.scenarios), 1)
+    added = ledger.add(trials)
+    return first or added

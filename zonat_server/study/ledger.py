@@ -6,9 +6,17 @@ from typing import TypeVar
 from zonat_client.errors import ConflictError, InvalidInputError, NotFoundError, brief
 from zonat_client.records import Attempt, Failure, Outcome, Outputs, Receipt, Role, TrialState
 from zonat_client.terms import VALUE
-from zonat_server.store.rows import DUE_REISSUE, QUEUED, Result, Standing, StudyRow, TrialRow, outputs_of
+from zonat_server.store.rows import (
+    DUE_ENQUEUED,
+    DUE_PROPOSED,
+    DUE_REISSUE,
+    Result,
+    Standing,
+    StudyRow,
+    TrialRow,
+    outputs_of,
+)
 from zonat_server.store.tables import Tables
-from zonat_server.study.budget import search_room
 from zonat_server.study.measuring import Gauge, lacks_an_output
 from zonat_server.study.probation import reason_to_stop
 
@@ -55,8 +63,13 @@ class Ledger:
             trial.study, trial.id, trial.grp = study.id, number, study.next_group + trial.grp
         study.last_trial += len(trials)
         study.next_group = max((trial.grp + 1 for trial in trials), default=study.next_group)
-        study.planned += len(trials) - [trial.role for trial in trials].count(Role.IMPORTED)
+        self._charge([trial.role for trial in trials], 1)
         return first
+
+    def _charge(self, roles: list[str], sign: int) -> None:
+        compared = roles.count(Role.COMPARE)
+        self.study.compare_planned += sign * compared
+        self.study.planned += sign * (len(roles) - compared - roles.count(Role.IMPORTED))
 
     def issue(self, stored: Sequence[TrialRow], new: Sequence[TrialRow], lease: float, worker: str) -> None:
         running = TrialState.RUNNING.value
@@ -64,6 +77,8 @@ class Ledger:
         for trial in (*stored, *new):
             trial.state, trial.attempt, trial.worker = running, trial.attempt + 1, worker
             trial.lease, trial.due, trial.issued_at = lease, self.now + lease, self.now
+        if stored or new:
+            self.study.active_at = self.now
         if stored:
             self.tables.lease_trials(self.study.id, [trial.id for trial in stored], self.now, lease, worker)
 
@@ -91,6 +106,8 @@ class Ledger:
                 self._close(trial, attempt, result)
                 accepted.append(trial)
                 receipts.append(Receipt.ACCEPTED)
+        if accepted:
+            self.study.active_at = self.now
         self._count(accepted)
         return receipts
 
@@ -124,44 +141,46 @@ class Ledger:
             learnt: list[TrialRow | Standing] = [*held_back, *closed]
             self.tables.append_log(study, [trial.id for trial in learnt if trial.round is None])
         elif closed:
-            self._stop_if_broken()
+            self.stop_if_broken()
 
     def _failures(self) -> list[TrialRow]:
         return [trial for trial in self.tables.charged_trials(self.study.id) if trial.state == TrialState.FAILED]
 
-    def _stop_if_broken(self) -> None:
+    def stop_if_broken(self) -> None:
         self.study.stopped = self.study.stopped or reason_to_stop(self.tables, self.study)
         if self.study.stopped:
-            self._refund(self._failures())
+            self._begin_again(self._failures())
 
     def refund_all(self) -> None:
-        """Before any success. Results still to come are superseded."""
-        trials = self.tables.charged_trials(self.study.id)
-        for trial in trials:
-            if trial.due is not None:
-                trial.due, trial.told_attempt = None, NOBODY
-        self._refund(trials)
+        """Before any success."""
+        self._begin_again(self.tables.charged_trials(self.study.id))
 
     def forget_objective(self) -> None:
         """Refund its trials, and mark their outputs as nobody's, so that no corrected goal takes them up."""
         self.refund_all()
         self.tables.set_told_attempts(self.study.id, NOBODY)
 
-    def _refund(self, trials: Sequence[TrialRow]) -> None:
-        for trial in trials:
-            trial.state = TrialState.REFUNDED
-        self.tables.update_trials(trials)
-        self.study.planned -= len(trials)
+    def _begin_again(self, charged: Sequence[TrialRow]) -> None:
+        self.refund(charged)
         self.study.failed = 0
         self.withdraw()
 
-    def withdraw(self, count: int | None = None, enqueued_too: bool = False) -> int:
-        """Forget the last `count` trials that were never issued, or all. Returns how many there were."""
-        queued = [trial for trial in self.tables.ready_trials(self.study.id) if trial.state == QUEUED]
-        dropped = [trial for trial in reversed(queued) if enqueued_too or trial.role != Role.ENQUEUED][:count]
-        self.tables.delete_trials(dropped)
-        self.study.planned -= len(dropped)
-        return len(dropped)
+    def refund(self, trials: Sequence[TrialRow]) -> None:
+        """Results still to come are superseded."""
+        for trial in trials:
+            trial.state = TrialState.REFUNDED
+            if trial.due is not None:
+                trial.due, trial.told_attempt = None, NOBODY
+        self.tables.update_trials(trials)
+        self._charge([trial.role for trial in trials], -1)
+
+    def withdraw(self, count: int | None = None, enqueued_too: bool = False) -> None:
+        """Forget the last `count` trials that were never issued, or all."""
+        roles: list[str] = []
+        for due in (DUE_PROPOSED, DUE_ENQUEUED)[: 1 + enqueued_too]:
+            if count is None or count > len(roles):
+                roles += self.tables.delete_queued(self.study.id, due, -1 if count is None else count - len(roles))
+        self._charge(roles, -1)
 
     def renew(self, attempts: Sequence[Attempt], lease: float | None) -> list[bool]:
         """A lease that ran out is still its holder's, as long as nobody has asked since."""
@@ -198,25 +217,3 @@ class Ledger:
             message = f"{ATTEMPTS} attempts were lost without a result"
             self._close(standing, NOBODY, Result(None, Failure.LOST, message))
         self._count(given_up)
-
-    def set_budget(self, budget: int) -> None:
-        study, raised = self.study, budget > self.study.budget
-        study.budget = budget
-        if raised and study.frozen:
-            # A raise too small for a search and a confirmation of its own goes to the present confirmation.
-            study.frozen = False
-            study.frozen = search_room(study) <= 0
-            if not study.frozen:
-                self.withdraw()
-                study.round, study.round_start = study.round + 1, study.planned
-        elif not raised:
-            if not study.frozen:
-                self.withdraw(max(0, -search_room(study)))
-            self.withdraw(max(0, study.planned - budget), enqueued_too=True)
-            if study.planned > budget:
-                raise InvalidInputError(f"budget: {study.planned} trials have been handed out, so {budget} is too low")
-            if study.round and not study.frozen and study.planned == study.round_start and search_room(study) <= 0:
-                # A raise taken back before it was used: the earlier confirmation stands.
-                study.round, study.frozen = study.round - 1, True
-            if study.failed and not study.succeeded:
-                self._stop_if_broken()

@@ -8,7 +8,7 @@ import re
 from zonat_client.records import Failure, TrialState
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.store.tables import Tables
-from zonat_server.study.budget import search_room, search_runs
+from zonat_server.study.budget import search_room
 from zonat_server.study.measuring import lacks_an_output
 
 FEWEST, MOST = 8, 300  # trials
@@ -53,7 +53,7 @@ def reason_to_stop(tables: Tables, study: StudyRow) -> str:
         return ""
     looked = ""
     if not all(map(is_a_bug, first)):
-        patience = min(max(search_runs(study.budget) // 2, FEWEST), MOST)
+        patience = min(max(study.search_end // 2, FEWEST), MOST)
         if (study.failed < patience and more_to_come) or tables.any_open_among_first(study.id, patience):
             return ""
         first = tables.charged_trials(study.id, patience)

@@ -1,5 +1,6 @@
 """Opening a study that exists, so that two problems are never mixed."""
 
+import shlex
 import uuid
 from collections import Counter
 from collections.abc import Hashable, Mapping
@@ -9,6 +10,7 @@ from zonat_client.parameters import Parameter
 from zonat_client.spec import StudySpec
 from zonat_client.terms import Constraint, Part, Product, Risk, Share, Sum
 from zonat_server.optimizers.registry import chosen_options, resolve
+from zonat_server.study import inheriting, steering
 from zonat_server.study.correcting import is_a_correction
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger
@@ -63,6 +65,7 @@ def _other_differences(stored: Learner, offered: Learner) -> list[str]:
         ("scenarios", list(old.scenarios), list(new.scenarios)),
         ("method", resolve(old.method), resolve(new.method)),
         ("options", old.options, old.options if as_chosen else new.options),
+        ("start_from", old.start_from, new.start_from or old.start_from),
         ("seed", old.seed, old.seed if new.seed is None else new.seed),
     ):
         if was != now:
@@ -83,6 +86,10 @@ def _listed(differences: list[str]) -> str:
     return "".join(f"\n  {line}" for line in differences[:SHOWN] + more)
 
 
+def _building_on(name: str) -> str:
+    return f"--from {shlex.quote(name)} (in Python, start_from={name!r})"
+
+
 def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bool) -> bool:
     """Returns whether the offered goal and constraints are a correction, which the caller then makes."""
     study, spec = ledger.study, offered.spec
@@ -91,7 +98,13 @@ def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bo
     if differences := terms + _other_differences(stored, offered):
         raise ConflictError(
             f"study {study.name!r} exists as another problem:{_listed(differences)}\n"
-            "Give it a new name to start afresh."
+            f"Give it a new name. To build on these results, add {_building_on(study.name)}."
+        )
+    if spec.confirm not in (None, stored.spec.confirm):
+        was = "the default" if stored.spec.confirm is None else stored.spec.confirm
+        raise ConflictError(
+            f"study {study.name!r} was created with confirm = {was}, which cannot change to {spec.confirm}; "
+            "compare adds runs of the answer"
         )
     objective = ledger.tables.objective(study.id)
     if spec.objective and spec.objective != objective:
@@ -100,13 +113,16 @@ def resume(ledger: Ledger, stored: Learner, offered: Learner, same_objective: bo
                 raise ConflictError(
                     f"study {study.name!r} holds results of another objective:"
                     f"{_listed(_objective_differences(objective, spec.objective))}\n"
-                    "Give it a new name or database to start afresh. If its values are unchanged, pass "
-                    "--same-objective (in Python, same_objective=True)."
+                    "If its values are unchanged, pass --same-objective (in Python, same_objective=True). Otherwise "
+                    f"give it a new name; to begin at this study's answer, add {_building_on(study.name)}."
                 )
             ledger.forget_objective()
+            if stored.spec.start_from:
+                inheriting.disown(ledger, inheriting.CHANGED)
             study.uid = uuid.uuid4().hex  # shuts out workers that still run the old one
         ledger.tables.set_objective(study.id, spec.objective)
     study.stopped = ""
-    if spec.budget > study.budget:
-        ledger.set_budget(spec.budget)
+    # A definition that has been here before must not undo what the user has done since.
+    if ledger.tables.offer_budget(study.id, spec.budget) and spec.budget > study.granted:
+        steering.grant(ledger, stored, spec.budget)
     return corrected

@@ -3,9 +3,10 @@
 import dataclasses
 import json
 import logging
+import math
 import secrets
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from zonat_client import limits
@@ -18,6 +19,7 @@ from zonat_client.records import (
     EarlierResult,
     Outcome,
     Status,
+    Steering,
     Trial,
     Trials,
 )
@@ -27,9 +29,24 @@ from zonat_server.optimizers.registry import chosen_options
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
-from zonat_server.study import correcting, distribution, front, imports, planning, resuming, views
+from zonat_server.study import (
+    comparing,
+    correcting,
+    deadline,
+    distribution,
+    front,
+    imports,
+    inheriting,
+    kept_files,
+    planning,
+    resuming,
+    steering,
+    views,
+)
 from zonat_server.study.answer import answer
-from zonat_server.study.budget import can_confirm, search_room
+from zonat_server.study.budget import can_confirm, reserve_is_due, search_end, search_room
+from zonat_server.study.confirmation import wanted_runs
+from zonat_server.study.insight import with_insight
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger, Receipts
 from zonat_server.study.measuring import Gauge
@@ -73,7 +90,11 @@ class Studies:
             raise ConflictError(f"study {ref.name!r} was replaced, or its objective was, since this client opened it")
         if not (learner := self._learners.get(study.id)):
             spec = StudySpec(name=study.name, budget=study.budget, **json.loads(tables.problem(study.id)))
-            learner = self._learners[study.id] = Learner(spec)
+            learner = Learner(spec)
+            if spec.start_from:
+                learner.origin = inheriting.origin(tables, study, learner)
+            self._learners[study.id] = learner
+        study.search_end = study.search_end or search_end(learner, study)
         return study, learner
 
     def _read(self, ref: StudyRef) -> tuple[StudyRow, Learner]:
@@ -88,42 +109,66 @@ class Studies:
             yield Ledger(tables, study, self._clock()), learner
             if study != before:
                 tables.update_study(study)
+        if study.id != before.id:
+            self._learners.pop(before.id, None)
         if study != before and (state := views.state(study)) != views.state(before):
             logger.info("study %r: %s after %d evaluations", study.name, state, study.succeeded + study.failed)
             if views.finished(study) and self.database.path:
                 self._learners.pop(study.id, None)  # its state may be large, and the checkpoint has it
 
-    def restart_leases(self) -> None:
-        """Nobody could renew while the server was down, so each holder gets time to come back. Not a whole long
-        lease: every restart would then put off the end of a study that waits for an abandoned trial by another day.
+    def restart_leases(self, lost: float = math.inf) -> None:
+        """Nobody could renew in the `lost` seconds, so each holder gets time to come back. Not a whole long lease:
+        every restart would then put off the end of a study that waits for an abandoned trial by another day.
         """
         with self.database.write() as tables:
-            tables.restart_leases(self._clock(), RESTART_GRACE)
+            tables.restart_leases(self._clock(), RESTART_GRACE, lost)
 
     def create_study(self, spec: StudySpec, same_objective: bool) -> Status:
         offered = Learner(spec)
-        offered.method(spec.budget)
-        with self.database.write() as tables:
-            if new := not tables.study(spec.name):
-                check_budget(spec)
-                problem = spec.model_dump(exclude={"name", "budget", "objective"})
-                problem["seed"] = secrets.randbelow(2**31) if spec.seed is None else spec.seed
-                problem["options"] = chosen_options(spec.method, spec.options, offered.space.domain)
-                study = StudyRow(0, spec.name, uuid.uuid4().hex, self._clock(), spec.budget)
-                tables.insert_study(study, json.dumps(problem), spec.objective)
-        if new:
-            logger.info("study %r: created with a budget of %d", spec.name, spec.budget)
-        with self._change(StudyRef(spec.name)) as (ledger, stored):
-            if resuming.resume(ledger, stored, offered, same_objective):
-                self._learners.pop(ledger.study.id, None)
-                corrected = correcting.correct(ledger, spec)
+        with self.database.read() as tables:
+            exists = tables.study(spec.name)
+        if not exists:
+            self._insert(offered, same_objective)
+        with self._change(StudyRef(spec.name)) as (ledger, learner):
+            if resuming.resume(ledger, learner, offered, same_objective):
+                learner = correcting.correct(ledger, spec)
                 logger.info("study %r: its goal and constraints were corrected", spec.name)
-                return views.status(ledger.tables, *corrected, ledger.now)
-            return views.status(ledger.tables, ledger.study, stored, ledger.now)
+            return views.status(ledger.tables, ledger.study, learner, ledger.now)
+
+    def _insert(self, learner: Learner, same_objective: bool) -> None:
+        """Whole or not at all, and not if another call has been quicker."""
+        spec = learner.spec
+        check_budget(spec)
+        if (spec.confirm or 0) >= spec.budget:
+            raise InvalidInputError(f"confirm: {spec.confirm} runs leave none of a budget of {spec.budget} to search")
+        learner.method(spec.budget)
+        problem = spec.model_dump(exclude={"name", "budget", "objective"})
+        problem["seed"] = secrets.randbelow(2**31) if spec.seed is None else spec.seed
+        problem["options"] = chosen_options(spec.method, spec.options, learner.space.domain)
+        legacy = None
+        if spec.start_from:
+            if spec.start_from == spec.name:
+                raise InvalidInputError(f"start_from: the new study needs another name than {brief(spec.name)}")
+            earlier = self._read(StudyRef(spec.start_from))
+            legacy = inheriting.legacy(self.database, *earlier, learner, same_objective, self._clock())
+        with self.database.write() as tables:
+            if tables.study(spec.name):
+                return
+            study = StudyRow(0, spec.name, uuid.uuid4().hex, self._clock(), spec.budget, granted=spec.budget)
+            study.search_end = search_end(learner, study)
+            tables.insert_study(study, json.dumps(problem), spec.objective)
+            tables.offer_budget(study.id, spec.budget)
+            if legacy:
+                inheriting.inherit(Ledger(tables, study, study.created_at), legacy)
+                tables.update_study(study)
+        logger.info("study %r: created with a budget of %d", spec.name, spec.budget)
 
     def get_study(self, study: StudyRef) -> Status:
         with self.database.read() as tables:
             return views.status(tables, *self._find(tables, study), self._clock())
+
+    def spec_of(self, study: StudyRef) -> StudySpec:
+        return self._read(study)[1].spec
 
     def list_studies(self, after: str) -> list[Status]:
         with self.database.read() as tables:
@@ -141,10 +186,23 @@ class Studies:
 
     def set_budget(self, study: StudyRef, budget: int) -> Status:
         _check_size("budget", budget, limits.BUDGET, 1)
-        Learner(self._read(study)[1].spec).method(budget)  # a method may need more than this
+        return self._steered(study, lambda ledger, learner: steering.set_budget(ledger, learner, budget))
+
+    def steer(self, study: StudyRef, action: Steering) -> Status:
+        return self._steered(study, lambda ledger, learner: steering.steer(ledger, learner, action))
+
+    def set_deadline(self, study: StudyRef, until: float | None) -> Status:
+        return self._steered(study, lambda ledger, learner: steering.set_deadline(ledger, learner, until))
+
+    def _steered(self, study: StudyRef, change: Callable[[Ledger, Learner], None]) -> Status:
         with self._change(study) as (ledger, learner):
-            ledger.set_budget(budget)
+            change(ledger, learner)
             return views.status(ledger.tables, ledger.study, learner, ledger.now)
+
+    def compare(self, study: StudyRef, settings: Mapping[str, Params], runs: int, request_id: str) -> Status:
+        request = comparing.request(self._read(study)[1], settings, runs)
+        self._once(study, "compare", request_id, lambda ledger: comparing.record(ledger, request))
+        return self.get_study(study)
 
     def ask(
         self, study: StudyRef, count: int, lease: float | None, worker: str, request_id: str, *, may_fit: bool = True
@@ -160,18 +218,22 @@ class Studies:
                 if request_id and (attempts := tables.reply(row.id, f"ask {request_id}")):
                     return views.repeated(tables, row, learner, attempts)
                 ledger.expire_leases()
+                if not plan:  # a new budget would make the plan stale
+                    deadline.keep(ledger, learner)
+                if row.stopped or row.paused:
+                    return Trials((), views.finished(row))
                 proposed = plan.adopt(ledger) if plan else []
-                count = 0 if row.stopped else min(count, learner.space.largest_reply)
+                count = min(count, learner.space.largest_reply)
                 waiting = tables.ready_trials(row.id, count)
                 ready = [*waiting, *proposed][:count]
                 searching = len(ready) < count and search_room(row) > 0
                 # While trials of the search are being handed out, the recommendation waits for the next ask.
-                if answered := row.stopped or not (searching or (not ready and can_confirm(tables, row))):
+                if answered := not (searching or (not ready and can_confirm(tables, row))):
                     ledger.issue(waiting, ready[len(waiting) :], lease or PLAIN_LEASE, worker)
                 tables.insert_open_trials(proposed)  # only now, so that those issued at once are written once
                 if answered:
                     if request_id and ready:
-                        tables.save_reply(row.id, f"ask {request_id}", [(t.id, t.attempt) for t in ready])
+                        tables.save_reply(row, f"ask {request_id}", [(t.id, t.attempt) for t in ready])
                     return Trials((views.trial(t, learner) for t in ready), views.finished(row))
                 if row.imports_pending:
                     tables.force_update(row.id, row.logged)
@@ -179,17 +241,33 @@ class Studies:
             if not may_fit:
                 raise NeedsFitError
             with learner.turn:
-                plan = planning.plan(self.database, learner, row, count - len(ready))
+                if reserve_is_due(learner, row):
+                    self._size_reserve(study, row, wanted_runs(self.database, learner, row))
+                    plan = None
+                else:
+                    plan = planning.plan(self.database, learner, row, count - len(ready))
+
+    def _size_reserve(self, study: StudyRef, basis: StudyRow, runs: int) -> None:
+        with self._change(study) as (ledger, _):
+            if (row := ledger.study).round == basis.round and not row.frozen:
+                row.reserve, row.sized_with = runs, max(row.budget - row.planned, 1)
 
     def tell(self, study: StudyRef, outcomes: Sequence[Outcome]) -> Receipts:
         _check_size("the number of results", len(outcomes), limits.BATCH)
         with self._change(study) as (ledger, learner):
-            return ledger.tell(outcomes, Gauge(learner))
+            row, before = ledger.study, dataclasses.replace(ledger.study) if ledger.study.until else None
+            receipts = ledger.tell(outcomes, Gauge(learner))
+            if before:
+                deadline.keep_after_results(ledger, learner, before)
+            if row.checking:
+                inheriting.check(ledger)
+            return receipts
 
     def renew(self, study: StudyRef, attempts: Sequence[Attempt], lease: float | None) -> list[bool]:
         _check_size("the number of leases", len(attempts), limits.BATCH)
         _check_lease(lease)
         with self._change(study) as (ledger, _):
+            deadline.write_off(ledger)
             return ledger.renew(attempts, lease)
 
     def release(self, study: StudyRef, attempts: Sequence[Attempt], worker: str, lost: bool) -> None:
@@ -202,11 +280,11 @@ class Studies:
         trials = imports.imported_trials(self._read(study)[1], earlier, self._clock())
         return self._once(study, "add", request_id, lambda ledger: imports.record(ledger, trials))
 
-    def enqueue(self, study: StudyRef, points: Sequence[Params], request_id: str) -> int:
+    def enqueue(self, study: StudyRef, points: Sequence[Params], request_id: str, repeat: bool = False) -> int:
         _check_size("the number of points", len(points), limits.BATCH)
         learner = self._read(study)[1]
         trials = imports.enqueued_trials(learner, points)
-        return self._once(study, "enqueue", request_id, lambda ledger: imports.enqueue(ledger, learner, trials))
+        return self._once(study, "enqueue", request_id, lambda book: imports.enqueue(book, learner, trials, repeat))
 
     def _once(self, study: StudyRef, call: str, request_id: str, change: Callable[[Ledger], int]) -> int:
         _check_size("the length of request_id", len(request_id), limits.NAME_LENGTH)
@@ -215,12 +293,26 @@ class Studies:
                 return first
             first = change(ledger)
             if request_id:
-                ledger.tables.save_reply(ledger.study.id, f"{call} {request_id}", first)
+                ledger.tables.save_reply(ledger.study, f"{call} {request_id}", first)
             return first
+
+    def keep_file(self, study: StudyRef, trial: int, name: str, data: bytes) -> None:
+        with self._change(study) as (ledger, _):
+            kept_files.keep(ledger.tables, ledger.study, trial, name, data)
+
+    def list_files(self, study: StudyRef, trial: int) -> dict[str, int]:
+        with self.database.read() as tables:
+            return kept_files.sizes(tables, self._find(tables, study)[0], trial)
+
+    def read_file(self, study: StudyRef, trial: int, name: str, offset: int) -> bytes:
+        _check_size("offset", offset, limits.WHOLE_NUMBER)
+        with self.database.read() as tables:
+            return kept_files.page(tables, self._find(tables, study)[0], trial, name, offset)
 
     def best(self, study: StudyRef) -> Best:
         row, learner = self._read(study)
-        return (front.knee if len(learner.spec.goals) > 1 else answer)(self.database, learner, row)
+        found = (front.knee if len(learner.spec.goals) > 1 else answer)(self.database, learner, row)
+        return with_insight(found, self.database, learner, row)
 
     def front(self, study: StudyRef) -> list[Best]:
         row, learner = self._read(study)
@@ -228,8 +320,7 @@ class Studies:
 
     def distribution(self, study: StudyRef) -> Distribution:
         row, learner = self._read(study)
-        with learner.turn, learner.caught_up(self.database, row, everything=True) as state:
-            return distribution.in_users_terms(learner.space, learner.method(row.budget).describe(state), learner.sign)
+        return distribution.distribution(self.database, learner, row)
 
     def list_trials(self, study: StudyRef, after: int, count: int) -> list[Trial]:
         _check_size("count", count, limits.BATCH, 1)

@@ -1,5 +1,6 @@
 """Rows of the store as the records that a client sees."""
 
+from zonat_client import limits
 from zonat_client.records import Failure, Status, StudyState, Trial, Trials, TrialState
 from zonat_server.store.rows import StudyRow, TrialRow, outputs_of
 from zonat_server.store.tables import Tables
@@ -11,9 +12,12 @@ _STATES = {state.value: state for state in TrialState}  # calling an enum is slo
 def state(study: StudyRow) -> StudyState:
     if study.stopped:
         return StudyState.STOPPED
-    if study.succeeded + study.failed >= study.budget:
+    results = study.succeeded + study.failed
+    if results >= study.budget + study.compare_runs:
         return StudyState.FINISHED
-    return StudyState.CONFIRMING if study.frozen else StudyState.SEARCHING
+    if study.paused:
+        return StudyState.PAUSED
+    return StudyState.CONFIRMING if study.frozen or results >= study.budget else StudyState.SEARCHING
 
 
 def finished(study: StudyRow) -> bool:
@@ -21,8 +25,10 @@ def finished(study: StudyRow) -> bool:
 
 
 def status(tables: Tables, study: StudyRow, learner: Learner, now: float) -> Status:
+    budget = min(study.granted + study.compare_runs, limits.BUDGET)
+    inherited = tables.inheritance(study.id)["note"] if learner.spec.start_from else ""
     return Status(
-        spec=learner.spec.model_copy(update={"budget": study.budget, "objective": tables.objective(study.id)}),
+        spec=learner.spec.model_copy(update={"budget": budget, "objective": tables.objective(study.id)}),
         uid=study.uid,
         state=state(study),
         succeeded=study.succeeded,
@@ -32,7 +38,9 @@ def status(tables: Tables, study: StudyRow, learner: Learner, now: float) -> Sta
         imported=study.imported,
         created_at=study.created_at,
         reason=study.stopped,
-        note=learner.space.note,
+        note=f"{learner.space.note} {inherited}".strip(),
+        until=study.until,
+        active_at=study.active_at,
     )
 
 

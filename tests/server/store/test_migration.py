@@ -52,7 +52,10 @@ def test_a_killed_migration_leaves_the_old_file_and_the_next_loses_nothing(path,
     assert subprocess.run([sys.executable, "-c", KILLED, path, statement], check=False).returncode == -signal.SIGKILL
     assert stored(path) == (1, before)
     Database(path, hold=True).close()
-    assert stored(path) == (FORMAT, before | {"trials": [(*row, None, b"") for row in before["trials"]]})
+    version, after = stored(path)
+    assert version == FORMAT
+    for table, rows in before.items():
+        assert [new[: len(old)] for old, new in zip(rows, after[table], strict=True)] == rows
 
 
 def test_reading_and_copying_change_nothing_and_the_first_write_migrates(path):

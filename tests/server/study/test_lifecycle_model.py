@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -108,8 +108,15 @@ class Lifecycle(RuleBasedStateMachine):
 
     @rule(change=st.integers(-10, 10))
     def change_budget(self, change):
-        self.budget = max(len(self.model), self.budget + change)
-        self.study.set_budget(self.budget)
+        wanted = max(len(self.model), self.budget + change)
+        self.budget = self.study.set_budget(wanted).budget
+        assert wanted <= self.budget <= max(wanted, len(self.model) + 2)  # two runs are kept to confirm the answer
+
+    @rule()
+    def finish(self):
+        before, self.budget = self.budget, self.study.finish().budget
+        assert len(self.model) <= self.budget <= before
+        assert self.study.finish().budget == self.budget
 
     @rule()
     def restart(self):
@@ -139,5 +146,5 @@ class Lifecycle(RuleBasedStateMachine):
 
 TestLifecycle = Lifecycle.TestCase
 TestLifecycle.settings = settings(
-    max_examples=40, stateful_step_count=50, deadline=None, derandomize=True, database=None
+    max_examples=40, stateful_step_count=50, deadline=None, derandomize=True, database=None, phases=[Phase.generate]
 )
