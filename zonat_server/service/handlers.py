@@ -104,7 +104,7 @@ class Handlers:
         return pb.CompareResponse(study=specs.to_study(status))
 
     def Ask(self, request: pb.AskRequest, *, may_fit: bool = True) -> pb.AskResponse:
-        if request.revision < 2 and self._studies.get_study(_ref(request)).spec.scenarios:
+        if request.revision < 2 and self._studies.spec_of(_ref(request)).scenarios:
             raise InvalidInputError(
                 f"each trial of study {brief(request.study)} must be run in its scenario: {UPGRADE}"
             )
