@@ -29,6 +29,12 @@ def _number(value: Any) -> float:
     return float(value)
 
 
+def _whole_number(value: Any) -> float:
+    if isinstance(value := plain(value), int) and abs(value) > limits.WHOLE_NUMBER:  # a float would round it
+        raise ValueError(f"must be a whole number of at most 2**53, not {brief(value)}")
+    return _number(value)
+
+
 def _flag(value: Any) -> bool:
     if not isinstance(value := plain(value), bool):
         raise ValueError(f"must be true or false, not {brief(value)}")
@@ -78,6 +84,7 @@ def _one_or_many(check: Any) -> PlainValidator:
 
 
 Numbers = Annotated[Any, _one_or_many(_number)]  # None, one number, or a tuple with one for each element
+WholeNumbers = Annotated[Any, _one_or_many(_whole_number)]
 When = Annotated[dict[str, tuple[Any, ...]] | None, BeforeValidator(_conditions)]  # each must have one of its values
 Whole = Annotated[int, BeforeValidator(plain), Field(strict=True)]
 Size = Annotated[Whole, Field(ge=1, le=limits.COORDINATES)] | None
@@ -214,7 +221,7 @@ class _Number(_Elements):
 
     def typed(self, value: Any) -> Any:
         """The value as an objective receives it. Raises `ValueError` if the parameter cannot take it."""
-        numbers = [_number(element) for element in self._elements(value)]
+        numbers = list(map(_whole_number if self.whole else _number, self._elements(value)))
         if self.every is not None:
             entries = zip(*map(self.each, ("low", "high", "every")), numbers, strict=True)
             numbers = [self._on_grid(low, math.inf if high is None else high, *rest) for low, high, *rest in entries]
@@ -254,6 +261,9 @@ class Int(_Number):
 
     type: Literal["int"] = "int"
     whole: ClassVar[bool] = True
+    low: WholeNumbers = None
+    high: WholeNumbers = None
+    start: WholeNumbers = None
 
     def __init__(self, low: Any = None, high: Any = None, **fields: Any) -> None:
         Definition.__init__(self, low=low, high=high, **fields)

@@ -1,5 +1,6 @@
 """The definition of a study."""
 
+import json
 import math
 from collections import Counter
 from functools import cached_property
@@ -22,6 +23,8 @@ RESERVED_NAMES = frozenset({*TRIAL_FIELDS, "params", "trial", "input"})
 
 
 def check_name(name: str) -> str:
+    if not isinstance(name, str):
+        raise InvalidInputError(f"a name must be a text, not {brief(name)}")
     if not 0 < len(name) <= limits.NAME_LENGTH:
         raise InvalidInputError(f"a name must have 1 to {limits.NAME_LENGTH} characters, not {len(name)}")
     if not name.isprintable() or name != name.strip():
@@ -32,6 +35,8 @@ def check_name(name: str) -> str:
 def _option(value: Any) -> Scalar:
     if not isinstance(value := plain(value), Scalar):
         raise ValueError(f"must be a text, a number, true or false, not {brief(value)}")
+    if isinstance(value, int) and abs(value) > limits.WHOLE_NUMBER:
+        raise ValueError("is larger than the limit of 2**53")
     return value
 
 
@@ -101,6 +106,10 @@ class StudySpec(Definition):
         columns = Counter(column for item in self.parameters.items() for column in element_names(*item))
         if (most := columns.most_common(1)[0])[1] > 1:
             raise ValueError(f"parameters.{most[0]}: this is also the name of a vector's element")
+        try:
+            json.dumps(self.model_dump(), ensure_ascii=False).encode()
+        except UnicodeEncodeError as error:
+            raise ValueError(f"{brief(error.object[error.start : error.end])} is not valid Unicode") from None
         if (size := len(repr(self).encode(errors="replace"))) > limits.SPEC_BYTES:
             raise ValueError(f"the study's definition takes {size} bytes, past the limit of {limits.SPEC_BYTES}")
         if self.scenarios and "scenario" in self.parameters:

@@ -120,7 +120,7 @@ class Recommendation:
     alternatives: tuple[Rival, ...] = ()  # in other basins, and about as good
     unshared: float = 1.0  # the share of the noise's variance that a common seed leaves in a comparison
     front: Array | None = None  # with several goals: good points all along it, more than will be answers
-    prospects: Callable[[Array], list[Prospect]] | None = None  # with several goals or scenarios, once there is a fit
+    prospects: Callable[[Array], list[Prospect]] | None = None  # if the domain has terms, once there is a fit
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Summary:
     spread: Array  # a standard deviation for each coordinate
     gradient: Array | None = None  # at the mean
     hessian: Array | None = None
-    effects: tuple[Effect, ...] = ()  # if empty, the study derives them from the gradient and the Hessian
+    effects: tuple[Effect, ...] = ()  # a field's terms: the study sizes these interactions too
 
 
 class Optimizer(Protocol[State]):

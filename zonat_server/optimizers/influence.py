@@ -21,20 +21,22 @@ def scores(terms: Terms, numbers: Array, scenarios: Integers, model: Excesses | 
     count, counts = len(numbers), np.bincount(scenarios, minlength=terms.scenarios)
     table, seen = np.zeros((count, terms.count)), counts > 0
     weights = 1 / (seen.sum() * counts[scenarios])
-    for at, channel in enumerate(terms.channels):
-        values = np.sum([_of_runs(terms.parts[part], numbers[:, part], weights) for part in channel.parts], 0)
+    for at, part in enumerate(terms.parts):
+        values = _of_runs(part, numbers[:, at], weights)
         means = np.bincount(scenarios, values / counts[scenarios], terms.scenarios)
         expected, trust = (model.means[at], _trust(model, at, counts)) if model else (np.zeros(len(means)), ~seen)
+        if model and part.tail < 1:
+            expected = expected + model.means[len(terms.parts) + terms.risks.index(at)]
         expected = expected + (means - expected)[seen].mean()
         means, shares = np.where(seen, means, expected), seen / seen.sum()
         estimate = means.mean()
-        if channel.worst:
+        if part.measure == Measure.WORST:
             worst = (means + trust * (expected - means)).argmax()
             estimate, shares = means[worst], np.eye(len(means))[worst] if seen[worst] else shares
         # A scenario's only run departs from what the model expected, for want of a mean of its own.
         departures = values - np.where(counts > 1, means, expected)[scenarios]
         departures *= (shares * np.sqrt(count * (count - 1) / (counts * (counts - 1)).clip(1)))[scenarios]
-        table[:, channel.term] += estimate + departures - departures.mean()
+        table[:, part.term] += estimate + departures - departures.mean()
     return table
 
 

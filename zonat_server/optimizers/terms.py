@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 
@@ -26,17 +25,13 @@ class Part(NamedTuple):
         return {Measure.CVAR: 1 - self.level, Measure.QUANTILE: min(self.level, 1 - self.level)}.get(self.measure, 1.0)
 
 
-class Channel(NamedTuple):
-    """Parts that one model can serve: the runs' scores for them add up, and their mean is the parts' sum."""
-
-    term: int
-    parts: tuple[int, ...]
-    worst: bool = False  # that mean is taken in the worst scenario
-
-
 @dataclass(frozen=True)
 class Terms:
-    """Each is the sum of its parts. They come in this order: the first goal, the limits, the other goals."""
+    """Each is the sum of its parts. They are numbered in this order: the first goal, the limits, the other goals.
+
+    `parts` begins with one of each term. A method has a model, or channel, for the mean of each part's number, and then
+    one for each risk measure's premium over that mean.
+    """
 
     parts: tuple[Part, ...]
     limits: int
@@ -44,7 +39,7 @@ class Terms:
 
     @property
     def count(self) -> int:
-        return self.parts[-1].term + 1
+        return max(part.term for part in self.parts) + 1
 
     @property
     def goals(self) -> list[int]:
@@ -59,15 +54,6 @@ class Terms:
         """The parts that rest on a tail."""
         return [at for at, part in enumerate(self.parts) if part.tail < 1]
 
-    @cached_property
-    def channels(self) -> list[Channel]:
-        """One for each term, in their order, and then the others."""
-        firsts, others = [], []
-        for term in range(self.count):
-            own = [at for at, part in enumerate(self.parts) if part.term == term]
-            worst = [Channel(term, (at,), True) for at in own if self.parts[at].measure == Measure.WORST]
-            pooled = tuple(at for at in own if self.parts[at].measure != Measure.WORST)
-            first, *rest = [Channel(term, pooled)] * bool(pooled) + worst
-            firsts.append(first)
-            others += rest
-        return firsts + others
+    @property
+    def channels(self) -> list[Part]:
+        return [*self.parts, *(self.parts[at] for at in self.risks)]

@@ -55,7 +55,7 @@ def request(learner: Learner, settings: Mapping[str, Params], runs: int) -> Requ
 
 def _row(space: Space, given: Params) -> bytes:
     """A parameter that is left out is at its start."""
-    params = typed_params(space.parameters, {**space._all_params(space.start.tolist()), **given})
+    params = typed_params(space.parameters, {**space.all_params(space.start.tolist()), **given})
     if rule := space.broken_rule(params):
         raise InvalidInputError(f"it breaks the rule {brief(rule)}")
     return pack(space.from_params([params]))[0]

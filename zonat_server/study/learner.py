@@ -23,7 +23,7 @@ from zonat_server.optimizers.checkpoint import dump_state, load_state
 from zonat_server.store.database import Database
 from zonat_server.store.rows import LogEntry, StudyRow, TrialRow, outputs_of
 from zonat_server.study.blas import single_threaded
-from zonat_server.study.budget import search_runs
+from zonat_server.study.budget import reserve
 from zonat_server.study.parts import Parts
 from zonat_server.study.space import Space, pack, unpack
 
@@ -59,6 +59,7 @@ class Learner:
             scenario = {"scenario": Choice(range(len(spec.scenarios)))} if len(spec.scenarios) > 1 else {}
             space = Space(spec.parameters | scenario, spec.problem) if scenario else self.space
             self.domain = dataclasses.replace(space.domain, terms=self.parts.terms)
+        self.origin: Array | None = None  # where the search begins, if not at the start
         self.sign = -1.0 if spec.problem.maximize else 1.0
         self.turn = threading.Lock()  # held to use the state
         self._built: tuple[int, Optimizer[Any]] | None = None
@@ -75,8 +76,11 @@ class Learner:
         if not self._built or self._built[0] != budget:
             if not self.space.domain.size:
                 raise InvalidInputError("parameters: all are fixed, so there is nothing to tune")
+            domain = self.domain
+            if self.origin is not None:
+                domain = dataclasses.replace(domain, start=np.r_[self.origin, domain.start[len(self.origin) :]])
             try:
-                built = registry.build(self.spec.method, self.spec.options, self.domain, search_runs(budget))
+                built = registry.build(self.spec.method, self.spec.options, domain, budget - reserve(self, budget))
             except UnsuitableError as error:
                 raise InvalidInputError(str(error)) from None
             self._built = budget, built

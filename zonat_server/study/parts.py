@@ -30,7 +30,8 @@ class Parts:
     def __init__(self, spec: StudySpec) -> None:
         first, *others = ((goal.term, -1.0 if goal.maximize else 1.0) for goal in spec.problem.goals)
         signed = [first, *((limit.excess, 1.0) for limit in spec.problem.limits), *others]
-        split = [each for at, term in enumerate(signed) for each in _split(at, *term, len(spec.scenarios))]
+        by_term = [list(_split(at, *term, len(spec.scenarios))) for at, term in enumerate(signed)]
+        split = [own[0] for own in by_term] + [each for own in by_term for each in own[1:]]
         parts, self._sums = zip(*split, strict=True)
         # As in `Problem.measure`, a run that sits on a strict limit exceeds it.
         strict = {at for at, limit in enumerate(spec.problem.limits, 1) if limit.relation == "<"}

@@ -1,9 +1,12 @@
 """Runs of a few points, scored so that their mean is each term, whatever it is. The run-off then needs only means."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,8 +19,10 @@ from zonat_server.optimizers.influence import scores
 from zonat_server.store.rows import TrialRow
 from zonat_server.study.feasibility import updated
 from zonat_server.study.intervals import finite
-from zonat_server.study.learner import Learner
 from zonat_server.study.space import pack, unpack
+
+if TYPE_CHECKING:
+    from zonat_server.study.learner import Learner
 
 IN_TAIL, A_SCENARIO = 15, 3  # confirmation runs
 MOST_SHARE = 0.25  # of the budget
@@ -73,10 +78,10 @@ def scored(learner: Learner, trials: Sequence[TrialRow], found: Recommendation) 
 def by_scenario(learner: Learner, prospect: Prospect, runs: Sequence[TrialRow] = ()) -> dict[Scalar, Estimate]:
     """The mean of the runs' values in each, by the model and by the point's own `runs`, which it has not seen."""
     terms, runs = learner.parts.terms, [run for run in runs if run.value is not None]
-    own = [at for at, channel in enumerate(terms.channels) if channel.term == 0]
+    own = [at for at, part in enumerate(terms.parts) if part.term == 0]
     means, errors, noises = (each[own] for each in prospect.channels)
     prior = np.array([means.sum(0), np.hypot.reduce(errors, 0, initial=0), np.hypot.reduce(noises, 0, initial=0)])
-    values = learner.numbers(runs)[:, [part.term == 0 for part in terms.parts]].sum(1, keepdims=True)
+    values = learner.numbers(runs)[:, own].sum(1, keepdims=True)
     found = {}
     for at, name in enumerate(learner.spec.scenarios):
         (mean,), (error,), _ = updated(Excesses(*prior[:, [at]]), values[[run.scenario == at for run in runs]])

@@ -136,7 +136,7 @@ class Space:
 
         book, declared = Rulebook(rules, self.parameters, self.start, self._free), self.start
         region = book.region(self.units)
-        broken = book.broken(region, self._all_params(declared))
+        broken = book.broken(region, self.all_params(declared))
         for turn in itertools.count():
             if (moved := book.allowed_start(region, self.start)) is None:
                 break
@@ -193,10 +193,10 @@ class Space:
         row = self._read_row(blob)
         if self._plain:
             return dict(zip(self.parameters, row, strict=True))
-        params = self._all_params(row)
+        params = self.all_params(row)
         return active_params(self.parameters, params.__getitem__) if self._conditional else params
 
-    def _all_params(self, row: Sequence[float] | Array) -> Params:
+    def all_params(self, row: Sequence[float] | Array) -> Params:
         params = {}
         for name, parameter in self.parameters.items():
             values: list[Any] = list(row[self._places[name]])
@@ -212,7 +212,7 @@ class Space:
         return self._free_values(self.to_rows(self.domain.snap(point[None]))[0])
 
     def _free_values(self, row: Array) -> list[Any]:
-        params = self._all_params(row.tolist())
+        params = self.all_params(row.tolist())
         values = [x for name, p in self.parameters.items() for x in (params[name] if p.size else [params[name]])]
         return [value for value, is_free in zip(values, self._free, strict=True) if is_free]
 

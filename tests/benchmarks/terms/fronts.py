@@ -1,6 +1,6 @@
 """The regret of a front is the share of the true one's hypervolume that its answers' true values miss.
 
-Goals span about 0 to 1 along the front, each run adds noise of 0.05 to each, and the reference point is at 1.1. A peer's
+Goals span about 0 to 1 along the front, each run adds noise of 0.05, and the reference point is at 1.1. A peer's
 front is its best trials, thinned to 20. An answer that truly breaks a limit adds nothing.
 """
 

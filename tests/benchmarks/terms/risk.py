@@ -44,11 +44,11 @@ def newsvendor(x, z):
 
 
 def uneven(x, z):
-    return 4 * ((x - 0.75) ** 2).sum() + (0.3 + 2 * ((x - 0.2) ** 2).sum()) * z
+    return 4 * ((x - 0.95) ** 2).sum() + (0.3 + 1.5 * ((x - 0.45) ** 2).sum()) * z
 
 
 def skewed(x, z):
-    return 4 * ((x - 0.7) ** 2).sum() + (0.1 + x.mean()) * np.exp(0.7 * z)
+    return 4 * ((x - 0.4) ** 2).sum() + (0.1 + x.mean()) * np.exp(0.7 * z)
 
 
 def mishap(x, z):

@@ -71,7 +71,6 @@ def test_derivatives_come_in_the_users_units_and_sign():
     assert found.mean == [100, 2]
     assert found.gradient == pytest.approx([400, 1e4])
     assert np.allclose(found.hessian, [[4, 200], [200, 0]])
-    assert [effect.parameters for effect in found.effects] == [("a",), ("a", "b"), ("b",)]
 
 
 def test_imported_results_use_no_budget_and_come_back_exactly(client):

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from zonat_server.optimizers.base import Settings
-from zonat_server.optimizers.default.compromise import nominate_trade
 from zonat_server.optimizers.default.embedding import is_small
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily
 from zonat_server.optimizers.default.proposals.chart import Chart
@@ -22,8 +21,8 @@ class DefaultSettings(Settings):
 def build(options: Mapping[str, Any], domain: Domain, budget: int) -> Search:
     DefaultSettings(**options)
     budget = max(budget, 1)
-    if domain.terms and (len(domain.terms.goals) > 1 or domain.terms.scenarios > 1):
-        return Search(TradeFamily(domain, budget, domain.terms), nominate_trade)
+    if domain.terms:
+        return Search(TradeFamily(domain, budget, domain.terms))
     if domain.continuous and (size := Chart(domain).size):
         family = GaussianFamily(domain, budget)
         return Search(RelayFamily(family) if size == domain.size <= WIDEST else family)

@@ -9,27 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zonat_server.arrays import Integers
+from zonat_server.arrays import Array, first_of_each
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.models.kernel import Process
 from zonat_server.optimizers.default.noise.binary import STRAIGHT, Probit
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
-from zonat_server.optimizers.default.noise.risk import risk_scores
+from zonat_server.optimizers.default.noise.risk import risk_scores, steadied
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import Observations
-from zonat_server.optimizers.default.proposals.family import Family
+from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.weighing import Selection, weigh
-from zonat_server.optimizers.terms import Terms
+from zonat_server.optimizers.terms import Part
 
 HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie on the link's bend
 UNBENT = 0.9  # the share of the runs that were expected to be good that lie below it
-LATEST = 200  # runs that tell the noise of scores
 
 Fitter = Callable[[Fit | None, Likelihood, Sample], tuple[Fit, Checks]]
 
 
 class Nature(NamedTuple):
     limit: bool = False  # its mean must be at most 0
-    scored: bool = False  # its values are scores of a risk measure: most are alike, and the few others matter
+    long_tailed: bool = False
+    scored: bool = False  # its values are a risk measure's premiums: most are alike, and the few others matter
 
 
 def fit_channel(
@@ -45,6 +46,8 @@ def fit_channel(
         likelihood, sample = Likelihood(STRAIGHT), probit.sample(runs, chosen.usable, chosen.fresh)
     else:
         likelihood, sample = _weigh(runs, nature, chosen, earlier)
+    if nature.long_tailed:  # noise that grew with the value would excuse just the runs that matter
+        sample = replace(sample, rises=0 * sample.rises)
     if nature.limit and not probit:
         levels = np.unique(runs.values[~runs.failed])
         # A count may sit on its bound exactly, and no model can say so.
@@ -57,7 +60,7 @@ def fit_channel(
 def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | None) -> tuple[Likelihood, Sample]:
     values, expected = runs.values[chosen.usable], runs.expected[chosen.usable]
     median = np.quantile(np.unique(values), 0.5, method="higher")
-    good = np.sort(values[~(expected > max(np.fmin.reduce(expected), 0 if nature.limit else median))])
+    good = np.sort(values[~(expected > max(np.fmin.reduce(expected), 0 if nature.limit else np.median(expected)))])
     straight = good[-1] if nature.scored else good[-HIGHEST:][0] if nature.limit else good[int(UNBENT * len(good))]
     straight = np.max([straight, median, *[0] * nature.limit])
     if fit and nature.limit:  # the step put the centre on the limit, but only runs can say that it is there
@@ -66,20 +69,42 @@ def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | Non
     if not nature.scored:
         return weigh(runs, chosen, fit, False, True, straight)
     # Neither the better half of the scores nor a few repeats show their noise.
-    errors = np.nan_to_num(np.minimum(values, straight) - np.minimum(expected, straight))[-LATEST:]
+    errors = np.nan_to_num(np.minimum(values, straight) - np.minimum(expected, straight))
     likelihood, sample = weigh(runs, chosen, fit, False, True, straight, np.hypot.reduce(errors / len(errors) ** 0.5))
-    return likelihood, replace(sample, noise_limit=np.inf)
+    return likelihood, replace(sample, noise_limit=np.inf, coarse=True)
 
 
-def rescored(runs: Observations, rows: Integers, terms: Terms, raw: list[Fit], family: Family) -> Observations:
-    """With each risk measure's scores made anew, from the `raw` fits of the means of their numbers."""
-    scores = runs.numbers[rows]
-    for at, (part, fit) in enumerate(zip(terms.risks, raw, strict=True), len(terms.channels)):
-        own, (points, shifts, weights) = runs.channel(at)[rows], family.over_scenarios(fit, runs.points[rows])
-        centres = np.where(np.isnan(own.expected), own.values, own.expected) + shifts
-        scores[:, part] = risk_scores(terms.parts[part], points, own.values, centres, weights)
-    for at, channel in enumerate(terms.channels):
-        values = (own := runs.channel(at)).values.copy()
-        values[rows] = scores[:, channel.parts].sum(1)
-        runs = runs.with_channel(at, replace(own, values=values))
-    return runs
+def fit_terms(
+    runs: Observations, family: TradeFamily, chosen: Selection, earlier: Fit | None, leader: Array, fitted: Fitter
+) -> tuple[Observations, Fit, Checks]:
+    terms, fits, checks = family.terms, [], []
+    for at, part in enumerate(terms.channels):
+        own, scored = runs.channel(at), at >= len(terms.parts)
+        if scored:
+            raw, values = terms.risks[at - len(terms.parts)], own.values.copy()
+            values[chosen.usable] = _premiums(part, runs.channel(raw)[chosen.usable], fits[raw], family)
+            own = replace(own, values=values)
+        nature, before = (
+            Nature(0 < at <= terms.limits and part.tail == 1, bool(terms.risks), scored),
+            earlier and earlier.channels[at],
+        )
+        own, fit, check = fit_channel(own, nature, chosen, before, leader, fitted)
+        runs, chosen = runs.with_channel(at, own), chosen._replace(blamed=chosen.blamed[:0])
+        fits.append(fit)
+        checks.append(check)
+    limits, sides = tuple(fits[1 : 1 + terms.limits]), tuple(fits[1 + terms.limits :])
+    return runs, replace(fits[0], limits=limits, sides=sides), checks[0]
+
+
+def _premiums(part: Part, runs: Observations, fit: Fit[Process], family: TradeFamily) -> Array:
+    """What each run's score adds to its number. A measure is of all scenarios' runs together."""
+    scenarios, is_goal = family.scenarios, part.term in family.terms.goals
+    centres, own = np.where(np.isnan(runs.expected), runs.values, runs.expected), scenarios.of(runs.points)
+    settings = scenarios.settings(runs.points)
+    if scenarios.count > 1:
+        firsts, places = np.unique(first_of_each(settings), return_inverse=True)
+        means = fit.in_units(fit.posterior.mean(scenarios.each(settings[firsts])))[0].reshape(len(firsts), -1)
+        centres = centres + means.mean(1)[places] - means[places, own]
+    premiums = risk_scores(part, settings, runs.values, centres, weights := 1 / np.bincount(own)[own]) - runs.values
+    # A limit rests on the level of its term, whose error would not show in steadied premiums.
+    return steadied(premiums, np.abs(runs.values - centres), settings, weights) if is_goal else premiums

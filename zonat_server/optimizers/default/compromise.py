@@ -1,4 +1,4 @@
-"""What to recommend when there are several goals or scenarios."""
+"""What to recommend when there are several goals, risk measures or scenarios."""
 
 from dataclasses import replace
 from functools import partial
@@ -13,13 +13,14 @@ from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.nomination import NOISE_SAMPLE, SAFER
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.trade import TradeFamily
+from zonat_server.optimizers.terms import Terms
 
 LATEST = 100  # settings that have run, among which a rival is sought
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def nominate_trade(family: TradeFamily, runs: Observations, position: Any, fit: Fit | None, _: bool) -> Recommendation:
-    """The models' best setting leads. Its rivals are the best that has run, and some that keep the limits more surely."""
+def nominate_trade(family: TradeFamily, runs: Observations, position: Any, fit: Fit | None) -> Recommendation:
+    """The models' best setting leads. Its rivals are the best that has run, and some that are surer of the limits."""
     runs, size, limits = runs[~lost_runs(runs)], family.size, slice(1, 1 + family.terms.limits)
     if not fit:
         points = distinct(np.r_[family.decode(runs.points[runs.ranked[:1]]), [family.domain.start]][:, :size])
@@ -38,11 +39,20 @@ def nominate_trade(family: TradeFamily, runs: Observations, position: Any, fit: 
         value, error = terms.means[0], terms.standard_errors[0]
         doubt = float(np.hypot(error, outlook.errors[0, 0] / VALUE_SCALE) / 2)  # they are close, and err alike
         named.append(Rival(point, True, value, error, doubt, Excesses(*(each[limits] for each in terms))))
-    (best, *rivals), rows = named, np.flatnonzero(np.isfinite(runs.deviations))[-NOISE_SAMPLE:]
-    noise = np.clip(fit.likelihood.scores(runs, rows)[0], -1e3, 1e3) * prospects(points[:1])[0].terms.noises[0]
-    found = Recommendation(best.point, best.value, best.standard_error, tuple(rivals), np.nan_to_num(noise))
+    (best, *rivals), prospect = named, prospects(points[:1])[0]
+    noise = _noise(family.terms, runs, fit, prospect.terms.noises[0])
+    found = Recommendation(best.point, best.value, best.standard_error, tuple(rivals), noise)
     found = replace(found, failure_rate=fit.hazard.chance, excesses=best.excesses, unshared=fit.unshared)
     return replace(found, front=family.decode(position.leaders)[:, :size], prospects=prospects)
+
+
+def _noise(terms: Terms, runs: Observations, fit: Fit, deviation: float) -> Array:
+    """How the first goal's scores depart from their mean: in the shape of its channels' residuals."""
+    rows = np.flatnonzero(np.isfinite(runs.deviations))[-NOISE_SAMPLE:]
+    own = [(runs.channel(at), fit.channels[at]) for at, part in enumerate(terms.channels) if part.term == 0]
+    sizes = np.array([each.likelihood.link.unit * each.noise for _, each in own])
+    scores = [each.likelihood.scores(channel, rows)[0].clip(-1e3, 1e3) for channel, each in own]
+    return np.nan_to_num(deviation * (sizes / np.hypot.reduce(sizes, initial=0)) @ scores)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -50,7 +60,7 @@ def _prospects(family: TradeFamily, fit: Fit, points: Array) -> list[Prospect]:
     terms, padding = family.terms, np.tile(family.domain.start[family.size :], (len(points), 1))
     outlook = family.outlook(family.encode(np.c_[points, padding]), fit)
     means, errors, slopes, shares = outlook.channels
-    noises = slopes * np.array([own.noise for own in fit.channels[: len(terms.channels)]])[:, None]
+    noises = slopes * np.array([own.noise for own in fit.channels])[:, None]
     wanted, of_terms = shares.mean(1), np.zeros(outlook.means.shape)
     # A term's noise is that of its scores, when the scenarios run as often as `wanted`.
     spreads = np.hypot.reduce(noises * shares / np.sqrt(wanted[:, None] + 1e-300), 2, initial=0)

@@ -35,8 +35,7 @@ class Observations:
     deviations: Array  # the standard deviation of that prediction's error
     event_sizes: Array  # what a rare event added; 0 for most
     limits: Array  # (runs, limits, 3): the values, the expected ones and the deviations of each limit's excess
-    sides: Array  # the same of the terms' further channels, and then of the numbers of their risk measures
-    numbers: Array  # a column for each part of the terms
+    sides: Array  # the same of the terms' further channels
 
     @classmethod
     def of(
@@ -45,17 +44,15 @@ class Observations:
         values = np.where(np.isfinite(values), values * VALUE_SCALE, np.nan)
         unknown, zeros, arrivals = np.full(len(values), np.nan), np.zeros(len(values)), first + np.arange(len(values))
         none = np.empty((len(values), 0))
-        tables = _unfitted(none if excesses is None else excesses), _unfitted(none), none
+        tables = _unfitted(none if excesses is None else excesses), _unfitted(none)
         return cls(points, values, seeds.astype(np.int64), sites_of(points), arrivals, unknown, unknown, zeros, *tables)
 
     @classmethod
     def of_terms(cls, points: np.ndarray, numbers: Array, seeds: Integers, first: int, terms: Terms) -> "Observations":
-        columns = [*(channel.parts for channel in terms.channels), *((part,) for part in terms.risks)]
-        values, excesses, sides = np.hsplit(
-            np.array([numbers[:, each].sum(1) for each in columns]).T, [1, 1 + terms.limits]
-        )
+        columns = np.c_[numbers, 0 * numbers[:, terms.risks]]  # the premiums have yet to be scored
+        values, excesses, sides = np.hsplit(columns, [1, 1 + terms.limits])
         runs = cls.of(points, values[:, 0], seeds, first, excesses)
-        return replace(runs, sides=_unfitted(sides), numbers=numbers * VALUE_SCALE)
+        return replace(runs, sides=_unfitted(sides))
 
     def channel(self, at: int) -> "Observations":
         """The same runs with other values: 0 stands for their own, then come the limits, and then the sides."""

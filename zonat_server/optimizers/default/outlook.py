@@ -10,7 +10,7 @@ from zonat_server.arrays import Array
 from zonat_server.optimizers.default.embedding import Embedding
 from zonat_server.optimizers.default.fit import LEAST_DOUBT, Fit
 from zonat_server.optimizers.default.models.posterior import Posterior
-from zonat_server.optimizers.terms import Terms
+from zonat_server.optimizers.terms import Measure, Terms
 
 AT_ONCE = 128  # rows of one covariance
 DRAWS = 64
@@ -60,12 +60,12 @@ class Outlook:
     def of(cls, vectors: Array, fit: Fit, terms: Terms, scenarios: Scenarios) -> "Outlook":
         means, errors = np.zeros((2, len(vectors), terms.count))
         table, rows = np.empty((4, len(vectors), len(terms.channels), scenarios.count)), scenarios.each(vectors)
-        for at, (channel, own) in enumerate(zip(terms.channels, fit.channels, strict=False)):
+        for at, (channel, own) in enumerate(zip(terms.channels, fit.channels, strict=True)):
             targets, blocks = _blocks(own.posterior, rows, scenarios.count)
             values, slopes = own.in_units(targets)
             spectra, axes = np.linalg.eigh(blocks)
             roots = (axes * np.sqrt(spectra.clip(0) + LEAST_DOUBT**2)[:, None]) @ axes.mT * slopes[..., None]
-            mean, error, shares = (_highest if channel.worst else _average)(values, roots)
+            mean, error, shares = (_highest if channel.measure == Measure.WORST else _average)(values, roots)
             table[:, :, at] = values, np.hypot.reduce(roots, 2, initial=0), slopes, shares
             means[:, channel.term] += mean
             errors[:, channel.term] = np.hypot(errors[:, channel.term], error)

@@ -1,6 +1,5 @@
 """The one loop: observe, weigh, fit, move; propose; nominate. docs/default-method.md has the symbols and equations."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,7 +8,8 @@ import numpy as np
 
 from zonat_server.arrays import Integers, among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
-from zonat_server.optimizers.default.channels import Nature, fit_channel, rescored
+from zonat_server.optimizers.default.channels import Nature, fit_channel, fit_terms
+from zonat_server.optimizers.default.compromise import nominate_trade
 from zonat_server.optimizers.default.failures import Hazard, lost_runs, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.limits import close_to_noisy
@@ -19,6 +19,7 @@ from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.nomination import nominate
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
+from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.repeats import overdue, surprising
 from zonat_server.optimizers.default.weighing import Selection, weigh
 from zonat_server.optimizers.projection import FARTHEST
@@ -45,14 +46,8 @@ class State:
 
 
 class Search:
-    def __init__(self, family: Family, nominate: Callable[..., Recommendation] = nominate) -> None:
-        self.family, self.domain, self.nominate, terms = family, family.domain, nominate, family.domain.terms
-        self.natures = [Nature(limit=at > 0) for at in range(1 + self.domain.limits)]
-        if terms:
-            scored = [bool({*channel.parts} & {*terms.risks}) for channel in terms.channels]
-            self.natures = [Nature(0 < at <= terms.limits, each) for at, each in enumerate(scored)]
-        # Events and outliers are judged only among the values of one plain goal.
-        self.judged = not terms or not (self.natures[0].scored or terms.scenarios > 1 or len(terms.goals) > 1)
+    def __init__(self, family: Family) -> None:
+        self.family, self.domain = family, family.domain
 
     def start(self) -> State:
         nothing = self.family.encode(self.domain.start[None])[:0]
@@ -106,31 +101,15 @@ class Search:
         if not len(usable) or not (turn.runs[usable].differ or len(lost)):
             return state
 
-        runs, hazard, count = turn.runs, Hazard.of(turn.runs, turn.lost, near), len(self.natures)
-        chosen, fits = Selection(usable, recent, lost[:0], fresh), {}
-        rngs = turn.rng, *turn.rng.spawn(runs.limits.shape[1] + runs.sides.shape[1])  # so a slack limit changes nothing
-
-        def fit_one(runs: Observations, at: int, chosen: Selection = chosen) -> tuple[Observations, Checks]:
-            fitted = partial(self._fitted, position, Hazard() if at else hazard, replace(turn, rng=rngs[at]))
-            nature, before = self.natures[at] if at < count else Nature(), earlier and earlier.channels[at]
-            own, fits[at], checks = fit_channel(runs.channel(at), nature, chosen, before, position.leaders[0], fitted)
-            return runs.with_channel(at, own), checks
-
-        for at in range(count, len(rngs)):
-            runs = fit_one(runs, at)[0]
-        if self.domain.terms and fits:
-            runs = rescored(runs, usable, self.domain.terms, list(fits.values()), family)
-        chosen, local = chosen._replace(blamed=hazard.blamed(runs, lost)), family.local(position)
-        if self.judged:
-            turn_now = replace(turn, runs=runs)
-            verdict, runs, fits[0], checks = self._fit_judged(position, hazard, turn_now, earlier, near, chosen)
-        else:
-            runs, checks = fit_one(runs, 0, chosen)
+        hazard, local, leader = Hazard.of(turn.runs, turn.lost, near), family.local(position), position.leaders[0]
+        chosen = Selection(usable, recent, hazard.blamed(turn.runs, lost), fresh)
+        if isinstance(family, TradeFamily):
+            fitted = partial(self._fitted, position, hazard, turn)
+            runs, fit, checks = fit_terms(turn.runs, family, chosen, earlier, leader, fitted)
             verdict = Verdict(runs, np.zeros(len(usable)))
-        for at in range(1, count):
-            runs = fit_one(runs, at)[0]
-        others = tuple(fits[at] for at in range(1, len(rngs)))
-        fit = replace(fits[0], limits=others[: self.domain.limits], sides=others[self.domain.limits :])
+        else:
+            verdict, runs, fit, checks = self._fit_goal(position, hazard, turn, earlier, near, chosen)
+            runs, fit = self._fit_limits(position, replace(turn, runs=runs), earlier, fit, chosen)
         position = family.moved(position, fit, checks, turn)
 
         walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
@@ -140,7 +119,7 @@ class Search:
         suspects = runs.points[again] if len(again) else state.suspects
         return replace(state, suspects=suspects, checks=state.checks + len(surprise))
 
-    def _fit_judged(
+    def _fit_goal(
         self, position: Any, hazard: Hazard, turn: Turn, earlier: Fit | None, near: Integers, chosen: Selection
     ) -> tuple[Verdict, Observations, Fit, Checks]:
         verdict = Verdict(turn.runs, np.zeros(len(chosen.usable)))
@@ -156,6 +135,21 @@ class Search:
             sample = replace(sample, unremoved=float(np.mean(sizes**2)))
         fit, checks = self._fitted(position, hazard, turn, earlier, likelihood, sample)
         return verdict, fit.review(runs, checks), fit, checks
+
+    def _fit_limits(
+        self, position: Any, turn: Turn, earlier: Fit | None, fit: Fit, chosen: Selection
+    ) -> tuple[Observations, Fit]:
+        runs, chosen = turn.runs, chosen._replace(blamed=chosen.blamed[:0])
+        for at, rng in enumerate(turn.rng.spawn(self.domain.limits), 1):  # so that a slack limit changes nothing
+            fitted, before = (
+                partial(self._fitted, position, Hazard(), replace(turn, rng=rng)),
+                earlier and earlier.channels[at],
+            )
+            own, limit, _ = fit_channel(
+                runs.channel(at), Nature(limit=True), chosen, before, position.leaders[0], fitted
+            )
+            runs, fit = runs.with_channel(at, own), replace(fit, limits=(*fit.limits, limit))
+        return runs, fit
 
     def _fitted(
         self, position: Any, hazard: Hazard, turn: Turn, earlier: Fit | None, likelihood: Likelihood, sample: Sample
@@ -177,8 +171,15 @@ class Search:
         suspects = self.family.decode(state.suspects)
         if len(suspects) and not among(suspects, progress.unseen_points()).any():
             draws = Draws(np.r_[suspects, draws.points], np.r_[0, draws.groups + 1], ("repeat", *draws.roles))
+        if not self.family.shares_seeds:
+            draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = draw_seeds(rng, draws.groups.max() + 1)[draws.groups]
-        if len(seeds) == 1 and len(runs := state.runs) and not len(progress.unseen_points()):
+        if (
+            len(seeds) == 1
+            and self.family.shares_seeds
+            and len(runs := state.runs)
+            and not len(progress.unseen_points())
+        ):
             # A run that is alone in its batch shares the seed of the runs before, so that they can be compared.
             sharers = runs.points[runs.seeds == runs.seeds[-1]]
             if runs.seeds[-1] and len(sharers) < SHARERS and not among(self.family.encode(draws.points), sharers)[0]:
@@ -196,7 +197,9 @@ class Search:
         return bool(stuck.any() or not (state.fit or runs.differ)) and len(np.unique(runs.sites)) >= 4
 
     def recommend(self, state: State) -> Recommendation:
-        return self.nominate(self.family, state.runs, state.position, state.fit, state.walls)
+        if isinstance(self.family, TradeFamily):
+            return nominate_trade(self.family, state.runs, state.position, state.fit)
+        return nominate(self.family, state.runs, state.position, state.fit, state.walls)
 
     def describe(self, state: State) -> Summary:
         return self.family.describe(state.position, state.fit, state.runs)

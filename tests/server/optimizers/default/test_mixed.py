@@ -3,10 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.server.optimizers.default.spaces import ON, SWITCH, choice, domain_of, integer, real, search, values_of
-from tests.server.optimizers.driver import as_results, drive
-from zonat_server.optimizers.base import OUTSIDE
-from zonat_server.optimizers.default import build
+from tests.server.optimizers.default.spaces import ON, SWITCH, choice, domain_of, integer, real, search
 
 pytestmark = pytest.mark.quality
 
@@ -125,22 +122,3 @@ def test_the_wild_noise_of_an_overloaded_queue_does_not_blur_the_stable_settings
 
     best, _ = search(domain_of(integer(2, 24), integer(1, 4096, log=True), choice(3)), run, 150, seed)
     assert cost(*best) < min(cost(servers, cache, 0) for servers in range(2, 25) for cache in range(1, 200)) + 0.5
-
-
-def test_effects_are_sized_over_a_step_and_a_random_choice():
-    domain = domain_of(real(-8, 8, step=1), choice(3), SWITCH, integer(0, 8))
-    optimizer = build({}, domain, 80)
-
-    def run(point, _):
-        x = values_of(domain, point)
-        return x[0] ** 2 + [0, 6, 12][int(x[1])] + 3 * x[2] * [-1, 0, 1][int(x[1])]
-
-    # The search has no need to try every poor combination.
-    cells = [np.array([0.0, c, b, 0]) for c in range(3) for b in (-1, 1)]
-    rows = [(cell, 0, OUTSIDE, "", np.empty(0), run(cell, 0)) for cell in cells]
-    state = drive(optimizer, run, 80)[0]
-    for _ in range(2):  # a surprise counts once it has been run again
-        state = optimizer.update(state, as_results(rows), np.random.default_rng(0))
-    sizes = {effect.coordinates: effect.size for effect in optimizer.describe(state).effects}
-    expected = {(0,): 2**0.5, (1,): 6 * (2 / 3) ** 0.5, (1, 2): 3 * (2 / 3) ** 0.5}
-    assert sizes == pytest.approx(dict.fromkeys(sizes, 0) | expected, abs=0.4)

@@ -191,7 +191,7 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
         if remaining:
             variances = np.clip(evidence_step(variances, grams, diagonals, solution), 1e-20, largest)
             variances *= (FIRST_VARIANCES / variances) ** (pulls / max(len(sample), 8))
-            if len(sample) < kernel.prior.coarse or sample.probit:
+            if len(sample) < kernel.prior.coarse or sample.coarse:
                 unexplained = variances[[*AT_CENTRE, OWN]].sum()
                 variances[FINE] = 1e-12
                 if unexplained > sample.noise_limit:  # what repeats rule out as noise is misfit

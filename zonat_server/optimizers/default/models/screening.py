@@ -10,6 +10,7 @@ from zonat_server.families.markov_field import LARGEST_ORDER, NO_TERMS, Terms, V
 KINDS = 2 * LARGEST_ORDER  # conjunctions by order, then parities
 PAIR = LARGEST_ORDER + 1
 BEAM = 300
+MAINS = 500  # main effects that are offered however few the runs
 
 
 def kinds_of(terms: Terms) -> Integers:
@@ -41,7 +42,7 @@ class Dictionary:
         return np.log((counts[kinds] - included + expected[kinds]) / outside[kinds])
 
     def offer(self, terms: Terms, truth: np.ndarray, residuals: Array, count: int, rng: np.random.Generator) -> Terms:
-        """All main effects, and about `count` interactions that match the residuals.
+        """Main effects, and about `count` interactions that match the residuals.
 
         Terms grow a literal at a time, from relatives of the `terms` that are in. Conjunctions also grow from the
         best of the order below, in or not: a conjunction shows faintly in each of its parts.
@@ -51,7 +52,7 @@ class Dictionary:
         shares = (np.bincount(kinds_of(terms), minlength=KINDS) + 3.0) ** 0.75
         shares[PAIR] += 10
         shares[0] = shares[LARGEST_ORDER] = 0
-        relatives, offers, beam = self._relatives(terms, count, rng), self.singles, NO_TERMS
+        relatives, offers, beam = self._relatives(terms, count, rng), self._mains(truth, residuals, rng), NO_TERMS
         for kind in np.flatnonzero(shares):
             parents = relatives[kinds_of(relatives) == kind - 1] + (beam if kind < LARGEST_ORDER else NO_TERMS)
             quota = int(count * shares[kind] / shares.sum()) + 1
@@ -66,6 +67,13 @@ class Dictionary:
             beam = Terms(distinct(Terms.of(np.c_[parents.literals[row, :-1], literal], kind > LARGEST_ORDER).rows))
             offers += beam[:quota]
         return offers
+
+    def _mains(self, truth: np.ndarray, residuals: np.ndarray, rng: np.random.Generator) -> Terms:
+        """All, unless they far outnumber the runs: choosing among terms costs the cube of their number."""
+        if len(self.singles) <= (most := max(MAINS, 2 * len(residuals))):
+            return self.singles
+        matches = np.abs(self.singles.statistics(truth) @ residuals) * rng.uniform(0.6, 1, len(self.singles))
+        return self.singles[np.sort(np.argsort(-matches, kind="stable")[:most])]
 
     def _scores(self, parents: Terms, truth: np.ndarray, weighted: np.ndarray) -> np.ndarray:
         """The squared correlation, up to a factor, of the residuals with each parent extended by each literal."""

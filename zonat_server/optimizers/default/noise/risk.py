@@ -15,6 +15,7 @@ from zonat_server.optimizers.terms import Measure, Part
 
 FEWEST = 3  # runs in the tail: a search with fewer aims at a milder one
 NEARBY, ANCHORS = 8, 32  # runs in the tail of a neighbourhood; neighbourhoods
+SCEPTICISM, LEAST_KEPT = 1.0, 0.2
 LEAST_SCALE = 0.1  # of the mean scale
 
 
@@ -32,6 +33,21 @@ def risk_scores(part: Part, points: Array, values: Array, centres: Array, weight
     # The mean of the quantiles between two levels is a difference of two CVaRs, and needs no density.
     tails = 1 - levels
     return (tails[0] * above(values, low, tails[0]) - tails[1] * above(values, others[0], tails[1])) / (2 * half)
+
+
+def steadied(premiums: Array, deviations: Array, points: Array, weights: Array) -> Array:
+    """If the noise changes only in scale, the premium is a multiple of the mean deviation, which every run tells.
+
+    What the premiums add to that is kept as far as it depends on the point, by the rule of James and Stein.
+    """
+    unit = np.average(deviations, weights=weights) + 1e-300
+    scaled = np.average(premiums, weights=weights) / unit * deviations
+    rest, u = (premiums - scaled) / unit, (points - points.mean(0)) / (points.std(0) + 1e-300)
+    features, strengths, _ = np.linalg.svd(np.c_[u, u**2 - (u**2).mean(0)] * weights[:, None], full_matrices=False)
+    features = features[:, strengths > 1e-6 * strengths[0]]
+    # The rest is largest where the noise is, so each statistic gets the variance of its own rows.
+    ratio = ((rest @ features) ** 2).sum() / ((rest**2 @ features**2).sum() + 1e-300)
+    return scaled + max(1 - SCEPTICISM / (ratio + 1e-300), LEAST_KEPT) * unit * rest
 
 
 def _nearby(points: Array, residuals: Array, weights: Array, levels: Array, tail: float) -> Array:

@@ -48,7 +48,8 @@ class Sample:
     noise_limit: float = np.inf  # the most variance at the centre that repeats leave plausible
     unremoved: float = 0.0  # the variance of lopsided events that were left in the values
     smooth: bool = False  # ripples no larger than the noise are taken for noise that varies from place to place
-    probit: bool = False  # the noise defines the scale, so it is 1, and no fine term may add to it
+    probit: bool = False  # the noise defines the scale, so it is 1
+    coarse: bool = False  # fine terms would only mimic the noise
     tied: bool = False  # most values are equal, as in a game
     tail_factor: float = 1.0  # by which outliers that belong to the mean multiply the noise's variance
 
@@ -106,7 +107,7 @@ class Sample:
         targets = np.array([np.bincount(places, column * self.weights) / weights for column in self.targets.T]).T
         table, single = self[kept], runs == 1
         table = replace(table, targets=targets, seeds=table.seeds * single, allowances=table.allowances * single)
-        counts, sharing = np.where(single, 1.0, weights), np.bincount(places, self.sharing) / runs
+        counts, sharing = np.where(single, table.counts, weights), np.bincount(places, self.sharing) / runs
         return replace(table, counts=counts, sharing=sharing, members=self.members, places=places[self.places])
 
     def _net_of_seeds(self) -> "Sample":

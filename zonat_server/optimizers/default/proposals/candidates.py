@@ -6,7 +6,6 @@ import numpy as np
 
 from zonat_server.arrays import Array, among, distinct
 from zonat_server.optimizers.base import Progress, Summary
-from zonat_server.optimizers.default.effects import kernel_effects
 from zonat_server.optimizers.default.embedding import Embedding
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models import kernel
@@ -90,8 +89,7 @@ class CandidateFamily(Family[Position, Process]):
         best = self.decode(at.leaders[:1])[0]
         if not fit:
             return Summary(best, np.ones(self.domain.size))
-        effects = kernel_effects(fit.posterior, fit.likelihood.link, self.embedding, best)
-        summary = Summary(best, self.decode(runs.points[-32:]).std(0), effects=effects)
+        summary = Summary(best, self.decode(runs.points[-32:]).std(0))
         if not self.domain.continuous:
             return summary
         slope = fit.likelihood.link.slope(fit.posterior.mean(at.leaders[:1]))[0] / VALUE_SCALE

@@ -63,6 +63,7 @@ class Family(ABC, Generic[Position, Model]):
     decode: Callable[[np.ndarray], Array]
     capacity: int  # runs in the archive
     intake: int  # results a fit; an import is taken in pieces
+    shares_seeds = True
 
     def local(self, at: Position) -> bool:
         """Whether the model holds only near the distribution."""
@@ -91,10 +92,6 @@ class Family(ABC, Generic[Position, Model]):
 
     @abstractmethod
     def moved(self, at: Position, fit: Fit[Model], checks: Checks, turn: Turn) -> Position: ...
-
-    def over_scenarios(self, fit: Fit[Model], points: np.ndarray) -> tuple[Array, Array, Array]:
-        """For each run: its setting; the mean there over all scenarios, less that in its own; and its weight."""
-        return points.astype(float), np.zeros(len(points)), np.ones(len(points))
 
     def answers(self, at: Position, fit: Fit[Model]) -> np.ndarray:
         """The points that the model would name. With limits, some should stand further back from them than others."""

@@ -7,7 +7,7 @@ from zonat_server.arrays import Array
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.outlook import Outlook
 from zonat_server.optimizers.default.proposals.design import CONTENDERS, Belief, expected_gain, kept_by
-from zonat_server.optimizers.terms import Terms
+from zonat_server.optimizers.terms import Measure, Terms
 
 
 class Inquiry:
@@ -20,11 +20,11 @@ class Inquiry:
         """`rows` are the settings of the `outlook`, each in every scenario."""
         self.outlook, self.terms, self.size, self.safety = outlook, terms, len(rows), fit.hazard.safety(rows)
         self.owners = np.array([channel.term for channel in terms.channels])
-        self.beliefs = [Belief.of(np.r_[rows, pending], own, False) for own in fit.channels[: len(self.owners)]]
+        self.beliefs = [Belief.of(np.r_[rows, pending], own, False) for own in fit.channels]
         for index in range(len(pending)):
             self._observe(self.size + index)
 
-    def pick(self, costs: Array, weights: Array, optimism: float, preference: Array) -> int:
+    def pick(self, costs: Array, weights: Array, optimism: float) -> int:
         """`costs` rank the settings, and `weights` say how they move with each term."""
         outlook, limits, count = self.outlook, slice(1, 1 + self.terms.limits), len(costs)
         safety = self.safety.reshape(count, -1).min(1)
@@ -44,7 +44,7 @@ class Inquiry:
         worth = stakes[:, 0] @ shares[top]
         for term in range(1, 1 + self.terms.limits):
             worth += stakes[:, term] @ self._shares(levels[top] * (self.owners == term)[:, None, None])[0]
-        index = int(np.argmax((worth + self._of_binding(best, weights, optimism)) * self.safety * preference))
+        index = int(np.argmax((worth + self._of_binding(best, weights, optimism)) * self.safety))
         self._observe(index)
         return index
 
@@ -52,7 +52,9 @@ class Inquiry:
         """The worth of learning whether another scenario is worse at the best setting than those that seem to be."""
         means, _, slopes, shares = (each[best] for each in self.outlook.channels)
         worth, size = np.zeros(self.size), means.shape[1]
-        for at in (at for at, channel in enumerate(self.terms.channels) if channel.worst and weights[channel.term]):
+        for at in (
+            at for at, part in enumerate(self.terms.parts) if part.measure == Measure.WORST and weights[part.term]
+        ):
             questions = np.zeros((size, len(means), len(self.outlook.means), size))
             questions[:, at, best] = (np.eye(size) - shares[at]) * slopes[at]
             removed, doubts = self._shares(questions)

@@ -1,10 +1,10 @@
-"""Several goals, or scenarios: Gaussian-process search on a model of each channel, with the scenario as an input."""
+"""Several goals, risk or scenarios: Gaussian-process search on a model of each channel, with the scenario as an input."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers, among, distinct
+from zonat_server.arrays import Array, Integers, distinct
 from zonat_server.optimizers.base import Progress, Summary
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.models.kernel import MIXED, REALS, Process
@@ -39,6 +39,7 @@ class TradeFamily(CandidateFamily):
         self.terms, self.scenarios = terms, Scenarios(self.embedding, terms.scenarios)
         self.size = domain.size - (terms.scenarios > 1)
         self.prior = REALS if (domain.kinds[: self.size] == Kind.REAL).all() else MIXED
+        self.shares_seeds = not terms.risks  # only a new seed can show more of a tail
         self.window = max(self.window, min(320 + 10 * self.embedding.size, 512))
 
     def start(self) -> Position:
@@ -51,16 +52,6 @@ class TradeFamily(CandidateFamily):
 
     def outlook(self, vectors: Array, fit: Fit) -> Outlook:
         return Outlook.of(vectors, fit, self.terms, self.scenarios)
-
-    def over_scenarios(self, fit: Fit, points: np.ndarray) -> tuple[Array, Array, Array]:
-        if (count := self.scenarios.count) == 1:
-            return super().over_scenarios(fit, points)
-        own, (settings, places) = (
-            self.scenarios.of(points),
-            np.unique(self.scenarios.settings(points), axis=0, return_inverse=True),
-        )
-        means = fit.in_units(fit.posterior.mean(self.scenarios.each(settings)))[0].reshape(-1, count)
-        return settings[places], means.mean(1)[places] - means[places, own], 1 / np.bincount(own)[own]
 
     def moved(self, at: candidates.Position, fit: Fit[Process], checks: Checks, turn: Turn) -> Position:
         """Search the models for the best settings."""
@@ -102,12 +93,12 @@ class TradeFamily(CandidateFamily):
 
         rows, pending = scenarios.each(pool[kept]), self.encode(progress.unseen_points()[-MOST_PENDING:])
         inquiry = Inquiry(rows, pending, outlook[kept], fit, self.terms)
-        # A repeat takes no room in the table of runs, so a full table favours repeats, if there is noise.
-        crowding = max(2 * progress.proposed / self.window, 1) if max(own.noise for own in fit.channels) > 0.01 else 1
-        preference, repeats = np.where(among(rows, fit.posterior.points), min(crowding, 3) ** 0.5, 1), int(crowding)
+        # Repeats take no room in the table of runs. So under noise, there are so many that the budget's runs fit it.
+        crowding = 2 * np.sqrt(progress.proposed / self.budget) * min(self.budget, self.capacity) / self.window
+        repeats = max(int(crowding), 1) if max(own.noise for own in fit.channels) > 0.01 else 1
         reach = (MOST_ON_REALS / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
         optimisms = LEAST_OPTIMISM * reach ** rng.random(np.clip(count // repeats, 1, PICKS))
-        picks = [inquiry.pick(costs[kept], weights, optimism, preference) for optimism in optimisms]
+        picks = [inquiry.pick(costs[kept], weights, optimism) for optimism in optimisms]
         return Draws.of(self.decode(rows[np.repeat(picks, repeats)]))
 
     def describe(self, at: candidates.Position, fit: Fit[Process] | None, runs: Observations) -> Summary:
@@ -167,7 +158,7 @@ class TradeFamily(CandidateFamily):
     def _neighbourhood(self, centre: Array, loadings: Array, fit: Fit[Process]) -> neighbourhood.Neighbourhood:
         """Shaped by a weighted sum of the channels, each in a blend of its scenarios."""
         gradient, hessian, fixed = np.zeros(len(centre)), np.zeros((len(centre),) * 2), self.scenarios.columns
-        for own, shares in zip(fit.channels, loadings / loadings.sum(), strict=False):
+        for own, shares in zip(fit.channels, loadings / loadings.sum(), strict=True):
             if weight := shares.sum():
                 blend = self.scenarios.placed(centre[None], shares @ self.scenarios.codes / weight)[0]
                 slopes, curvatures = own.posterior.derivatives(blend)
