@@ -11,5 +11,5 @@ PACKAGE = "zonat_client"
 class SharedSource(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         here = Path(self.root).resolve()
-        top = here if (here / PACKAGE).is_dir() else here.parents[1]  # a source archive holds the package itself
-        build_data["force_include"][str(top / PACKAGE)] = PACKAGE
+        if not (here / PACKAGE).is_dir():  # a source archive holds the package itself
+            build_data["force_include"][str(here.parents[1] / PACKAGE)] = PACKAGE

@@ -104,7 +104,8 @@ def _print_status(current: Status, answer: Best | None, effects: list[Effect], c
         "Strongest effects (how much the objective varies when each varies by one step)",
         ((" * ".join(e.parameters), sentences.figure(e.size, e.interval)) for e in effects[:EFFECTS_SHOWN]),
     )
-    rows = [(f"{c.count:,}", c.latest.failure, f"trial {c.latest.id}", c.headline) for c in causes[:CAUSES_SHOWN]]
+    shown = causes[:CAUSES_SHOWN]
+    rows = [(f"{c.count:,}", str(c.latest.failure), f"trial {c.latest.id}", c.headline) for c in shown]
     if rarer := sum(cause.count for cause in causes[CAUSES_SHOWN:]):
         rows.append((f"{rarer:,}", "", "", "of rarer causes"))
     among = f" in the last {TRIALS_SEARCHED:,} trials" * bool(_unsearched(current))

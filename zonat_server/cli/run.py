@@ -30,7 +30,7 @@ from zonat_client.farm.leases import (
 )
 from zonat_client.farm.loop import raise_if_stopped
 from zonat_client.farm.signals import Interrupted, interruptible
-from zonat_client.records import Status, TrialState
+from zonat_client.records import Status, StudyState, TrialState
 from zonat_client.sentences import deadline
 from zonat_client.spec import StudySpec
 from zonat_client.study_file import read_study_file
@@ -76,8 +76,8 @@ def _open_study(
     if budget and budget < spec.budget and not before:
         client.register(spec)  # so that the file's budget, which workers will offer, is known and raises nothing
     status = study.status()
-    # With `budget` runs done, what is left is for `zonat compare`.
-    if budget and status.evaluations < budget < status.budget:
+    # Once the search is over, a larger budget is what `zonat compare` added.
+    if budget and status.evaluations < budget < status.budget and status.state != StudyState.CONFIRMING:
         status = study.set_budget(budget)
     joining.note_kept_budget(status, budget or spec.budget)
     joining.settle_deadline(study, until, before)
