@@ -1,0 +1,1 @@
+"""What a study's runs say beyond its answer. docs/insight.md has the definitions."""
