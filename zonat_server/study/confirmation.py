@@ -5,9 +5,11 @@ from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.budget import confirmation_runs
 from zonat_server.study.comparing import owed_runs
+from zonat_server.study.history import History
 from zonat_server.study.learner import CONFIRMATION, Learner
 from zonat_server.study.runoff import RunOff, confirming
 from zonat_server.study.scoring import least_confirmation, next_scenarios, scored
+from zonat_server.study.sizing import LEAST_BUDGET, runs_to_show
 from zonat_server.study.space import pack, unpack
 
 
@@ -17,7 +19,12 @@ def _usual(learner: Learner, study: StudyRow) -> int:
 
 def wanted_runs(database: Database, learner: Learner, study: StudyRow) -> int:
     """How many runs the noise calls for after the search, or 0 if the usual will do. The caller holds `turn`."""
-    return 0
+    if study.budget < LEAST_BUDGET or not learner.parts.plain:  # the search's values are not a risk's
+        return 0
+    with learner.caught_up(database, study) as state:
+        found = learner.method(study.budget).recommend(state)
+    usual, left = _usual(learner, study), study.budget - study.planned
+    return runs_to_show(History(database, learner, study), found, usual, left, study.budget)
 
 
 def next_stage(database: Database, learner: Learner, study: StudyRow) -> list[TrialRow]:

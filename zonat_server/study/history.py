@@ -95,12 +95,22 @@ class History:
 
     def nearest_failures(self, point: bytes, other: bytes, count: int) -> Mask:
         """Of the runs that are nearer to `point` than to `other`."""
-        ours, theirs = ((self._offsets(each) ** 2).sum(1) for each in unpack([point, other], self.domain.size))
+        ours, theirs = map(self.distances, unpack([point, other], self.domain.size))
         order = np.argsort(ours, kind="stable")
         return np.isnan(self.results[order[(ours < theirs)[order]][:count]])
 
+    @property
+    def sites(self) -> Integers:
+        """A number for each result, which the runs of one point share."""
+        numbers: dict[bytes, int] = {}
+        return np.array([numbers.setdefault(entry.point, len(numbers)) for entry in self.entries], np.int64)
+
+    def distances(self, point: Array) -> Array:
+        """Of each result, squared."""
+        return (self._offsets(point) ** 2).sum(1)
+
     def _by_distance(self, point: Array) -> Integers:
-        return np.argsort((self._offsets(point) ** 2).sum(1), kind="stable")
+        return np.argsort(self.distances(point), kind="stable")
 
     def _offsets(self, point: Array) -> Array:
         """In steps. A choice counts only as the point's or another."""

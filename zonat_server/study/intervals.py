@@ -52,8 +52,8 @@ def _around_mean(runs: Array, nearby: Array, miss: float = MISS) -> Interval | N
     """`nearby` is the noise that the search saw; it shows the events that a few runs may have missed.
 
     The interval is Student's or, if wider, the one that the nearby variance gives. The bulk of that variance also holds
-    model error, so it counts only as far as the runs leave it plausible. Its tail
-    counts whole.
+    model error, so it counts only as far as the runs leave it plausible. Its tail counts whole, until there are so many
+    runs that they could not have missed it.
     """
     count, mean = len(runs), exact_mean(runs)
     if count < 2 and not len(nearby):
@@ -64,8 +64,13 @@ def _around_mean(runs: Array, nearby: Array, miss: float = MISS) -> Interval | N
         centred = nearby - np.median(nearby)
         rare = np.abs(centred) > TAIL * MAD_TO_SD * np.median(np.abs(centred))
         plausible = own * (count - 1) / special.chdtri(count - 1, 0.95) if count > 1 else np.inf
-        variance = min(float(np.mean(centred**2 * ~rare)), plausible) + float(np.mean(centred**2 * rare))
-        skew = float(np.mean(centred**3 * rare)) / variance**1.5 if variance**1.5 else 0.0
+        events = centred[rare][np.argsort(-np.abs(centred[rare]))]
+        met = count - np.searchsorted(np.sort(np.abs(runs - np.median(runs))), np.abs(events) / 2)
+        # The rate of events at least as large as each.
+        rates = np.minimum(np.arange(1, len(events) + 1) / len(nearby), special.gammaincinv(met + 1, 0.99) / count)
+        shares = np.diff(rates, prepend=0)
+        variance = min(float(np.mean(centred**2 * ~rare)), plausible) + float(shares @ events**2)
+        skew = float(shares @ events**3) / variance**1.5 if variance**1.5 else 0.0
         quantile, error = student(len(nearby) / RESIDUALS_PER_FREEDOM, miss), (variance / count) ** 0.5
         # The first Cornish-Fisher term, only where it widens: a mean that missed the long tail lies short of it.
         lean = min(abs(skew) / count**0.5 * (quantile**2 - 1) / 6, 1.0)
