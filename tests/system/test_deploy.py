@@ -13,7 +13,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 import yaml
 
 from tests.server.cli.running import refusal, serving, zonat
@@ -47,17 +46,21 @@ def secrets(tmp_path):
 
 def moved(command, secrets, address="127.0.0.1:0"):
     """The options of a zonat command."""
-    command = re.sub(r"/run/secrets(/zonat)?|%d|/data|%S/zonat", str(secrets), command)
+    command = re.sub(r"/run/secrets(/zonat)?|\$\{CREDENTIALS_DIRECTORY\}|/data|%S/zonat", str(secrets), command)
     return shlex.split(re.sub(r"[\d.]+:(50051|8080)", address, command))[2:]
 
 
 @pytest.mark.parametrize("command", [*(command for pair in SERVERS.values() for command in pair), DRIVER])
 def test_zonat_takes_the_options(command):
     _, name, *options = shlex.split(command)
-    given = typer.main.get_command(app).get_command(None, name).make_context(name, options).params
+    given = app.get_command(None, name).make_context(name, options).params
     assert given["token_file"]
     assert given.get("tls_cert") or given["tls_ca"]
     assert not given["insecure"]
+
+
+def test_the_unit_has_no_specifier_that_systemd_249_lacks():
+    assert set(re.findall("%.", UNIT)) <= {"%S", "%C"}
 
 
 def test_the_ray_job_runs_the_same_command_as_compose():

@@ -1,4 +1,4 @@
-"""Certificates that Python's TLS accepts and gRPC's does not. With one, a server would start and fail each handshake."""
+"""Keys that Python's TLS accepts and gRPC's does not. With one, a server would start and fail each handshake."""
 
 import re
 import ssl

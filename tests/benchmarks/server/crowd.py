@@ -15,7 +15,8 @@ from tests.benchmarks.server import serving
 from tests.benchmarks.server.throughput import NAMES, objective
 from zonat_client import Float, connect
 from zonat_client.farm.leases import LEASE_SECONDS
-from zonat_client.wire.transport import CHANNEL_OPTIONS
+from zonat_client.tokens import find_token
+from zonat_client.wire.channel import CHANNEL_OPTIONS
 from zonat_client.wire.values import get_struct
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
 from zonat_client.wire.zonat.v1.zonat_pb2_grpc import ZonatServiceStub
@@ -27,25 +28,29 @@ RENEW_EVERY = LEASE_SECONDS / 3  # as `zonat work` does
 async def work(address, seconds, trials, timings):
     """No call is retried, so any error ends the benchmark."""
     await asyncio.sleep(random.uniform(0, seconds))
+    token = [("authorization", f"Bearer {find_token(address)}")]
     async with grpc.aio.insecure_channel(address, CHANNEL_OPTIONS) as channel:
         stub, renewal = ZonatServiceStub(channel), time.monotonic() + random.uniform(0, RENEW_EVERY)
         while len(timings) < trials:
             began = time.perf_counter()
             reply = await stub.Ask(
-                pb.AskRequest(study="crowd", lease_seconds=LEASE_SECONDS, request_id=uuid.uuid4().hex)
+                pb.AskRequest(study="crowd", lease_seconds=LEASE_SECONDS, request_id=uuid.uuid4().hex, revision=2),
+                metadata=token,
             )
             asked = time.perf_counter() - began
             ends = time.monotonic() + seconds * random.lognormvariate(-0.125, 0.5)
             while renewal < ends:
                 await asyncio.sleep(renewal - time.monotonic())
                 await stub.RenewLeases(
-                    pb.RenewLeasesRequest(study="crowd", leases=[{"id": t.id} for t in reply.trials])
+                    pb.RenewLeasesRequest(study="crowd", leases=[{"id": t.id} for t in reply.trials]), metadata=token
                 )
                 renewal += RENEW_EVERY
             await asyncio.sleep(ends - time.monotonic())
             for trial in reply.trials:
                 value, began = objective(get_struct(trial.params).values()), time.perf_counter()
-                await stub.Tell(pb.TellRequest(study="crowd", results=[{"id": trial.id, "value": value}]))
+                await stub.Tell(
+                    pb.TellRequest(study="crowd", results=[{"id": trial.id, "value": value}]), metadata=token
+                )
                 timings[trial.id] = asked + time.perf_counter() - began
 
 

@@ -1,5 +1,6 @@
 import grpc
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from tests.server.service.certificates import self_signed
 from tests.server.study.support import SPACE, spend
@@ -86,3 +87,35 @@ def test_a_token_leaves_the_machine_only_under_tls(monkeypatch, insecure, uses_t
     monkeypatch.setattr(transport, "GrpcTransport", lambda address, token, tls, roots, wait: opened.append(tls))
     connect("farm.example:50051", token="sesame", insecure=insecure)
     assert opened == [uses_tls]
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_the_systems_certificates_are_trusted(server, tmp_path, monkeypatch, variable):
+    (tmp_path / "0123abcd.0").symlink_to(server.security.tls_cert)
+    monkeypatch.delenv("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", raising=False)
+    monkeypatch.setattr("zonat_client.connection.is_loopback", lambda host: False)
+    with connect(server.address, token="sesame", wait=0) as client, pytest.raises(UnavailableError, match="VERIFY"):
+        client.list_studies()
+    monkeypatch.setenv(variable, str(server.security.tls_cert if variable == "SSL_CERT_FILE" else tmp_path))
+    with connect(server.address, token="sesame") as client:
+        client.list_studies()
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        (ed25519.Ed25519PrivateKey.generate(), "Ed25519"),
+        (ec.generate_private_key(ec.SECP521R1()), "P-521"),
+        (ec.generate_private_key(ec.BrainpoolP256R1()), "another kind"),
+    ],
+)
+def test_a_key_that_grpc_cannot_serve_is_refused_by_name(tmp_path, key, name):
+    with pytest.raises(InvalidInputError, match=f"{name}.*RSA, P-256, P-384"):
+        Security("sesame", *self_signed(tmp_path, key))
+
+
+@pytest.mark.parametrize("key", [rsa.generate_private_key(65537, 2048), ec.generate_private_key(ec.SECP384R1())])
+def test_the_other_keys_are_served(tmp_path, key):
+    pair = self_signed(tmp_path, key)
+    with Server(None, security=Security(None, *pair)) as server, connect(server.address, tls_ca=pair[0]) as client:
+        assert client.list_studies() == []

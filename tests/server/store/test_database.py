@@ -1,6 +1,8 @@
+import os
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,8 +10,9 @@ import pytest
 from tests.server.study.support import SPACE, spend
 from zonat_client import Client, DamagedStoreError, InvalidInputError, NotFoundError, StorageError, ZonatError
 from zonat_server import open_local
+from zonat_server.store import checkpointer
 from zonat_server.store import database as module
-from zonat_server.store.database import Database
+from zonat_server.store.database import BusyError, Database
 from zonat_server.study.studies import Studies
 
 
@@ -137,3 +140,112 @@ def test_a_backup_holds_results_that_are_still_in_the_journal(path):
             database.back_up(copy)
         with open_local(copy) as restored:
             assert list(restored.study("demo").trials()) == list(client.study("demo").trials())
+
+
+@pytest.mark.parametrize("lost", [1, 100, 4096, 5000])
+@pytest.mark.parametrize("hold", [False, True])
+def test_a_backup_that_was_cut_short_is_refused(path, lost, hold):
+    with closing(Database(path)) as database:
+        database.back_up(copy := path.with_name("copy.db"))
+    copy.write_bytes(cut := copy.read_bytes()[:-lost])
+    with pytest.raises(DamagedStoreError, match="damaged"):
+        Database(copy, create=False, hold=hold)
+    assert copy.read_bytes() == cut
+
+
+def test_a_checkpoint_that_was_cut_short_is_no_damage(path):
+    copy = path.with_name("copy.db")
+    with open_local(path) as client:
+        spend(client.study("demo"), most=200, batch=100)
+        copy.write_bytes(path.read_bytes() + bytes(100))
+        Path(f"{copy}-wal").write_bytes(Path(f"{path}-wal").read_bytes())
+    with Client(Studies(Database(copy, hold=True), time.time)) as client:
+        assert client.study("demo").status().succeeded == 700
+
+
+def modes(folder):
+    return {file.name: file.stat().st_mode & 0o777 for file in folder.iterdir()}
+
+
+def test_every_file_is_private_unless_its_user_shares_it(tmp_path):
+    umask = os.umask(0)
+    try:
+        with closing(Database(tmp_path / "a.db", hold=True)) as database:
+            database.back_up(tmp_path / "copy.db")
+            assert modes(tmp_path) == dict.fromkeys(["a.db", "a.db-wal", "a.db-shm", "a.db.lock", "copy.db"], 0o600)
+    finally:
+        os.umask(umask)
+    for file in tmp_path.glob("a.db*"):
+        file.chmod(0o660)
+    with closing(Database(tmp_path / "a.db", hold=True)):
+        assert {mode for name, mode in modes(tmp_path).items() if name != "copy.db"} == {0o660}
+
+
+def test_a_released_database_becomes_private_when_it_is_migrated(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "a.db")) as connection:
+        connection.executescript((Path(__file__).parent / "formats/1.sql").read_text())
+    path.chmod(0o644)
+    Database(path, create=False).close()
+    assert modes(tmp_path) == {"a.db": 0o644}
+    with closing(Database(path, hold=True)):
+        assert set(modes(tmp_path).values()) == {0o600}
+
+
+def test_checkpoints_keep_the_log_short_and_nobody_can_write_during_one(tmp_path, monkeypatch):
+    path, run, refusals = tmp_path / "a.db", checkpointer.Checkpointer.run, []
+
+    def watched(self):
+        with closing(sqlite3.connect(path, timeout=0)) as other, pytest.raises(sqlite3.OperationalError) as refusal:
+            other.execute("BEGIN IMMEDIATE")
+        refusals.append(refusal.value.sqlite_errorname)
+        run(self)
+
+    monkeypatch.setattr(checkpointer, "LOG_BYTES", 200_000)
+    monkeypatch.setattr(checkpointer.Checkpointer, "run", watched)
+    with Client(Studies(database := Database(path), time.time)) as client:
+        assert pragma(database, "wal_autocheckpoint") == 0
+        study = client.create_study("demo", SPACE, budget=1000, method="random")
+        for _ in range(40):
+            spend(study, most=1)
+            assert Path(f"{path}-wal").stat().st_size < 300_000
+    assert 3 <= len(refusals) <= 20
+    assert set(refusals) == {"SQLITE_BUSY"}
+
+
+@pytest.mark.parametrize("writes_first", [False, True])
+def test_calls_share_a_commit_and_a_bad_one_fails_alone(path, writes_first):
+    def bad():
+        with database.write() as tables:
+            if writes_first:
+                tables.delete_study(1)
+            raise KeyError
+
+    with Client(Studies(database := Database(path), time.time)) as client:
+        study, statements = client.study("demo"), []
+        first, last = study.ask(2)
+        database._connection.set_trace_callback(statements.append)
+        outcomes = database.together([lambda: study.tell(first, 1.0), bad, lambda: study.tell(last, 2.0)])
+        assert (outcomes[0], type(outcomes[1]), outcomes[2]) == ("accepted", KeyError, "accepted")
+        assert statements.count("COMMIT") == (2 if writes_first else 1)
+        assert study.status().succeeded == 502
+
+
+def test_a_full_disk_fails_only_the_call_that_does_not_fit(path):
+    with Client(Studies(database := Database(path), time.time)) as client:
+        study = client.study("demo")
+        first, large, last = study.ask(3)
+        pragma(database, "max_page_count = 1")
+        calls = (
+            lambda: study.renew([first]),
+            lambda: study.fail(large, "\N{SNOWMAN}" * 9000),
+            lambda: study.renew([last]),
+        )
+        held, refusal, also_held = database.together(calls)
+        assert (held, type(refusal), also_held, study.status().failed) == ([True], StorageError, [True], 0)
+
+
+def test_a_write_gives_up_on_a_lock_that_is_never_released(path):
+    with closing(Database(path)) as database, closing(sqlite3.connect(path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(BusyError, match="locked"), database.write(patience=0.02):
+            pass
