@@ -2,13 +2,11 @@
 
 import logging
 import os
-import re
 import secrets
 import socket
 import sys
 import tempfile
 import time
-import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
@@ -18,6 +16,7 @@ from typing import Any
 
 from zonat_client.addresses import split_address
 from zonat_client.errors import InvalidInputError, UnavailableError, ZonatError
+from zonat_client.farm.releases import numbers_of, why_not_joined
 from zonat_client.farm.signals import signals_postponed
 from zonat_client.objectives.processes import Supervisor
 
@@ -34,7 +33,6 @@ LOCAL_SETTINGS = {
 NEWEST_TESTED = "2.61"
 TOKEN_BY_DEFAULT = (2, 61)
 TEMP_LENGTH = 17  # Ray's sockets lie deep inside its folder, and a socket's path stops at 107 bytes
-VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)\s+This process .*\s+Ray: (\S+)\s+Python: (\S+)")  # theirs, ours
 
 logger = logging.getLogger(__name__)
 
@@ -49,10 +47,6 @@ def _environment(settings: Mapping[str, str]) -> Iterator[None]:
         for name in settings.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
-
-
-def _release(text: str, parts: int = 2) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d+", text)[:parts]))
 
 
 def _import_ray() -> Any:
@@ -114,7 +108,7 @@ def local_ray(**options: Any) -> Iterator[None]:
         # Ray holds on to them for the life of the process.
         os.environ.setdefault("RAY_AUTH_MODE", "token")
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())
-    elif "RAY_AUTH_MODE" not in os.environ and _release(version("ray")) < TOKEN_BY_DEFAULT:
+    elif "RAY_AUTH_MODE" not in os.environ and numbers_of(version("ray")) < TOKEN_BY_DEFAULT:
         news = "Ray %s was imported without RAY_AUTH_MODE=token, so other users of this machine may be able to use it."
         logger.warning(news, version("ray"))
     with Supervisor() as supervisor, ExitStack() as stack:
@@ -124,29 +118,6 @@ def local_ray(**options: Any) -> Iterator[None]:
         with on_loopback(), _environment(supervisor.mark()):
             stack.enter_context(_session("local", include_dashboard=False, _temp_dir=str(folder), **options))
         yield
-
-
-def why_not_joined(error: BaseException, address: str) -> str:
-    """With the command that mends it. Ray names the versions only in the text of the error's cause."""
-    if not (versions := VERSIONS.search("".join(traceback.format_exception(error)))):
-        if str(error) and "authentication" not in str(error):
-            return str(error)
-        # Releases differ in whether they use a token by default, and that is checked before the version.
-        cause = str(error) or "it refused. If it has a token, set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN_PATH."
-        return (
-            f"{cause} This machine has Ray {version('ray')}: if `ray --version` on the cluster shows another, "
-            'run: pip install "ray==THAT_VERSION"'
-        )
-    ray, python, our_ray, our_python = versions.groups()
-    is_client = address.startswith("ray://")
-    install = f'pip install "ray{"[client]" * is_client}=={ray}"'
-    parts = 2 if is_client else 3  # of Python's version that must match
-    if _release(python, parts) == _release(our_python, parts):
-        return f"it runs Ray {ray}, and this machine has {our_ray}. To match it, run: {install}"
-    return (
-        f"it runs Python {python} and Ray {ray}, and this machine has {our_python} and {our_ray}. To match it, run "
-        f"`uv venv --seed --python {python}`, install zonat there, and run: {install}"
-    )
 
 
 def _await_head(address: str, wait: float) -> None:

@@ -57,10 +57,6 @@ def read_whole(folder: Path, name: str) -> bytes:
     return (folder / name).read_bytes()
 
 
-def is_ignored(name: str, ignore: Sequence[str]) -> bool:
-    return matches(name, ignore)
-
-
 def matches(name: str, patterns: Sequence[str]) -> bool:
     """The file's name, or that of a folder that it is in. A `*` also matches a slash."""
     path = PurePath(name)
@@ -85,7 +81,7 @@ def listed_files(folder: Path, patterns: Iterable[str], ignore: Sequence[str]) -
         found = [pattern] if literal else sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
         if not any(os.path.exists(folder / match) for match in found):  # noqa: PTH110
             raise InvalidInputError(f"nothing in {folder} matches {brief(pattern)}")
-        for name in (name for match in found for name in _walk(folder, match) if not is_ignored(name, ignore)):
+        for name in (name for match in found for name in _walk(folder, match) if not matches(name, ignore)):
             names.append(name)
             if len(names) > MOST_FILES:
                 raise InvalidInputError(f"there are more than the limit of {MOST_FILES} files")

@@ -70,9 +70,35 @@ def kill_marked(variable: str, value: str) -> None:
                 process.kill()
 
 
-def run(worker: Connection, wakeups: int, arguments: list[str], folder: str) -> int | str:
-    """The exit code, or why the program did not start. Any word from the worker, or its end, stops the program."""
-    stdin, stdout, stderr = streams = [recv_handle(worker) for _ in range(3)]
+class Worker:
+    """Its orders, and what is to be cleaned up after it."""
+
+    def __init__(self) -> None:
+        self.connection = Connection(0)
+        self.folders: set[str] = set()
+        self.marks: list[tuple[str, str]] = []
+        self.has_ended = False
+
+    def next_order(self) -> tuple:
+        """One that only concerns the clean-up is noted here, as it may come while a program runs."""
+        try:
+            order = self.connection.recv()
+        except (EOFError, OSError):
+            order = ("end",)
+        if order[0] == "own":
+            self.folders.add(order[1])
+        elif order[0] == "disown":
+            self.folders.discard(order[1])
+        elif order[0] == "mark":
+            self.marks.append(order[1:])
+        elif order[0] == "end":
+            self.has_ended = True
+        return order
+
+
+def run(worker: Worker, wakeups: int, arguments: list[str], folder: str) -> int | str:
+    """The exit code, or why the program did not start."""
+    stdin, stdout, stderr = streams = [recv_handle(worker.connection) for _ in range(3)]
     try:
         child = subprocess.Popen(
             arguments,
@@ -89,9 +115,14 @@ def run(worker: Connection, wakeups: int, arguments: list[str], folder: str) -> 
     finally:
         for stream in streams:
             os.close(stream)
-    while reap(child) and child.returncode is None and worker not in wait([worker, wakeups]):
-        os.read(wakeups, 4096)
-    sweep(child)
+    try:
+        while reap(child) and child.returncode is None:
+            if worker.connection not in wait([worker.connection, wakeups]):
+                os.read(wakeups, 4096)
+            elif worker.next_order()[0] in ("stop", "end"):
+                break
+    finally:
+        sweep(child)
     return -signal.SIGKILL if child.returncode is None else child.returncode
 
 
@@ -106,20 +137,14 @@ def main() -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    worker, folders, marks = Connection(0), set(), []
+    worker = Worker()
     with contextlib.suppress(EOFError, OSError, RuntimeError):  # the last, if it was interrupted in mid-order
-        while (order := worker.recv())[0] != "end":
-            if order[0] == "run":
-                worker.send(run(worker, wakeups, *order[1:]))
-            elif order[0] == "own":
-                folders.add(order[1])
-            elif order[0] == "disown":
-                folders.discard(order[1])
-            elif order[0] == "mark":
-                marks.append(order[1:])
-    for mark in marks:
+        while not worker.has_ended:
+            if (order := worker.next_order())[0] == "run":
+                worker.connection.send(run(worker, wakeups, *order[1:]))
+    for mark in worker.marks:
         kill_marked(*mark)
-    for folder in folders:
+    for folder in worker.folders:
         remove(folder)
     os._exit(0)
 

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.client.objectives.support import started, write_model, write_study
-from zonat_client import Failure, InvalidInputError, limits
+from tests.client.objectives.support import alive, started, write_model, write_study
+from zonat_client import Failure, InvalidInputError, Trial, limits
 from zonat_client.objectives.kept import Kept, collect
+from zonat_client.objectives.processes import Supervisor
 from zonat_client.study_file import read_study_file
 
 
@@ -36,6 +37,15 @@ def test_with_keep_a_function_has_a_fresh_folder_for_each_trial(tmp_path, scratc
     assert results[1].message.startswith("ZeroDivisionError: division by zero\nIts folder is kept")
     assert (left / "zonat-stdout.txt").read_text() == "dividing\n"
     assert not (tmp_path / "trace.csv").exists()
+
+
+def test_a_function_with_keep_is_loaded_once_and_nothing_is_left(tmp_path, scratch):
+    source = "import os, time\ndef simulate(params, seed): time.sleep(params['x']); return os.getpid()"
+    path = write_model(tmp_path, source, objective={"keep": ["*.csv"]})
+    with Supervisor() as supervisor, read_study_file(path).objective.start(supervisor, print) as evaluate:
+        [(pid, failure, *_)] = {evaluate(Trial(at, {"x": 0.002}, 1, 0, "sample"))[:2] for at in range(30)}
+        supervisor.scratch("left-")
+    assert (failure, alive(int(pid)), list(scratch.iterdir())) == (None, False, [])
 
 
 @pytest.mark.parametrize(

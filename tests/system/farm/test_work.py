@@ -31,7 +31,9 @@ def test_two_workers_drive_a_server_to_a_result_through_its_sigkill(lab):
     until(lambda: all(worker.said().count("Trying again") > count for worker, count in warnings.items()))
     lab.serve(address)
 
-    assert [worker.end()[:2] for worker in workers] == [(0, ""), (0, "")]
+    first, second = (worker.end() for worker in workers)
+    assert (first.code, second.code, first.stdout) == (0, 0, second.stdout)
+    assert first.stdout.startswith("Recommended")
     trials = lab.trials()
     assert len(acknowledged) >= 40
     assert all(trial in trials for trial in acknowledged)
