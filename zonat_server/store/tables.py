@@ -271,9 +271,6 @@ class Tables:
     def count_leases(self, study: int, now: float) -> int:
         return self._run(f"SELECT count(*) FROM trials {_OPEN} AND due > ?", (study, now)).fetchone()[0]
 
-    def open_points(self, study: int) -> list[bytes]:
-        return [row[0] for row in self._run(f"SELECT point FROM trials {_OPEN} ORDER BY id", (study,))]
-
     def restart_leases(self, now: float, longest: float, lost: float) -> None:
         query = "UPDATE trials SET due = max(due, min(due + ?, ? + min(lease, ?))) WHERE due > ?"
         self._run(query, (lost, now, longest, DUE_PROPOSED))

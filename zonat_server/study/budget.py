@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
+from zonat_server.study.scoring import least_confirmation
 
 if TYPE_CHECKING:
     from zonat_server.study.learner import Learner
@@ -20,14 +21,8 @@ def confirmation_runs(budget: int) -> int:
     return min(round(1.5 * max(0.65 * math.sqrt(budget), 0.015 * budget) - 0.5), budget // 3, max(budget // 14, 3))
 
 
-def search_runs(budget: int) -> int:
-    return budget - confirmation_runs(budget)
-
-
 def reserve(learner: "Learner", budget: int) -> int:
     """The runs kept for the answer, before the noise is known."""
-    from zonat_server.study.scoring import least_confirmation
-
     if learner.spec.confirm is not None:
         return min(learner.spec.confirm, budget - 1)
     return max(confirmation_runs(budget), least_confirmation(learner, budget))

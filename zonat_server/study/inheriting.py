@@ -7,6 +7,7 @@ function, and where no hash can tell, a few are run again to see.
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -25,11 +26,12 @@ from zonat_server.study.measuring import lacks_an_output
 from zonat_server.study.space import Space, pack
 
 MOST_RESULTS = 50_000  # the latest; no model holds as many
-CHECKED_POINTS, CHECKS_A_POINT, BUDGET_A_CHECK = 2, 2, 8
+CHECKS, BUDGET_A_CHECK = 4, 8
 CHANGED = "the objective has changed"
 # Standard errors by which checks may depart: from all the earlier runs of a point, and from those on their own seeds.
 # Both are estimated from a handful of runs.
 FROM_THE_MEAN, FROM_THEIR_TWINS = 4.0, 7.0
+MOST_VARIATION = 0.25
 
 
 @dataclass(frozen=True)
@@ -149,8 +151,9 @@ def _within(parameter: Parameter, value: Any) -> Any:
 
 
 def origin(tables: Tables, study: StudyRow, learner: Learner) -> Array | None:
-    """Where the search begins."""
-    space, params = learner.space, tables.inheritance(study.id).get("origin")
+    """Where the search begins. A parameter with `when` keeps its start, which also stands for its absence."""
+    space, params = learner.space, tables.inheritance(study.id).get("origin", {})
+    params = {name: value for name, value in params.items() if not space.parameters[name].when}
     return space.domain.snap(space.to_points(space.from_params([params])))[0] if params else None
 
 
@@ -162,16 +165,20 @@ def _set_aside_checks(
     for result in results:
         if result.value is not None:
             repeats[result.params, result.scenario].append(result)
-    by_repeats = sorted(repeats.values(), key=len, reverse=True)
-    allowed = (runs for runs in by_repeats if not learner.space.broken_rule(learner.space.to_params(runs[0].params)))
-    points = [runs for runs, _ in zip(allowed, range(CHECKED_POINTS), strict=False)]
-    chosen = [(at, run) for at, runs in enumerate(points) for run in runs[-CHECKS_A_POINT:]]
-    chosen = chosen[: max(1, min(learner.spec.budget - (learner.spec.confirm or 0), 100) // BUDGET_A_CHECK)]
+    space, by_repeats = learner.space, sorted(repeats.values(), key=len, reverse=True)
+    points = list(
+        islice((runs for runs in by_repeats if not space.broken_rule(space.to_params(runs[0].params))), CHECKS)
+    )
+    chosen = [(at, run) for at, runs in enumerate(points) for run in runs[-1 if at else 1 - CHECKS :]]
+    chosen = chosen[: np.clip((learner.spec.budget - (learner.spec.confirm or 0)) // BUDGET_A_CHECK, 1, CHECKS)]
+    values = [np.array([run.value for run in runs]) for runs in points]
+    noises = [each.std(ddof=len(each) > 1) for each in values]
     expected, checks = [], []
     for at, run in chosen:
-        values = np.array([each.value for each in points[at]])
-        noise = max(np.std([r.value for r in runs], ddof=1) if len(runs) > 1 else 0 for runs in (points[0], points[at]))
-        expected.append({"point": at, "twin": run.value, "mean": values.mean(), "runs": len(values), "noise": noise})
+        mean, first = values[at].mean(), values[0].mean()
+        # Noise often grows with the level, and one or two runs cannot show it.
+        noise = max(noises[at], noises[0], min(noises[0] * abs(mean / (first or 1)), MOST_VARIATION * abs(mean)))
+        expected.append({"point": at, "twin": run.value, "mean": mean, "runs": len(values[at]), "noise": noise})
         place = {"params": run.params, "point": run.point, "scenario": run.scenario}
         checks.append(TrialRow(0, 0, len(checks), Role.ENQUEUED, run.seed or 1, due=DUE_ENQUEUED, **place))
     twins = {id(run) for _, run in chosen}  # or a seeded run would count twice

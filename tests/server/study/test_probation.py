@@ -12,9 +12,9 @@ from zonat_client import NoAnswerError, TrialState
 from zonat_client.records import StudyState
 from zonat_server import minimize
 from zonat_server.store.tables import Tables
-from zonat_server.study.budget import search_runs
+from zonat_server.study.budget import confirmation_runs
 
-BUG, SETTING = 8, search_runs(100) // 2  # trials that a budget of 100 gives each
+BUG, SETTING = 8, (100 - confirmation_runs(100)) // 2  # trials that a budget of 100 gives each
 
 
 @pytest.fixture(autouse=True)
@@ -90,7 +90,7 @@ def test_minimize(fun, trials):
         minimize(fun, [1, 2], budget=100)
 
 
-@pytest.mark.parametrize(("budget", "trials"), [(1, 1), (4, search_runs(4)), (15, 8), (5000, 300)])
+@pytest.mark.parametrize(("budget", "trials"), [(1, 1), (4, 4 - confirmation_runs(4)), (15, 8), (5000, 300)])
 def test_the_look_across_the_space_is_bounded_and_refunded(client, budget, trials):
     study = client.create_study("demo", SPACE, budget=budget, method="random")
     assert tried(study, "diverged") == trials
