@@ -27,7 +27,7 @@ class Asks:
             line: Line = deque()
             self._lines[request.study] = line, loop.create_task(self._serve(request.study, line))
         self._lines[request.study][0].append((request, answer := loop.create_future()))
-        self._commits.arrivals += 1
+        self._commits.note_arrival()
         return answer
 
     def _up_to_a_fit(self, line: Line) -> tuple[list[Any], bool]:

@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 MOST = 64  # calls in a commit, which the event loop's other work waits for
 QUIET_ROUNDS = 6  # gRPC hands over one call at a time, a few rounds of the event loop apart
+QUIET_SECONDS, GATHER_SECONDS = 0.001, 0.01
+SIGN_OF_A_CROWD, CROWD, ENOUGH = 3, 8, 16  # new calls since the last commit
 
 
 class _Write(NamedTuple):
@@ -35,24 +37,28 @@ class Commits:
         self._database = database
         self._waiting: list[_Write] = []
         self._task: asyncio.Task[None] | None = None
-        self.arrivals = 0
+        self._new, self._crowded = 0, False
         self.locked_out = False
+
+    def note_arrival(self) -> None:
+        self._new += 1
 
     def submit(self, call: Callable[[], T]) -> asyncio.Future[T]:
         """As for `Database.together`, the call may be run twice."""
         loop = asyncio.get_running_loop()
         self._waiting.append(write := _Write(call, loop.create_future(), time.monotonic()))
-        self.arrivals += 1
+        self.note_arrival()
         self._task = self._task or loop.create_task(self._commit_all())
         return write.answer
 
     async def _gather(self) -> None:
-        """Until no more calls come. No timer, so a lone client does not wait for one."""
-        first, quiet = self.arrivals, 0
-        while quiet < QUIET_ROUNDS and self.arrivals - first < MOST:
-            before = self.arrivals
-            await asyncio.sleep(0)
-            quiet = quiet + 1 if self.arrivals == before else 0
+        """Until no more calls come. Only a crowd waits on a timer, which would halve the pace of a lone client."""
+        quiet, give_up = 0, time.monotonic() + GATHER_SECONDS
+        while quiet < (1 if self._crowded else QUIET_ROUNDS) and self._new < ENOUGH and time.monotonic() < give_up:
+            before = self._new
+            await asyncio.sleep(QUIET_SECONDS if self._crowded else 0)
+            quiet = quiet + 1 if self._new == before else 0
+        self._crowded, self._new = self._new >= (CROWD if self._crowded else SIGN_OF_A_CROWD), 0
 
     async def _commit_all(self) -> None:
         while self._waiting:
