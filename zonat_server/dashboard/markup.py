@@ -16,8 +16,10 @@ STYLE, SCRIPT = ((files(__package__) / "templates" / name).read_text("utf-8") fo
 # Choosing an answer of a front needs no script, and so works in a report.
 STYLE += ", ".join(f"#front:has(#pick-{at}:checked) .of-{at}" for at in range(1, limits.FRONT + 1))
 STYLE += " { --shown: visible; --mark: #e08214; --chosen: 1; }\n"
-# A browser would break a line at the hyphen of 1e-08, or of a date. Charts and tags are passed over.
-HYPHENATED = re.compile(r"<svg.*?</svg>|<[^>]*>|(-?(?<![\w.])[\d.]{1,20}e[-+]\d{1,3}\b|\b\d{4}-\d\d-\d\d\b)", re.DOTALL)
+# A browser would break a line at the hyphen of 1e-08, a date or an option. Charts and tags are passed over.
+HYPHENATED = re.compile(
+    r"<svg.*?</svg>|<[^>]*>|(-?(?<![\w.])[\d.]{1,20}e[-+]\d{1,3}\b|\b\d{4}-\d\d-\d\d\b|(?<= )--[a-z]+\b)", re.DOTALL
+)
 
 
 def _source(text: str) -> str:

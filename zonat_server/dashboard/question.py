@@ -36,6 +36,11 @@ class Question(NamedTuple):
     limits: list[Limit]
     rules: list[str]
 
+    @property
+    def one_mean(self) -> bool:
+        """Only then are there effects, slices and ranges."""
+        return len(self.aims) == 1 and not self.aims[0].risky
+
 
 def _aim(goal: Goal) -> Aim:
     term = DIRECTION.split(goal.text, 1)[-1].strip()

@@ -40,8 +40,10 @@ def text(html):
 
 
 def charts(html):
-    """How many have something drawn in them."""
-    return html.count('preserveAspectRatio="none"><path')
+    """How many have something drawn in them, apart from the slices."""
+    return re.sub('<div id="slices">.*?(?=<div id="tracks">|</section>)', "", html, flags=re.S).count(
+        'preserveAspectRatio="none"><path'
+    )
 
 
 def front_of(points, goals=("minimize cost", "maximize service", "minimize cvar(wait, 0.9)", "minimize waste")):

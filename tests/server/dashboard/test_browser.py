@@ -191,13 +191,14 @@ def test_nothing_jumps_from_the_first_trial_to_the_last(browser, server, width):
         out = study.ask(2, worker="node")
         page.goto(url)
         tops = page.evaluate(TOPS)
-        for count in (7, 1, 12, 3, 25, 2, 20):
+        for count in (7, 1, 12, 3, 25, 2, 20, 40, *[20] * 7):
             for trial in out:
                 study.fail(trial, "diverged") if trial.id == 30 else study.tell(trial, bowl(trial.params, trial.seed))
             out = study.ask(count, worker=f"node {count}")
             page.evaluate("refresh()")
             expect(page.locator(".facts b")).to_have_text(str(study.status().evaluations))
             assert page.evaluate(TOPS) == pytest.approx(tops, abs=1)
+        assert study.status().finished
 
 
 def test_a_selected_figure_and_the_readers_place_hold_when_the_page_grows(browser, server, monkeypatch):

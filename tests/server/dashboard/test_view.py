@@ -28,7 +28,9 @@ def test_a_finished_study_answers_the_four_questions_in_order(client):
     assert f"Gain over the start {sentences.number(best.gain, best.gain_interval)}" in page
     assert repr(best.params["x"]) in page
     assert re.search(r"interaction. [xy] [\d.]+ (\(.*?\) )?[xy] [\d.]+", page)
-    assert charts(html) == 2 + 3 + len(study.distribution().slices)
+    assert charts(html) == 2 + 3
+    assert html.count("The goal along") == 3
+    assert str(sentences.forecast(best)) in page
     assert all(address.startswith(("data:", "#")) for address in re.findall(r'(?:src|href)="([^"]*)', html))
     assert "<script" not in html
 
