@@ -33,7 +33,6 @@ from zonat_client.transport import StudyRef, Transport
 
 PAGE = 1000
 FIRST_POLL, LONGEST_POLL = 0.05, 1.0  # seconds
-YEAR = 365 * 86_400
 Given = float | Mapping[str, float | None]  # by a run: one number, or named ones
 
 logger = logging.getLogger(__name__)
@@ -81,7 +80,7 @@ class StudyHandle:
         self.parameters: dict[str, Parameter] = status.spec.parameters
         self.goals: tuple[str, ...] = status.spec.goals
         self.scenarios: tuple[Scalar, ...] = status.spec.scenarios
-        self._spec, self._created_at, self._warned = status.spec, status.created_at, False
+        self._spec, self._warned = status.spec, False
         # The wire carries every number as a double.
         self._retyped = {name: p for name, p in self.parameters.items() if p.type in ("int", "choice")}
 
@@ -247,17 +246,14 @@ class StudyHandle:
             until = time.time() + until.total_seconds()
         elif isinstance(until, datetime):
             until = until.timestamp()
-        # A duration would otherwise pass for a time long ago, and end the search at once.
-        if until is not None and (until := as_time("until", until)) < self._created_at - YEAR:
-            raise InvalidInputError(f"until is in seconds since 1970, so {until:g} is long past; try a timedelta")
-        return self._transport.set_deadline(self._ref, until)
+        return self._transport.set_deadline(self._ref, None if until is None else as_time("until", until))
 
     def compare(self, settings: Mapping[str, Mapping[str, Any]] | None = None, runs: int = 100) -> Status:
         """Add `runs` runs of the answer and of each named setting, on shared fresh seeds; see `best().comparisons`.
 
         A parameter that a setting leaves out is at its start. With no settings, the answer meets the start again.
         """
-        runs, settings = _whole("runs", runs, 1, limits.BUDGET), {} if settings is None else settings
+        runs, settings = _whole("runs", runs, 1, limits.BATCH), {} if settings is None else settings
         if not isinstance(settings, Mapping) or not all(isinstance(each, Mapping) for each in settings.values()):
             raise InvalidInputError(f'settings must be named, as in {{"mine": params}}, not {brief(settings)}')
         if len(settings) > limits.COMPARED:

@@ -4,6 +4,7 @@ import inspect
 import os
 import time
 import traceback
+from collections import UserDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
@@ -129,7 +130,7 @@ def _described(best: Best) -> OptimizeResult:
         gain=best.gain,
         gain_interval=best.gain_interval,
         fails_more=best.fails_more,
-        outputs=best.outputs,
+        outputs=UserDict(best.outputs),  # SciPy cannot print a dict that is empty, or has numbers for keys
         limits=best.limits,
         feasibility=best.feasibility,
         feasible=best.feasible,
@@ -138,7 +139,7 @@ def _described(best: Best) -> OptimizeResult:
             for each in best.alternatives
         ],
         goals=best.goals,
-        scenarios=best.scenarios,
+        scenarios=UserDict(best.scenarios),
     )
 
 

@@ -53,7 +53,7 @@ class Channel:
                     self.ask_revision(pb.GetRevisionRequest(), timeout=timeout, metadata=metadata)
                 return method(request, metadata=metadata)
             except grpc.RpcError as error:
-                code, details = error.code(), error.details()
+                code, details = error.code(), error.details() or ""
             if code == grpc.StatusCode.UNAUTHENTICATED and not self._token_given:
                 self._token = find_token(self.address) or sent  # a local server makes a new one at each start
                 if self._token != sent:

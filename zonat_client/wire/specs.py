@@ -101,7 +101,7 @@ def to_spec(spec: StudySpec) -> pb.StudySpec:
         constraints=spec.constraints,
         scenarios=map(values.to_scalar, spec.scenarios),
         confirm=spec.confirm,
-        start_from=spec.start_from,
+        start_from=spec.start_from or "",
         method=spec.method,
         seed=spec.seed,
         objective=spec.objective,

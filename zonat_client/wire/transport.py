@@ -125,7 +125,7 @@ class GrpcTransport(Channel):
 
     def enqueue(self, study: StudyRef, points: Sequence[Params], request_id: str, repeat: bool = False) -> int:
         if not repeat and self._is_older():
-            logger.warning("the server at %s is an older zonat, which runs a point enqueued twice twice", self.address)
+            logger.warning("the server at %s is an older zonat, which skips no repeated enqueue", self.address)
         request = pb.EnqueueTrialsRequest(
             **_named(study), request_id=request_id or uuid.uuid4().hex, skip_repeats=not repeat
         )

@@ -43,9 +43,12 @@ def test_minimize_and_its_constraints(run):
 
 
 def test_without_scenarios_the_argument_keeps_its_default():
-    assert minimize(lambda x, scenario=5: scenario, [0.5], budget=10, method="random").fun == 5
+    result = minimize(lambda x, scenario=5: scenario, [0.5], budget=10, method="random")
+    assert result.fun == 5
+    assert "scenarios: {}" in repr(result)
 
 
+@pytest.mark.slow
 def test_minimize_gives_the_front_of_several_goals():
     goals = ["minimize a", "minimize b"]
     result = minimize(lambda x: {"a": x[0], "b": (1 - x[0]) ** 2}, [0.5], [(0, 1)], budget=50, goal=goals, seed=1)

@@ -201,7 +201,7 @@ def test_bad_arguments_are_named_near_and_far(client):
             ("after must be a whole number", study.trials, 2**70),
             ("past the limit of 1000000", study.add_many, repeat(None)),
             ("scenario must be one of", study.add, point, 1.0),
-            ("long past; try a timedelta", study.set_deadline, 8 * 3600),
+            ("a time to come, in seconds since 1970", study.set_deadline, 8 * 3600),
             ("until must be a time", study.set_deadline, math.nan),
             ("until must be a time", study.set_deadline, timedelta.max),
             ("settings must be named", study.compare, point),

@@ -135,7 +135,7 @@ class _SteeringEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumT
     DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
     STEERING_UNSPECIFIED: _Steering.ValueType  # 0
     STEERING_FINISH: _Steering.ValueType  # 1
-    """End the search, and confirm now."""
+    """End the search, and confirm now. This also ends a pause, and takes the deadline away."""
     STEERING_PAUSE: _Steering.ValueType  # 2
     STEERING_RESUME: _Steering.ValueType  # 3
 
@@ -143,7 +143,7 @@ class Steering(_Steering, metaclass=_SteeringEnumTypeWrapper): ...
 
 STEERING_UNSPECIFIED: Steering.ValueType  # 0
 STEERING_FINISH: Steering.ValueType  # 1
-"""End the search, and confirm now."""
+"""End the search, and confirm now. This also ends a pause, and takes the deadline away."""
 STEERING_PAUSE: Steering.ValueType  # 2
 STEERING_RESUME: Steering.ValueType  # 3
 global___Steering = Steering
@@ -913,7 +913,7 @@ class SetDeadlineRequest(google.protobuf.message.Message):
     study_uid: builtins.str
     @property
     def deadline(self) -> google.protobuf.timestamp_pb2.Timestamp:
-        """By the server's clock. If absent, the study has none any more."""
+        """By the server's clock, and at most a day ago. If absent, the study has none any more."""
 
     def __init__(
         self,
@@ -954,7 +954,7 @@ class Setting(google.protobuf.message.Message):
     """One that was used before for other params replaces those."""
     @property
     def params(self) -> google.protobuf.struct_pb2.Struct:
-        """Within the bounds. A parameter that is left out is at the study's start."""
+        """Within the bounds, and breaking no rule. A parameter that is left out is at the study's start."""
 
     def __init__(
         self,
@@ -979,7 +979,7 @@ class CompareRequest(google.protobuf.message.Message):
     study: builtins.str
     study_uid: builtins.str
     runs: builtins.int
-    """Of the answer, and of each setting."""
+    """Of the answer, and of each setting: up to 10,000."""
     request_id: builtins.str
     """Optional, and unique in the study. A repeat adds nothing."""
     @property
@@ -1602,7 +1602,7 @@ class KeepFileRequest(google.protobuf.message.Message):
     study_uid: builtins.str
     trial: builtins.int
     name: builtins.str
-    """A relative path, with "/" between folders."""
+    """A relative path of up to 200 characters, with "/" between folders, and no "." or ".." among them."""
     data: builtins.bytes
     def __init__(
         self,

@@ -200,7 +200,8 @@ class ZonatServiceServicer(object):
         """Creates a study, or opens it if it exists. A different space, goal, constraints, scenarios, method, options or seed
         is refused with ALREADY_EXISTS, and so is a different objective once a trial has succeeded. Until then, the goal
         and the constraints may be corrected if they name an output that a run did not give. A larger budget replaces the
-        stored one; a smaller one is ignored. A stopped study starts again.
+        stored one, unless this call has offered it before; a smaller one is ignored. So is an absent `confirm`, while
+        another is refused. A stopped study starts again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -306,7 +307,7 @@ class ZonatServiceServicer(object):
 
     def KeepFile(self, request, context):
         """Revision 2. Stores a file with a trial that has been issued, in place of any of that name. A trial may have 100
-        files of 16 MiB in all, and a study 1 GiB.
+        files of 16 MiB in all. Past 1 GiB in a study, other trials' files are dropped to make room.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
