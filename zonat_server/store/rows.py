@@ -1,7 +1,8 @@
 """The rows of the store. Each field is a column; whole rows have them in the schema's order."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import NamedTuple
 
 from zonat_client.terms import VALUE
@@ -52,6 +53,13 @@ class StudyRow:
     @property
     def unfinished(self) -> int:
         return self.planned + self.compare_planned - self.succeeded - self.failed
+
+    def copy(self) -> "StudyRow":
+        """Every call makes one, and `dataclasses.replace` is several times slower."""
+        return StudyRow(*_study_fields(self))
+
+
+_study_fields = attrgetter(*(field.name for field in fields(StudyRow)))
 
 
 @dataclass(slots=True)

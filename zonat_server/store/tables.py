@@ -4,8 +4,8 @@ import dataclasses
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import starmap
-from operator import attrgetter
+from itertools import compress, starmap
+from operator import attrgetter, ne
 from typing import Any
 
 from zonat_client import limits
@@ -16,17 +16,15 @@ REPLIES_KEPT = 1000  # of each kind of call
 
 _STUDY = [field.name for field in dataclasses.fields(StudyRow)]
 _TRIAL = [field.name for field in dataclasses.fields(TrialRow)]
-_COUNTERS = _STUDY[_STUDY.index("uid") :]
 _PROGRESS = _TRIAL[_TRIAL.index("state") : _TRIAL.index("params")]
 # sqlite3 takes five times as long to bind None as a number.
 _KNOWN_AT_THE_END = ("finished_at", "value", "failure", "outputs", "excesses")
 _KNOWN_WHILE_OPEN = [column for column in _TRIAL if column not in _KNOWN_AT_THE_END]
-_study_values, _counter_values = attrgetter(*_STUDY[1:]), attrgetter(*_COUNTERS, "id")
+_study_values = attrgetter(*_STUDY[1:])
 _trial_values, _progress_values = attrgetter(*_TRIAL), attrgetter(*_PROGRESS, "study", "id")
 _open_values = attrgetter(*_KNOWN_WHILE_OPEN)
 
 _INSERT_STUDY = f"INSERT INTO studies VALUES (NULL{', ?' * len(_STUDY[1:])})"
-_UPDATE_STUDY = f"UPDATE studies SET {' = ?, '.join(_COUNTERS)} = ? WHERE id = ?"
 _INSERT_TRIAL = f"INSERT INTO trials VALUES (?{', ?' * len(_TRIAL[1:])})"
 _INSERT_OPEN = f"INSERT INTO trials ({', '.join(_KNOWN_WHILE_OPEN)}) VALUES (?{', ?' * len(_KNOWN_WHILE_OPEN[1:])})"
 _UPDATE_TRIAL = f"UPDATE trials SET {' = ?, '.join(_PROGRESS)} = ? WHERE study = ? AND id = ?"
@@ -69,7 +67,8 @@ class Tables:
         """Under a new id, so that no process goes on with its model. The log keeps only the trials after that one."""
         old = study.id
         self._run("UPDATE studies SET name = char(10) || name WHERE id = ?", (old,))  # no user's name
-        study.id = self._run(_INSERT_STUDY, _study_values(study)).lastrowid or 0
+        copy = f"INSERT INTO studies SELECT NULL, ?, {', '.join(_STUDY[2:])} FROM studies WHERE id = ?"
+        study.id = self._run(copy, (study.name, old)).lastrowid or 0
         for table in ("definitions", "trials", "replies", "comparisons", "files"):
             self._run(f"UPDATE {table} SET study = ? WHERE study = ?", (study.id, old))
         study.logged = self._run(
@@ -79,8 +78,12 @@ class Tables:
         ).rowcount
         self.delete_study(old)
 
-    def update_study(self, study: StudyRow) -> None:
-        self._run(_UPDATE_STUDY, _counter_values(study))
+    def update_study(self, study: StudyRow, before: StudyRow) -> None:
+        """Only the columns that differ: binding them all takes longer than the write."""
+        values = _study_values(study)
+        if any(changed := list(map(ne, values, _study_values(before)))):
+            query = f"UPDATE studies SET {' = ?, '.join(compress(_STUDY[1:], changed))} = ? WHERE id = ?"
+            self._run(query, (*compress(values, changed), study.id))
 
     def delete_study(self, study: int) -> None:
         self._run("DELETE FROM studies WHERE id = ?", (study,))

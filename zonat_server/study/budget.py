@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from zonat_server.study.learner import Learner
 
 STRAGGLER_SHARE = 0.1  # of a round's search trials may still be out when its recommendation is frozen
+HURRIED_SHARE = 1 / 3  # or so many, if a deadline has ended the search
 SLOW_SHARE = 0.2  # of the trials after that, when the next stage is planned
 MOST_SHARE = 0.25  # of the budget, which noise may claim for the confirmation
 RESIZING = 0.7  # that claim is weighed again whenever the runs that are left have shrunk to this
@@ -64,4 +65,5 @@ def can_confirm(tables: Tables, study: StudyRow) -> bool:
     if study.frozen:
         planned, unfinished = tables.count_confirmation(study.id, study.round)
         return unfinished <= SLOW_SHARE * planned
-    return bool(study.succeeded and study.unfinished <= STRAGGLER_SHARE * (study.planned - study.round_start))
+    share = HURRIED_SHARE if study.budget < study.granted else STRAGGLER_SHARE
+    return bool(study.succeeded and study.unfinished <= share * (study.planned - study.round_start))

@@ -201,13 +201,15 @@ def check(ledger: Ledger) -> None:
     trials = ledger.tables.standings(study.id, list(expected)).values()
     if study.succeeded and all(trial.due is None for trial in trials):
         study.checking = False
-        if not _agree([(trial.value, expected[trial.id]) for trial in trials if trial.value is not None]):
+        if not (checks := [(trial.value, expected[trial.id]) for trial in trials if trial.value is not None]):
+            disown(ledger, "none could be run again, to see that the objective is the same")
+        elif not _agree(checks):
             disown(ledger, "run again, they gave other values")
 
 
 def _agree(checks: list[tuple[float, dict[str, Any]]]) -> bool:
-    if not checks or all(math.isclose(value, expected["twin"]) for value, expected in checks):
-        return bool(checks)
+    if all(math.isclose(value, expected["twin"]) for value, expected in checks):
+        return True
     changes = np.array([value - expected["twin"] for value, expected in checks])
     if len(checks) > 2 and abs(changes.mean()) > FROM_THEIR_TWINS * changes.std(ddof=1) / math.sqrt(len(checks)):
         return False

@@ -1,6 +1,5 @@
 """All the studies of one database: the transport that a client, near or far, ends at."""
 
-import dataclasses
 import json
 import logging
 import math
@@ -80,7 +79,7 @@ class Studies:
 
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
         self.database, self._clock = database, clock
-        self._learners: dict[int, Learner] = {}
+        self._learners: dict[tuple[int, str], Learner] = {}  # an id alone is used again after a rollback
 
     def _find(self, tables: Tables, ref: StudyRef) -> tuple[StudyRow, Learner]:
         study = tables.study(ref.name)
@@ -88,12 +87,12 @@ class Studies:
             raise NotFoundError(f"there is no study named {brief(ref.name)}")
         if ref.uid and ref.uid != study.uid:
             raise ConflictError(f"study {ref.name!r} was replaced, or its objective was, since this client opened it")
-        if not (learner := self._learners.get(study.id)):
+        if not (learner := self._learners.get((study.id, study.uid))):
             spec = StudySpec(name=study.name, budget=study.budget, **json.loads(tables.problem(study.id)))
             learner = Learner(spec)
             if spec.start_from:
                 learner.origin = inheriting.origin(tables, study, learner)
-            self._learners[study.id] = learner
+            self._learners[study.id, study.uid] = learner
         study.search_end = study.search_end or search_end(learner, study)
         return study, learner
 
@@ -105,16 +104,15 @@ class Studies:
     def _change(self, ref: StudyRef) -> Iterator[tuple[Ledger, Learner]]:
         with self.database.write() as tables:
             study, learner = self._find(tables, ref)
-            before = dataclasses.replace(study)
+            before = study.copy()
             yield Ledger(tables, study, self._clock()), learner
-            if study != before:
-                tables.update_study(study)
-        if study.id != before.id:
-            self._learners.pop(before.id, None)
-        if study != before and (state := views.state(study)) != views.state(before):
+            tables.update_study(study, before)
+        if (study.id, study.uid) != (before.id, before.uid):
+            self._learners.pop((before.id, before.uid), None)
+        if (state := views.state(study)) != views.state(before):
             logger.info("study %r: %s after %d evaluations", study.name, state, study.succeeded + study.failed)
             if views.finished(study) and self.database.path:
-                self._learners.pop(study.id, None)  # its state may be large, and the checkpoint has it
+                self._learners.pop((study.id, study.uid), None)  # its state may be large, and the checkpoint has it
 
     def restart_leases(self, lost: float = math.inf) -> None:
         """Nobody could renew in the `lost` seconds, so each holder gets time to come back. Not a whole long lease:
@@ -159,8 +157,8 @@ class Studies:
             tables.insert_study(study, json.dumps(problem), spec.objective)
             tables.offer_budget(study.id, spec.budget)
             if legacy:
-                inheriting.inherit(Ledger(tables, study, study.created_at), legacy)
-                tables.update_study(study)
+                inheriting.inherit(ledger := Ledger(tables, study.copy(), study.created_at), legacy)
+                tables.update_study(ledger.study, study)
         logger.info("study %r: created with a budget of %d", spec.name, spec.budget)
 
     def get_study(self, study: StudyRef) -> Status:
@@ -181,7 +179,7 @@ class Studies:
                 return
             row, _ = self._find(tables, study)
             tables.delete_study(row.id)
-            self._learners.pop(row.id, None)
+            self._learners.pop((row.id, row.uid), None)
         logger.info("study %r: deleted", study.name)
 
     def set_budget(self, study: StudyRef, budget: int) -> Status:
@@ -255,7 +253,7 @@ class Studies:
     def tell(self, study: StudyRef, outcomes: Sequence[Outcome]) -> Receipts:
         _check_size("the number of results", len(outcomes), limits.BATCH)
         with self._change(study) as (ledger, learner):
-            row, before = ledger.study, dataclasses.replace(ledger.study) if ledger.study.until else None
+            row, before = ledger.study, ledger.study.copy() if ledger.study.until else None
             receipts = ledger.tell(outcomes, Gauge(learner))
             if before:
                 deadline.keep_after_results(ledger, learner, before)

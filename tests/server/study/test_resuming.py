@@ -69,7 +69,9 @@ def test_a_small_raise_confirms_the_same_point_further(study):
     before = study.best()
     study.set_budget(106)
     spend(study)
-    assert (study.best().params, study.best().runs) == (before.params, before.runs + 4)
+    after = study.best()
+    assert (after.params, after.runs + after.start_runs) == (before.params, before.runs + before.start_runs + 6)
+    assert after.runs >= before.runs + 3
 
 
 def test_only_set_budget_lowers_and_not_below_what_is_out(client, study):
