@@ -14,7 +14,7 @@ from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.kernel import Process
 from zonat_server.optimizers.default.noise.binary import STRAIGHT, Probit
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
-from zonat_server.optimizers.default.noise.risk import risk_scores, steadied
+from zonat_server.optimizers.default.noise.risk import noise_scales, risk_scores, steadied
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.trade import TradeFamily
@@ -23,14 +23,15 @@ from zonat_server.optimizers.terms import Part
 
 HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie on the link's bend
 UNBENT = 0.9  # the share of the runs that were expected to be good that lie below it
+SCALES = 0.5, 5.0  # the least and the most that a run's noise is taken to be, over the typical one
 
 Fitter = Callable[[Fit | None, Likelihood, Sample], tuple[Fit, Checks]]
 
 
 class Nature(NamedTuple):
     limit: bool = False  # its mean must be at most 0
-    long_tailed: bool = False
     scored: bool = False  # its values are a risk measure's premiums: most are alike, and the few others matter
+    scales: Array | None = None  # of each run's noise, where they are known apart from its value
 
 
 def fit_channel(
@@ -46,8 +47,9 @@ def fit_channel(
         likelihood, sample = Likelihood(STRAIGHT), probit.sample(runs, chosen.usable, chosen.fresh)
     else:
         likelihood, sample = _weigh(runs, nature, chosen, earlier)
-    if nature.long_tailed:  # noise that grew with the value would excuse just the runs that matter
-        sample = replace(sample, rises=0 * sample.rises)
+    if nature.scales is not None and not probit:  # noise that grew with the value would excuse the runs of a tail
+        precisions = nature.scales[sample.members] ** -2
+        sample = replace(sample, rises=0 * sample.rises, counts=precisions, weights=precisions)
     if nature.limit and not probit:
         levels = np.unique(runs.values[~runs.failed])
         # A count may sit on its bound exactly, and no model can say so.
@@ -78,14 +80,15 @@ def fit_terms(
     runs: Observations, family: TradeFamily, chosen: Selection, earlier: Fit | None, leader: Array, fitted: Fitter
 ) -> tuple[Observations, Fit, Checks]:
     terms, fits, checks = family.terms, [], []
-    for at, part in enumerate(terms.channels):
-        own, scored = runs.channel(at), at >= len(terms.parts)
-        if scored:
-            raw, values = terms.risks[at - len(terms.parts)], own.values.copy()
-            values[chosen.usable] = _premiums(part, runs.channel(raw)[chosen.usable], fits[raw], family)
+    for at, (part, raw) in enumerate(zip(terms.channels, [*range(len(terms.parts)), *terms.risks], strict=True)):
+        own, numbers = runs.channel(at), runs.channel(raw)
+        if at != raw:
+            values = own.values.copy()
+            values[chosen.usable] = _premiums(part, numbers[chosen.usable], fits[raw], family)
             own = replace(own, values=values)
+        scales = noise_scales(runs.points, numbers.values - numbers.expected).clip(*SCALES) if terms.risks else None
         nature, before = (
-            Nature(0 < at <= terms.limits and part.tail == 1, bool(terms.risks), scored),
+            Nature(0 < at <= terms.limits and part.tail == 1, at != raw, scales),
             earlier and earlier.channels[at],
         )
         own, fit, check = fit_channel(own, nature, chosen, before, leader, fitted)

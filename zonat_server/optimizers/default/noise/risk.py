@@ -19,11 +19,17 @@ SCEPTICISM, LEAST_KEPT = 1.0, 0.2
 LEAST_SCALE = 0.1  # of the mean scale
 
 
+def noise_scales(points: Array, residuals: Array) -> Array:
+    """The mean deviation at each point, over that at all. A residual that is not known is NaN."""
+    known = np.isfinite(residuals)
+    scale = Trend.of(points[known], np.abs(residuals[known]))
+    return np.maximum(1 + scale.variation(points) / (scale.level + 1e-300), LEAST_SCALE)
+
+
 def risk_scores(part: Part, points: Array, values: Array, centres: Array, weights: Array) -> Array:
     """`centres` are the means that the other runs predict, and `weights` make up for uneven scenarios."""
     residuals, tail = values - centres, max(part.tail, min(FEWEST / len(values), 0.5))
-    scale = Trend.of(points, np.abs(residuals))
-    scales = np.maximum(scale.level + scale.variation(points), LEAST_SCALE * scale.level) + 1e-300
+    scales = noise_scales(points, residuals)
     level = 1 - tail if part.level >= 0.5 else tail
     half = tail * min(0.5, (tail * len(values)) ** (-1 / 3))
     levels = np.array([level] if part.measure == Measure.CVAR else [level - half, level + half])

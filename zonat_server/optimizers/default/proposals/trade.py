@@ -1,4 +1,4 @@
-"""Several goals, risk or scenarios: Gaussian-process search on a model of each channel, with the scenario as an input."""
+"""Several goals, risk or scenarios: Gaussian-process search on all channels, with the scenario as an input."""
 
 from dataclasses import dataclass
 
