@@ -28,7 +28,7 @@ def gain_over(
     counts = [count for count in counts if count > 1] or counts  # one run gave no interval
     gain = finite(exact_mean(list(theirs.values())) - exact_mean(list(ours.values())))
     interval = gain_interval(theirs, ours, noise, miss_at(counts), levels)
-    return gain, interval, runs_to_settle(gain, interval, counts, len(ours))
+    return gain, interval, runs_to_settle(gain, interval, counts, len(ours), noise)
 
 
 def compared(

@@ -89,7 +89,7 @@ def gain_interval(
     """For the difference of the two means. The runs that share a seed tell how much of the noise cancels."""
     if len(before) < 2:
         return None
-    gain, widest = exact_mean(list(before.values())) - exact_mean(list(after.values())), LARGEST
+    gain, widest = exact_mean(list(before.values())) - exact_mean(list(after.values())), float(LARGEST)
     if levels:  # Bonett and Price: allow for one more seed on which each side wins, as a streak shows no noise
         low, high = map(float, levels)
         before, after, noise, widest = before | {-1: low, -2: high}, after | {-1: high, -2: low}, noise[:0], high - low

@@ -9,7 +9,7 @@ from scipy import special
 
 from zonat_client.records import Interval
 from zonat_server.arrays import Array
-from zonat_server.study.intervals import MISS, Runs, gain_interval, student
+from zonat_server.study.intervals import MISS, Runs, gain_interval, student, unit_of
 
 FIRST_MISS = 0.04  # of the 5% that all looks together may miss; the k-th gets 1 / (k (k - 1)) of the rest
 EARLY_MISS = 0.002  # for stopping halfway, which at this level leaves the last interval as it is
@@ -18,7 +18,7 @@ MOSTLY_OWN = 0.5  # noise that a common seed does not cancel
 CELLS = np.linspace(-1, 1, 101)  # of the region in which every interval so far has covered
 BOUNDS = np.linspace(2, 6, 81)  # standard errors
 POWER = 0.84  # standard errors to spare, so that four times in five the runs are enough
-LEAST_GAIN = 1 / 3  # of the margin
+LEAST_GAIN = 0.5  # standard errors
 
 
 def miss_at(counts: Sequence[int]) -> float:
@@ -51,16 +51,23 @@ def settled(before: Runs, after: Runs, noise: Array, pairs_left: int, unshared: 
     return hopeless or not strict[0] <= 0 <= strict[1]
 
 
-def runs_to_settle(gain: float, interval: Interval | None, counts: Sequence[int], others: int) -> int | None:
-    """More runs of each side that would show a gain of this size, or of a third of the margin if it is less.
+def runs_to_settle(
+    gain: float, interval: Interval | None, counts: Sequence[int], others: int, noise: Array
+) -> int | None:
+    """More runs of each side that would show a gain of this size, or one of half its error if that is more.
 
     `counts` are one side's runs at each look so far, and `others` those of the other side.
     """
-    if not interval or not interval[0] <= 0 <= interval[1] or not (margin := interval[1] / 2 - interval[0] / 2):
+    held, unit = 2 / (1 / counts[-1] + 1 / others), unit_of(noise)
+    if interval:
+        error = (interval[1] / 2 - interval[0] / 2) / student(counts[-1] + others - 2, miss_at(counts))
+        if not (error and interval[0] <= 0 <= interval[1]):
+            return None
+    elif len(noise):  # one run gave no interval
+        error = float(np.std(noise / unit)) * math.sqrt(2 / held) * unit
+    else:
         return None
-    held, more = 2 / (1 / counts[-1] + 1 / others), counts[-1]
-    error = margin / student(counts[-1] + others - 2, miss_at(counts)) / max(abs(gain), LEAST_GAIN * margin)
-    for _ in range(3):  # the next look's level depends on its size
-        needed = student(counts[-1] + more - 1, miss_at([*counts, counts[-1] + more])) + POWER
-        more = max(math.ceil(held * ((needed * error) ** 2 - 1)), 2)
-    return more
+    ratio = error / max(abs(gain), LEAST_GAIN * error) if error else 0.0
+    more = np.unique(np.geomspace(3, 100 * held, 100).round())
+    needed = special.stdtrit(counts[-1] + more - 1, 1 - miss_at([*counts, 3 * counts[-1]]) / 2) + POWER
+    return int(more[np.argmax(needed * ratio <= np.sqrt(1 + more / held))])

@@ -21,6 +21,7 @@ from zonat_server.study.looks import settled
 from zonat_server.study.space import pack, unpack
 
 RACE_SHARE = 0.45  # of the runs that are left, at most
+FEWEST_AT_START = 3  # runs: Student's interval from two hides even a plain gain
 SHORTEST_STAGE = 3  # pairs that are worth another wait for results
 HOPE = 1.0  # standard errors by which a rival may trail and still race
 SURPRISE = 3.0  # standard errors by which runs must contradict the model to overrule it
@@ -141,7 +142,8 @@ def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array, start
         kept = [other for other in ran if other.feasibility >= LIKELY]
         likelier = [other for other in ran if other.feasibility > leader.feasibility + MARGIN]
         nearer = [other for other in likelier if (other.limits.means <= leader.limits.means.clip(0)).all()]
-        better = [other for other in kept if other.feasibility >= SURE and other.point != start] or kept or nearer
+        sure = [other for other in kept if other.feasibility >= SURE]
+        better = sure if any(other.point != start for other in sure) else kept or nearer
     return min(better, key=lambda other: other.mean, default=leader)
 
 
@@ -198,6 +200,8 @@ class RunOff:
 
         # The start gets a third of the runs of the two. With more than the usual runs, it goes on until all is settled.
         wanted = (left + leader.tried + at_start.tried + 1) // 3 - at_start.tried
+        if at_start.tried + left // 2 >= FEWEST_AT_START:
+            wanted = max(wanted, FEWEST_AT_START - at_start.tried)
         paired = min(max(wanted, 0), left // 2) if start and left + leader.tried > 2 else 0
         if start and self.planned + left > usual:
             if min(paired, left // 2 - paired) >= SHORTEST_STAGE:
@@ -253,7 +257,9 @@ class RunOff:
         interval = mean_interval(winner.values, self.noise) if 2 * leader.tried <= max(left, 2) else None
         lost_to_the_start = winner is not leader and winner.point == self.start
         if spare and len(leader.values) == 1 and (start := self.candidates[self.start]).values:
-            lost_to_the_start |= leader.mean > max(start.mean, spare.promise)  # no test can tell from one run
+            lost_to_the_start |= leader.mean > max(
+                start.mean, spare.promise
+            )  # a tiny budget leaves one run, and no test
         return spare if spare and (lost_to_the_start or (interval and interval[0] > spare.promise)) else winner
 
     def _gap(self, other: Candidate) -> float:

@@ -11,6 +11,7 @@ from zonat_server.optimizers.base import Recommendation
 from zonat_server.study.history import History
 from zonat_server.study.intervals import unit_of
 from zonat_server.study.looks import FIRST_MISS
+from zonat_server.study.runoff import FEWEST_AT_START
 
 LEAST_BUDGET = 100  # below this, the search needs every run
 PRICE = 0.8  # a tenth of the budget must add this many tenths to the chance that the gain is shown
@@ -37,10 +38,10 @@ def runs_to_show(history: History, found: Recommendation, usual: int, most: int,
     start, doubt = _level(values, to_start, start_noise)
     # A model that smooths over a narrow optimum expects less of it than the runs around it give.
     best = np.fmin(found.value / unit, values[np.argsort(to_answer, kind="stable")[:AT_ANSWER]].mean())
-    pairs = np.unique(np.geomspace(2, max(most // 2, 2), 60).astype(int))
-    pairs, runs = np.r_[usual / 3, pairs], np.r_[usual, 2 * pairs]
+    pairs = np.unique(np.geomspace(FEWEST_AT_START, max(most // 2, FEWEST_AT_START), 60).round())
+    pairs, runs = np.r_[max(usual / 3, FEWEST_AT_START), pairs], np.r_[usual, 2 * pairs]
     variances = (start_noise / pairs + noise / (runs - pairs)) * found.unshared**0.5
-    margins = special.stdtrit(np.maximum(pairs - 1, 1), 1 - FIRST_MISS / 2) * np.sqrt(variances)
+    margins = special.stdtrit(pairs - 1, 1 - FIRST_MISS / 2) * np.sqrt(variances)
     chances = special.ndtr((start - best - margins) / np.sqrt(variances + doubt))
     chosen = np.argmax(chances - PRICE * np.maximum(runs, usual) / budget)
     return int(runs[chosen]) * bool(runs[chosen] > usual and chances[chosen] > LIKELY_ENOUGH and chances[0] < AMPLE)

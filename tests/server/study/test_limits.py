@@ -171,6 +171,31 @@ def test_a_broken_limit_yields_to_a_lesser_violation_or_a_failure_by_chance(exce
     assert (fallback(leader, [leader, start], np.empty(0), b"start").mean == 9) == falls_back
 
 
+@pytest.mark.parametrize(
+    ("excess", "rival", "chosen"),
+    [(0.3, None, b"leader"), (3, None, b"start"), (0.3, -1, b"rival"), (3, -0.5, b"rival")],
+)
+def test_a_limit_in_doubt_does_not_cost_the_whole_gain(excess, rival, chosen):
+    def ran(point, value, excess):
+        excesses = [np.float64(excess + noise).tobytes() for noise in (-1, 0, 1)]
+        return Candidate(point, dict.fromkeys(range(3), value), prior=unknown(np.ones(1)), excesses=excesses)
+
+    leader, start = ran(b"leader", 0.0, excess), ran(b"start", 9.0, -9)
+    rivals = [ran(b"rival", 1.0, rival)] if rival else []
+    assert fallback(leader, [leader, start, *rivals], np.empty(0), b"start").point == chosen
+
+
+def test_a_fallback_has_the_bad_news_of_the_leader_and_leaves_the_candidates_as_they_were():
+    def ran(point, expected, excess):
+        prior = Excesses(*np.array([[expected], [0.5], [1]]))
+        return Candidate(point, {0: 0.0}, prior=prior, excesses=[np.float64(excess).tobytes()] * 9)
+
+    leader, safer = ran(b"leader", -1, 1), ran(b"safer", -4, -3)
+    chosen = fallback(leader, [leader, safer], np.empty(0), b"start")
+    assert (chosen.point, safer.prior.means[0]) == (b"safer", -4)
+    assert chosen.prior.means[0] == pytest.approx(-4 + leader.limits.means[0] + 1)
+
+
 @pytest.mark.quality
 def test_it_finds_the_one_part_of_the_space_where_a_limit_is_not_saturated(client):
     study = client.create_study("s", {"x": Float(-5, 5, size=2)}, budget=200, seed=0, constraints="late <= 0.2")

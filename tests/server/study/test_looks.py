@@ -53,7 +53,7 @@ def test_the_runs_to_settle_mostly_do_and_a_quarter_of_them_mostly_do_not():
         table = pairs(rng, 20)
         table += [0.4, 0] - table.mean(0)
         interval = gain_interval(*(dict(enumerate(side)) for side in table.T), np.empty(0), miss_at([20]))
-        if more := runs_to_settle(0.4, interval, [20], 20):
+        if more := runs_to_settle(0.4, interval, [20], 20, np.empty(0)):
             sides = (np.r_[table, pairs(rng, count)].T for count in (more, more // 4))
             ends = [
                 gain_interval(*(dict(enumerate(s)) for s in two), np.empty(0), miss_at([20, len(two.T)]))
@@ -63,6 +63,15 @@ def test_the_runs_to_settle_mostly_do_and_a_quarter_of_them_mostly_do_not():
     enough, quarter = np.mean(shown, 0)
     assert 0.7 < enough < 0.95
     assert quarter < 0.4
+
+
+def test_one_run_of_the_start_gives_no_interval_but_the_runs_that_would(client):
+    study = client.create_study("demo", SPACE, budget=30, seed=1)
+    spend(study)
+    assert (study.best().gain_interval, study.best().runs_to_settle) == (None, 3)
+    study.compare(runs=3)
+    spend(study)
+    assert study.best().improved
 
 
 def test_a_streak_of_wins_and_losses_is_not_taken_for_no_noise():

@@ -1,5 +1,7 @@
 """Who races, and who wins, given the model's view and the runs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -13,10 +15,11 @@ START, LEADER, RIVAL = pack(np.array([[0.0], [1], [2]]))
 NOISE = np.random.default_rng(0).normal(size=200)
 
 
-def stages(gap, doubt, values, left=30, failure_rate=0.0, usual=None):
+def stages(gap, doubt, values, left=30, failure_rate=0.0, usual=None, unshared=1.0):
     """The runs of each point in each stage. `values(point, group)` is None for a failure."""
     rivals = (Rival(np.array([2.0]), True, gap, doubt, doubt),)
     found, trials, counts = Recommendation(np.ones(1), 0.0, 0.1, rivals, NOISE, failure_rate), [], []
+    found = replace(found, unshared=unshared)
     while len(trials) < left:
         groups = RunOff(trials, found, START, 1.0).next_runs(left - len(trials), usual or left)
         for number, group in enumerate(groups, len(trials)):
@@ -45,6 +48,20 @@ def test_with_no_doubt_the_race_costs_nothing(gap, doubt):
 def test_shared_seeds_let_a_rival_win_by_less_than_the_noise():
     counts, winner = stages(0.1, 1, levels(0, -0.5))
     assert (counts[0], winner) == ([4, 4, 4], RIVAL)
+
+
+@pytest.mark.parametrize(("unshared", "races"), [(1, False), (0.05, True)])
+def test_shared_seeds_let_a_race_tell_closer_rivals_apart(unshared, races):
+    assert bool(stages(0, 0.1, levels(0, 0), unshared=unshared)[0][0][1]) == races
+
+
+def test_runs_that_were_kept_to_show_the_gain_do_not_race():
+    assert stages(0.1, 1, levels(0, -0.5), left=200, usual=30)[0][0] == [4, 4, 4]
+
+
+@pytest.mark.parametrize(("left", "start_runs"), [(4, 1), (6, 3), (7, 3), (13, 4)])
+def test_the_start_gets_three_runs_where_they_fit(left, start_runs):
+    assert np.sum(stages(5, 1, levels(0, 5), left)[0], 0)[2] == start_runs
 
 
 def test_the_model_decides_where_the_runs_hardly_differ():
