@@ -1,7 +1,10 @@
 """The commands export and import."""
 
+import gzip
+import io
 import os
 import sys
+import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from enum import StrEnum
@@ -13,6 +16,7 @@ from zonat_client.client import Study
 from zonat_client.commands.options import PATH, Target, file_argument, json_option, name_argument, with_target
 from zonat_client.commands.output import note, print_json, printable
 from zonat_client.errors import InvalidInputError, brief
+from zonat_client.exchange.columns import Columns
 from zonat_client.exchange.reading import Reading, read_results
 from zonat_client.exchange.repeats import split_repeats
 from zonat_client.exchange.writing import csv_lines, json_lines
@@ -21,6 +25,16 @@ from zonat_client.records import EarlierResult
 from zonat_client.sentences import counted
 
 IMPORT_BYTES = 2**30
+GZIP = b"\x1f\x8b"
+PACKED = {
+    b"PK\x03\x04": "a workbook or a zip archive",
+    b"\xd0\xcf\x11\xe0": "a workbook",
+    b"BZh": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"PAR1\x15": "a Parquet file",
+    b"SQLite format 3": "a database",
+}
 
 
 class Format(StrEnum):
@@ -84,18 +98,40 @@ def export(name: str, format: Format | None, output: Path | None, target: Target
             sys.stdout.buffer.writelines(f"{line}\n".encode() for line in lines)
 
 
+def _within_limit(size: int) -> None:
+    if size > IMPORT_BYTES:
+        raise InvalidInputError(f"it is past the limit of {IMPORT_BYTES >> 20:,} MiB; import it in parts")
+
+
 def _load(path: Path) -> bytes:
     try:
-        if str(path) != "-" and path.stat().st_size > IMPORT_BYTES:
-            data = None
-        else:
-            with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-                data = file.read(IMPORT_BYTES + 1)
+        if str(path) != "-":
+            _within_limit(path.stat().st_size)
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
+            _within_limit(len(data := file.read(IMPORT_BYTES + 1)))
+        if data.startswith(GZIP):
+            with gzip.open(io.BytesIO(data)) as unpacked:
+                _within_limit(len(data := unpacked.read(IMPORT_BYTES + 1)))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InvalidInputError(f"it is a damaged gzip file: {error}") from None
     except OSError as error:
         raise InvalidInputError(f"cannot be read: {error.strerror}") from None
-    if data is None or len(data) > IMPORT_BYTES:
-        raise InvalidInputError(f"it is past the limit of {IMPORT_BYTES >> 20:,} MiB; import it in parts")
+    kind = next((kind for start, kind in PACKED.items() if data.startswith(start)), "")
+    if kind or data.startswith((b"ustar\0", b"ustar  \0"), 257):
+        raise InvalidInputError(f"it is {kind or 'a tar archive'}; unpack it or save it as CSV")
     return data
+
+
+def _named_columns(options: Sequence[str]) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for option in options:
+        name, _, column = map(str.strip, option.partition("="))
+        if not column:
+            raise InvalidInputError(f"--column takes NAME=COLUMN, as in value=loss, not {brief(option)}")
+        if name in named or column in named.values():
+            raise InvalidInputError(f"--column {brief(option)} repeats a name or a column of an earlier one")
+        named[name] = column
+    return named
 
 
 def _to_add(
@@ -123,7 +159,9 @@ def _note_left_out(reading: Reading, repeated: int) -> None:
     if reading.ignored:
         note(f"Not read, as the study has no such parameter: {brief(reading.ignored).strip('[]')}")
     if reading.unfinished:
-        note(f"Left out as unfinished or refunded: {counted(reading.unfinished, 'row')}")
+        note(
+            f"Left out as unfinished, refunded, or failed with a parameter empty: {counted(reading.unfinished, 'row')}"
+        )
     if repeated:
         note(f"Left out as already in the study: {counted(repeated, 'row')} (`--repeats add` adds them again)")
 
@@ -131,6 +169,13 @@ def _note_left_out(reading: Reading, repeated: int) -> None:
 @click.command("import")
 @name_argument
 @file_argument
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="NAME=COLUMN",
+    help="The column that holds a parameter or an output, as in value=loss. Repeat it for others.",
+)
 @click.option(
     "--decimal",
     type=click.Choice(Decimal, case_sensitive=False),
@@ -145,6 +190,7 @@ def _note_left_out(reading: Reading, repeated: int) -> None:
 def import_results(
     name: str,
     file: Path,
+    columns: tuple[str, ...],
     decimal: Decimal | None,
     encoding: str | None,
     repeats: Repeats | None,
@@ -153,13 +199,15 @@ def import_results(
 ) -> None:
     """Add earlier results, all or none. They use no budget.
 
-    FILE is CSV or JSON Lines, with a column for each parameter and needed output; - is standard input.
+    FILE is CSV or JSON Lines, gzipped or not, with a column for each parameter and needed output.
+    - is standard input.
     """
     with target.open() as client:
         study = client.study(name)
-        needed = study.status().spec.problem.outputs
+        sought = Columns(study.status().spec, _named_columns(columns))
+        needed = sought.needed
         try:
-            reading = read_results(_load(file), study.parameters, needed, decimal=MARKS[decimal], encoding=encoding)
+            reading = read_results(_load(file), sought, MARKS[decimal], encoding)
             results = _to_add(study, reading.results, needed, repeats)
         except InvalidInputError as error:
             raise InvalidInputError(f"{file}: {error}\nNothing was imported.") from None

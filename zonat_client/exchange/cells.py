@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 
 from zonat_client.parameters import Choice, Scalar
 
@@ -16,6 +17,11 @@ def guarded(text: str) -> str:
 
 def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _LIVE.match(cell) else cell
+
+
+def loose(cell: object) -> str:
+    """Without what people vary in typing: letter case, spacing and how accents are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", str(cell)).casefold().split())
 
 
 def choice_cells(parameter: Choice) -> dict[Scalar, str]:

@@ -3,259 +3,170 @@
 import io
 import json
 import math
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.exchange.cells import choice_cells, unguarded
-from zonat_client.exchange.columns import OUTPUT, Columns, label, loose
-from zonat_client.exchange.decimals import Decimals
+from zonat_client.exchange.cells import choice_cells, loose, unguarded
+from zonat_client.exchange.columns import OUTPUT, SCENARIO, Columns
+from zonat_client.exchange.decimals import Decimals, readings
 from zonat_client.exchange.sources import Objects, Row, Table
-from zonat_client.parameters import Bool, Choice, Parameter, Scalar, active_params
+from zonat_client.parameters import Bool, Choice, Int, Parameter, Scalar, active_params
 from zonat_client.records import EarlierResult, Failure, Outputs, TrialState
-from zonat_client.spec import TRIAL_FIELDS
 from zonat_client.terms import VALUE
 
-NOT_RESULTS = (TrialState.RUNNING, TrialState.WAITING, TrialState.REFUNDED)
-FAILED = (TrialState.FAILED, "fail")  # the second is Optuna's
-PRUNED = "pruned"  # by Optuna, whose value is then that of a run cut short
-FLAGS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False),
-}
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+NEVER_RESULTS = (TrialState.REFUNDED, "pruned")  # the value of Optuna's pruned trial is that of a run cut short
+UNFINISHED, FAILED = (TrialState.RUNNING, TrialState.WAITING), (TrialState.FAILED, "fail")
+BLANKS = {"", "-", "na", "n/a", "#n/a", "<na>", "null", "none"}
+FLAGS = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True)
+FLAGS |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False)
+SEED, SEED_HINT = Int(0, limits.SEED), "; the column may be left out"
 
 
-@dataclass
-class Reading:
-    results: list[EarlierResult] = field(default_factory=list)
-    unfinished: int = 0  # rows of an export that are running, waiting or refunded
-    ignored: list[str] = field(default_factory=list)  # columns
-    further: list[str] = field(default_factory=list)  # outputs that no term needs
+class Reading(NamedTuple):
+    results: list[EarlierResult]
+    unfinished: int  # rows that are running, waiting, refunded or pruned, or failed before they had a whole point
+    ignored: list[str]  # columns
+    further: list[str]  # outputs that no term needs
 
 
-class _CellError(ValueError):
-    """Its arguments are the column and the cause."""
+class _CellError(Exception):
+    """Its arguments are the key, the cell and the cause."""
 
 
-def _is_empty(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
-
-
-def _word(cell: Any) -> str:
-    return loose(cell) if isinstance(cell, str) else ""
-
-
-def _elements(parameter: Parameter) -> list[Parameter]:
-    """A parameter for each element, so that a complaint can name the element's own column."""
+def _element_at(parameter: Parameter, at: int) -> Parameter:
+    """So that a complaint can name the element's own column."""
     if isinstance(parameter, Choice) or not parameter.size:
-        return [parameter]
-    if isinstance(parameter, Bool):
-        return [Bool()] * parameter.size
-    keys = ("low", "high", "every")
-    entries = zip(*map(parameter.each, keys), strict=True)
-    return [parameter.model_copy(update=dict(zip(keys, each, strict=True), size=None)) for each in entries]
-
-
-def _without(names: Sequence[str], result: EarlierResult) -> EarlierResult:
-    """A column of notes may hold a number here and there."""
-    if not isinstance(result.value, dict):
-        return result
-    return result._replace(value={name: value for name, value in result.value.items() if name not in names} or None)
-
-
-class _Choices:
-    """Finds a choice as an export spells it, else as it was written, else loosely if only one fits."""
-
-    def __init__(self, parameter: Choice, in_table: bool) -> None:
-        self._exact: dict[str, Scalar] = {choice: choice for choice in parameter.choices if isinstance(choice, str)}
-        self._loose: dict[str, set[Scalar]] = defaultdict(set)
-        for choice, cell in choice_cells(parameter).items():
-            self._loose[loose(str(choice))].add(choice)
-            if in_table:
-                self._exact[cell] = choice
-        self.has_numbers = any(not isinstance(choice, str | bool) for choice in parameter.choices)
-
-    def find(self, cell: str) -> Scalar | None:
-        if (choice := self._exact.get(cell, self._exact.get(cell.strip()))) is not None:
-            return choice
-        fitting = self._loose.get(loose(unguarded(cell)), set())
-        if len(fitting) > 1:
-            raise ValueError(f"{brief(cell)} could be any of {brief(sorted(fitting, key=str))}")
-        return next(iter(fitting), None)
+        return parameter
+    own = {key: parameter.each(key)[at] for key in ("low", "high", "every") if hasattr(parameter, key)}
+    return parameter.model_copy(update=own | {"size": None})
 
 
 class _Reader:
-    def __init__(
-        self, source: Table | Objects, parameters: Mapping[str, Parameter], columns: Columns, decimal: str | None
-    ) -> None:
-        self._source, self._parameters, self._in_table = source, parameters, isinstance(source, Table)
-        self._columns, self._needed = columns.elements, columns.needed
-        self._further: dict[str, bool] = {}  # whether it has held only numbers
-        self._elements = {name: _elements(parameter) for name, parameter in parameters.items()}
-        self._choices = {name: _Choices(p, self._in_table) for name, p in parameters.items() if isinstance(p, Choice)}
-        self._decimals = Decimals(decimal, source.usual_decimal, self._number_cells)
+    def __init__(self, source: Table | Objects, columns: Columns, decimal: str | None) -> None:
+        self._source, self._columns, self._in_table = source, columns, isinstance(source, Table)
+        self._kinds = {n: [_element_at(p, at) for at in range(p.size or 1)] for n, p in columns.inputs.items()}
+        self._choices = {name: self._spellings(p) for name, p in columns.inputs.items() if isinstance(p, Choice)}
+        self._decimals = Decimals(decimal, source.usual_decimal, self._number_cells())
+        self._notes: set[str] = set()  # further outputs that turn out to hold text
+
+    def _spellings(self, parameter: Choice) -> dict[str, Scalar]:
+        as_written = {choice: choice for choice in parameter.choices if isinstance(choice, str)}
+        return as_written | {cell: choice for choice, cell in choice_cells(parameter).items() if self._in_table}
 
     def _number_cells(self) -> Iterator[tuple[str, str]]:
-        texts = {"state", "failure", "message", *self._choices}
+        texts = {"message", *self._choices}
         with suppress(InvalidInputError):  # a broken row is reported when its turn comes
-            for row in self._source.rows():
-                yield from (entry for entry in row.cells.items() if isinstance(entry[1], str) and entry[0] not in texts)
+            for _, row in self._source.rows():
+                read = (key for key in row if key in self._columns.sought or key.startswith(OUTPUT))
+                yield from ((key, row[key]) for key in read if key not in texts and isinstance(row[key], str))
 
-    def _number(self, column: str, cell: Any) -> float:
-        if isinstance(cell, str):
-            return self._decimals.read(column, cell)
-        if isinstance(cell, bool) or not isinstance(cell, int | float):
-            raise ValueError(f"{brief(cell)} is not a number")
-        return float(cell)
+    def _number(self, key: str, cell: Any) -> float:
+        return float(cell) if type(cell) in (int, float) else self._decimals.read(key, str(cell))
 
-    def _choice(self, column: str, cell: Any) -> Any:
-        choices = self._choices[column]
-        found = choices.find(cell) if isinstance(cell, str) else None
-        if found is None and isinstance(cell, str) and choices.has_numbers and any(map(str.isdecimal, cell)):
-            return self._number(column, cell)
-        return cell if found is None else found
+    def _choice(self, key: str, choices: Sequence[Scalar], cell: str) -> Scalar:
+        """As an export spells it, else as it was written, else loosely if only one fits, else as a number."""
+        if (choice := self._choices[key].get(cell, self._choices[key].get(cell.strip()))) is not None:
+            return choice
+        if len(fitting := [choice for choice in choices if loose(choice) == loose(unguarded(cell))]) > 1:
+            raise ValueError(f"{brief(cell)} could be any of {brief(fitting)}")
+        is_number = any(type(choice) in (int, float) for choice in choices) and any(map(str.isdecimal, cell))
+        return fitting[0] if fitting else self._number(key, cell) if is_number else cell
 
-    def _element(self, parameter: Parameter, column: str, cell: Any) -> Any:
+    def _element(self, kind: Parameter, key: str, cell: Any, hint: str = "") -> Any:
         try:
-            if isinstance(parameter, Choice):
-                return parameter.typed(self._choice(column, cell))
-            if _is_empty(cell):
-                raise ValueError("is empty")
-            if isinstance(parameter, Bool):
-                return parameter.typed(FLAGS.get(loose(str(cell)), cell))
-            return parameter.typed(self._number(column, cell))
+            if isinstance(kind, Choice):
+                return kind.typed(self._choice(key, kind.choices, cell) if isinstance(cell, str) else cell)
+            return kind.typed(FLAGS.get(loose(cell), cell) if isinstance(kind, Bool) else self._number(key, cell))
         except (ValueError, OverflowError) as error:
-            raise _CellError(column, error) from None
+            raise _CellError(key, cell, f"{error}{hint}" if loose(cell) else "is empty") from None
 
-    def _parameter(self, name: str, cells: Mapping[str, Any]) -> Any:
-        columns, size = self._columns[name], self._parameters[name].size
-        if size and name in cells and columns[0] not in cells:
-            given = self._list(name, cells[name], size)
+    def _input(self, name: str, row: Row) -> Any:
+        keys, size = self._columns.elements[name], self._columns.inputs[name].size
+        if size and name in row and keys[0] not in row:
+            with suppress(ValueError, RecursionError):
+                row[name] = json.loads(row[name].lower()) if isinstance(row[name], str) else row[name]
+            if not isinstance(cells := row[name], list) or len(cells) != size:
+                raise _CellError(name, cells, f"must be a list of {size}, not {brief(cells)}")
+        elif absent := [key for key in keys if key not in row]:
+            raise _CellError(absent[0], None, f"is missing. {self._columns.remedy(absent[0], row)}")
         else:
-            given = [self._cell(cells, column) for column in columns]
-        values = list(map(self._element, self._elements[name], columns, given))
+            cells = [row[key] for key in keys]
+        values = list(map(self._element, self._kinds[name], keys, cells))
         return values if size else values[0]
 
-    @staticmethod
-    def _cell(cells: Mapping[str, Any], column: str) -> Any:
-        if column not in cells:
-            raise _CellError(column, "is missing")
-        return cells[column]
-
-    @staticmethod
-    def _list(name: str, cell: Any, size: int) -> list[Any]:
-        try:
-            entries = json.loads(cell.lower()) if isinstance(cell, str) else cell
-        except (ValueError, RecursionError):
-            entries = None
-        if not isinstance(entries, list) or len(entries) != size:
-            raise _CellError(name, f"must be a list of {size}, not {brief(cell)}")
-        return entries
-
-    def _output(self, column: str, cell: Any) -> float:
-        if isinstance(cell, bool) or (isinstance(cell, str) and cell.strip().lower() in ("true", "false")):
-            return float(FLAGS[loose(str(cell))])
-        return self._number(column, cell)
-
-    def _further_outputs(self, row: Row) -> Outputs:
+    def _outputs(self, row: Row) -> Outputs:
         outputs = {}
-        for name, cell in row.further.items():
-            try:
-                if self._further.setdefault(name, True):
-                    outputs[name] = self._output(OUTPUT + name, cell)
-            except (ValueError, OverflowError):
-                self._further[name] = False
+        for key, cell in row.items():
+            if (name := self._columns.output(key, row)) and (word := loose(cell)) not in BLANKS:
+                try:
+                    outputs[name] = float(FLAGS[word]) if word in ("true", "false") else self._number(key, cell)
+                except (ValueError, OverflowError) as error:
+                    if key in self._columns.sought or len(readings(word)) > 1:
+                        hint = "" if readings(word) else "; for a run that failed, write nan or nothing"
+                        raise _CellError(key, cell, f"{error}{hint}") from None
+                    self._notes.add(name)
         return outputs
 
-    def _needed_output(self, name: str, cells: Mapping[str, Any], failed: bool) -> float | None:
-        """None if a run that failed did not give it."""
-        key = VALUE if name == VALUE and OUTPUT + name not in cells else OUTPUT + name
-        cell = cells.get(key) if failed else self._cell(cells, key)
+    def _outcome(self, row: Row, outputs: Outputs) -> tuple[float | Outputs | None, Failure | None]:
+        kind, has_failed = loose(row.get("failure")), loose(row.get("state")) in FAILED
+        failure = Failure(kind) if kind in tuple(Failure) else Failure.ERROR if has_failed else None
+        lacking = [name for name in self._columns.needed if name not in outputs]
+        if lacking and not failure and (absent := [name for name in self._columns.missing(row) if name in lacking]):
+            raise _CellError(absent[0], None, f"is missing. {self._columns.remedy(absent[0], row)}")
+        if outputs.keys() <= {VALUE} and not math.isfinite(outputs.get(VALUE, math.nan)):
+            return None, failure or Failure.NON_FINITE
+        if failure and VALUE in outputs and OUTPUT + VALUE not in row:
+            raise _CellError(VALUE, None, "has a result, but the row says that the run failed; clear one of the two")
+        if len(lacking) == len(self._columns.needed):
+            return outputs, failure or Failure.NON_FINITE
+        # The server says which output is missing or not finite.
+        return outputs[VALUE] if outputs.keys() == {VALUE} and not failure else outputs, failure
+
+    def _result(self, row: Row) -> EarlierResult | None:
+        state, outputs = loose(row.get("state")), self._outputs(row)
+        if state in NEVER_RESULTS or (state in UNFINISHED and outputs.keys().isdisjoint(self._columns.needed)):
+            return None
+        value, failure = self._outcome(row, outputs)
         try:
-            if _is_empty(cell) and not failed:
-                raise ValueError("is empty")
-            value = None if _is_empty(cell) else (self._number if key == VALUE else self._output)(key, cell)
-        except (ValueError, OverflowError) as error:
-            hint = "" if "--decimal" in str(error) else "; for a run that failed, write nan"
-            raise _CellError(key, f"{error}{hint}") from None
-        if key == VALUE and failed and value is not None and math.isfinite(value):
-            raise _CellError(key, f"is {value!r}, but the row says that the run failed; clear one of the two")
-        return value
-
-    def _outcome(self, row: Row) -> tuple[float | Outputs | None, Failure | None]:
-        kind = _word(row.cells.get("failure"))
-        failure = Failure(kind) if kind in tuple(Failure) else None
-        if _word(row.cells.get("state")) in FAILED:
-            failure = failure or Failure.ERROR
-        given = {name: self._needed_output(name, row.cells, bool(failure)) for name in self._needed}
-        outputs = {name: value for name, value in given.items() if value is not None} | self._further_outputs(row)
-        if outputs.keys() - {VALUE} or (outputs and failure and math.isfinite(outputs[VALUE])):
-            return outputs, failure  # the server names an output that is not finite
-        if math.isfinite(value := outputs.get(VALUE, math.nan)):
-            return value, None
-        return None, failure or Failure.NON_FINITE
-
-    def _seed(self, cell: Any) -> int:
-        try:
-            seed = 0.0 if _is_empty(cell) else self._number("seed", cell)
-            if not (seed.is_integer() and 0 <= seed <= limits.SEED):
-                raise ValueError(f"must be a whole number from 0 to {limits.SEED}, not {brief(cell)}")
-        except (ValueError, OverflowError) as error:
-            raise _CellError("seed", f"{error}; it may be left out") from None
-        return int(seed)
-
-    def _result(self, row: Row) -> EarlierResult:
-        cells = row.cells
-        params = active_params(self._parameters, lambda name: self._parameter(name, cells))
-        value, failure = self._outcome(row)
-        message = str(cells.get("message") or "") if failure else ""
-        seed = self._seed(cells.get("seed"))
-        return EarlierResult(params, value, seed, failure, unguarded(message) if self._in_table else message)
-
-    def _add(self, reading: Reading, row: Row) -> None:
-        if self._in_table and all(map(_is_empty, row.cells.values())):
-            return
-        state = _word(row.cells.get("state"))
-        results = [VALUE] if VALUE in row.cells else [OUTPUT + name for name in self._needed]
-        if state == PRUNED or (state in NOT_RESULTS and all(_is_empty(row.cells.get(key)) for key in results)):
-            reading.unfinished += 1
-            return
-        if len(reading.results) == limits.IMPORT_ROWS:
-            raise InvalidInputError(f"{row.place}: is past the limit of {limits.IMPORT_ROWS:,} results in one import")
-        try:
-            reading.results.append(self._result(row))
+            params = active_params(self._columns.inputs, lambda name: self._input(name, row))
         except _CellError as error:
-            column, cause = error.args
-            raise InvalidInputError(f"{row.place}, {self._source.noun} {label(column)!r}: {cause}") from None
+            is_sound = not failure and all(math.isfinite(outputs.get(name, math.nan)) for name in self._columns.needed)
+            if is_sound or loose(error.args[1]) not in (*BLANKS, "nan"):
+                raise
+            return None
+        seed = 0 if loose(row.get("seed")) in BLANKS else self._element(SEED, "seed", row["seed"], SEED_HINT)
+        message = str(row.get("message") or "") if failure else ""
+        scenario = params.pop(SCENARIO) if self._columns.has_scenarios else None
+        return EarlierResult(params, value, seed, failure, unguarded(message) if self._in_table else message, scenario)
 
     def read(self) -> Reading:
-        reading = Reading()
-        for row in self._source.rows():
-            self._add(reading, row)
-        reading.further = [name for name, numeric in self._further.items() if numeric]
-        notes = [name for name, numeric in self._further.items() if not numeric]
-        reading.ignored = [name for name in self._source.ignored if name not in TRIAL_FIELDS] + notes
-        if notes:
-            reading.results = [_without(notes, result) for result in reading.results]
-        return reading
+        results, seen = [], {}
+        for place, row in self._source.rows():
+            seen |= row
+            try:
+                if any(loose(cell) for key, cell in row.items() if key in self._columns.sought) or not self._in_table:
+                    results.append(self._result(row))
+            except _CellError as error:
+                key, _, cause = error.args
+                raise InvalidInputError(f"{place}, {self._source.noun} {key.removeprefix(OUTPUT)!r}: {cause}") from None
+        kept = [self._without_notes(result) for result in results if result]
+        further = [name for name in self._columns.spare(seen) if OUTPUT + name in seen and name not in self._notes]
+        ignored = [name for name in self._columns.spare(seen) if name not in further]
+        return Reading(kept, len(results) - len(kept), ignored, further)
+
+    def _without_notes(self, result: EarlierResult) -> EarlierResult:
+        """A column of notes may hold a number here and there."""
+        if not (self._notes and isinstance(result.value, dict)):
+            return result
+        return result._replace(value={name: v for name, v in result.value.items() if name not in self._notes} or None)
 
 
-def read_results(
-    data: bytes,
-    parameters: Mapping[str, Parameter],
-    needed: Sequence[str] = (VALUE,),
-    *,
-    decimal: str | None = None,
-    encoding: str | None = None,
-) -> Reading:
+def read_results(data: bytes, columns: Columns, decimal: str | None = None, encoding: str | None = None) -> Reading:
     """The results in a CSV or JSON Lines file. `decimal` is "." or ","; by default the file's own cells show it."""
-    if data.startswith(WORKBOOKS):
-        raise InvalidInputError("it is a workbook or an archive; save it as CSV")
 
     def text() -> io.TextIOWrapper:
         # A bad byte in a column that nobody reads is no reason to stop; in any other, the cell is refused.
@@ -266,8 +177,10 @@ def read_results(
     except (LookupError, UnicodeError) as error:
         raise InvalidInputError(f"--encoding: {error}") from None
     try:
-        source = (Objects if Objects.START.match(start) else Table)(text, columns := Columns(parameters, needed))
-        return _Reader(source, parameters, columns, decimal).read()
+        source = (Objects if Objects.START.match(start) else Table)(text, columns)
+        if past := next(islice(source.records(), limits.IMPORT_ROWS, None), None):
+            raise InvalidInputError(f"{past[0]}: is past the limit of {limits.IMPORT_ROWS:,} rows in one import")
+        return _Reader(source, columns, decimal).read()
     except InvalidInputError as error:
         if "\N{REPLACEMENT CHARACTER}" not in str(error):
             raise

@@ -6,13 +6,13 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
-from itertools import islice
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from itertools import count, islice, product, zip_longest
+from typing import Any
 
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.exchange.columns import OPTIONAL, OUTPUT, Columns, loose
-from zonat_client.exchange.decimals import is_number
+from zonat_client.exchange.columns import OPTIONAL, OUTPUT, Columns, listed
+from zonat_client.exchange.decimals import readings
 
 SEPARATORS = ",;\t| "
 HEADER_WITHIN = 200  # lines
@@ -20,184 +20,124 @@ CELL_LENGTH = 2**22
 csv.field_size_limit(CELL_LENGTH)
 
 Text = Callable[[], io.TextIOBase]  # opens the file anew
+Row = dict[str, Any]  # cells by the keys of `Columns`
+Pairs = tuple[tuple[str, Any], ...]  # a JSON object, in which a repeated key still shows
+_split = partial(csv.reader, skipinitialspace=True, strict=True)
 
 
-class Row(NamedTuple):
-    place: str  # for messages
-    cells: dict[str, Any]  # by the study's names
-    further: dict[str, Any]  # by name, what may be outputs that no term needs
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(brief, names[:8])) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-
-
-def _split(lines: Any, separator: str, strict: bool = True) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _find_header(lines: list[str], columns: Columns) -> tuple[int, str, list[str]]:
+    """The row, under any of the separators, that names most of the study's columns."""
+    headers = []
+    for above, separator in product(range(len(lines)), SEPARATORS):
+        try:  # a title's stray quote must not take in the lines below it, but a header's own cell may hold a break
+            cells = next(_split(lines[above : above + 20], delimiter=separator))
+        except csv.Error:
+            continue
+        cells = cells[1:] if separator == " " and cells[:1] == ["#"] else cells
+        if found := columns.sought.intersection(keys := columns.keys(cells)):
+            # A title that names the columns would pass for a header of words, so its other words count against it.
+            others = len(columns.spare(keys)) if separator == " " else 0
+            headers.append((len(columns.missing(found)) + (others > 0), others, above, separator, cells))
+            if not headers[-1][0]:
+                break
+    if not headers:
+        sought, start = columns.missing(()), "".join(lines).lstrip()
+        cause = f"there is no header row with the columns {listed(sought)}. {columns.remedy(sought[-1], ())}"
+        raise InvalidInputError(f"it starts {brief(start)}: {cause}" if start else "it is empty")
+    return min(headers)[2:]
 
 
 class Table:
-    """The header is the row, under any of the separators, that names most of the study's columns."""
-
     noun = "column"
 
     def __init__(self, text: Text, columns: Columns) -> None:
-        self._text = text
-        self._above, self.separator, self._header = self._find_header(columns)
-        try:
-            self._places = columns.find(self._header)
-            if missing := columns.missing(self._places):
-                names = [name for name in self._header if name]
-                raise ValueError(f"there is no column {_listed(missing)}; the header has {_listed(names)}")
-        except ValueError as error:
-            raise InvalidInputError(f"row {self._above + 1}: {error}") from None
-        self._further = columns.further_outputs(self._header, self._places)
-        used = {*self._places.values(), *self._further}
-        self.ignored = dict.fromkeys(name for at, name in enumerate(self._header) if name and at not in used)
-        self._first = next((name for name, at in self._places.items() if at == 0), None)  # None if it is not read
-        self._first_choices = columns.choices.get(self._first or "", set())
-        self._last_needed = max(at for name, at in self._places.items() if name not in OPTIONAL)
-        self.usual_decimal = None if self.separator == ";" else "."
+        lines = [line[:CELL_LENGTH] for line in islice(text(), HEADER_WITHIN)]
+        self._text, (self._above, self._separator, self._written) = text, _find_header(lines, columns)
+        self._header = ["", *self._written] if self._is_numbered() else self._written
+        self._keys = columns.distinct_keys(place := f"row {self._above + 1}", self._header)
+        if missing := columns.missing(set(self._keys)):
+            cause = f"there is no column {listed(missing)}; the header has {listed(self._written)}"
+            raise InvalidInputError(f"{place}: {cause}. {columns.remedy(missing[0], self._keys)}")
+        self._needed = [at for at, key in enumerate(self._keys) if key in columns.sought and key not in OPTIONAL]
+        self._first_choices = getattr(columns.inputs.get(self._keys[0]), "choices", ())
+        self.usual_decimal = None if self._separator == ";" else "."
 
-    def _find_header(self, columns: Columns) -> tuple[int, str, list[str]]:
-        lines = [line[:CELL_LENGTH] for line in islice(self._text(), HEADER_WITHIN)]
-        best: tuple[int, int, str, list[str]] | None = None
-        for above in range(len(lines)):
-            for separator in SEPARATORS:
-                # A title's stray quote must not take in the lines below it, but a header's own cell may hold a break.
-                cells = self._first_row(lines[above : above + 20], separator) or lines[above].split(separator)
-                if separator == " " and cells[0] == "#":
-                    del cells[0]
-                lacks = len(columns.missing(found := columns.candidates(cells)))
-                # Any title that names the columns would pass for a header of words, so it must have no others.
-                plausible = found and (separator != " " or len(found) == len(list(filter(None, cells))))
-                if plausible and (not best or lacks < best[0]):
-                    best = lacks, above, separator, cells
-            if best and not best[0]:
-                break
-        if not best:
-            sought = _listed(columns.missing({}))
-            raise InvalidInputError(f"there is no header row with the columns {sought}" if lines else "it is empty")
-        return best[1:]
+    def _is_numbered(self) -> bool:
+        """pandas and R put a row's number before its cells, with no name above it."""
+        rows = [cells for _, cells in islice(self.records(), HEADER_WITHIN) if not cells[0].startswith("#")]
+        is_wider = self._separator in " \t" and any("".join(cells[len(self._written) :]) for cells in rows)
+        return is_wider and any(all(str(n) == cells[0] for n, cells in enumerate(rows, first)) for first in (0, 1))
 
-    @staticmethod
-    def _first_row(lines: list[str], separator: str) -> list[str] | None:
-        try:
-            return next(_split(lines, separator))
-        except csv.Error:
-            return None
-
-    def _records(self) -> Iterator[tuple[str, list[str]]]:
-        reader: Any = _split(islice(self._text(), self._above, None), self.separator)
-        next(reader, None)
-        row = self._above + 1
-        while True:
-            row, line = row + 1, self._above + reader.line_num + 1
+    def records(self) -> Iterator[tuple[str, list[str]]]:
+        reader = _split(islice(self._text(), self._above, None), delimiter=self._separator)
+        for row in count(self._above + 1):
+            line = self._above + reader.line_num + 1
             place = f"row {row}" if row == line else f"row {row} (line {line})"
             try:
-                cells = next(reader)
-            except StopIteration:
-                return
+                if (cells := next(reader, None)) is None:
+                    return
             except csv.Error as error:
-                raise InvalidInputError(
-                    f"{place}: a cell's quotes do not pair up, or it is too long ({error})"
-                ) from None
-            # Files that were joined repeat their header.
-            if any(cell.strip() for cell in cells) and cells != self._header and not self._is_comment(place, cells):
+                raise InvalidInputError(f"{place}: a cell's quotes do not pair up, or it is huge: {error}") from None
+            if "".join(cells).strip() and cells != self._written:  # files that were joined repeat their header
                 yield place, cells
 
     def _is_comment(self, place: str, cells: list[str]) -> bool:
-        """No number or flag starts with #, but a choice may, and so may a run's label."""
-        if not cells[0].startswith("#") or loose(cells[0]) in self._first_choices:
+        """A choice may start with #, and so may a run's label and a spreadsheet's #N/A."""
+        if not cells[0].startswith("#") or cells[0].strip() in self._first_choices:
             return False
-        if not any(cell.strip() for cell in cells[1:]):
-            return True
         if cells[0][:2].rstrip() != "#":
-            return False
-        fits = len(cells) > self._last_needed and not any(cell.strip() for cell in cells[len(self._header) :])
-        has_number = any(is_number(cells[at]) for at in self._places.values() if at < len(cells))
-        if fits and has_number and self._first in (None, "message"):
-            raise InvalidInputError(
-                f"{place}: starts with # as a comment does, but holds a run. "
-                "Take the # away if it is a run, or delete the row if it is not"
-            )
+            return not "".join(cells[1:]).strip()
+        if self._needed[0] > 0 and len(cells) > self._needed[-1] and any(readings(cells[at]) for at in self._needed):
+            cause = "starts with # as a comment does, but holds a run"
+            raise InvalidInputError(f"{place}: {cause}. Take the # away if it is a run, or delete the row if it is not")
         return True
 
     @cached_property
     def _last_number(self) -> int:
-        """The last column that holds a number in any row."""
-        last = self._last_needed
-        for _, cells in self._records():
-            beyond = range(last + 1, min(len(cells), len(self._header)))
-            last = max((at for at in beyond if is_number(cells[at])), default=last)
-        return last
+        """The last column that is needed, or holds a number in any row."""
+        last, rows = self._needed[-1], (cells for _, cells in self.records() if not cells[0].startswith("#"))
+        return max((at for cells in rows for at, cell in enumerate(cells[last:], last) if readings(cell)), default=last)
 
-    def _lines_up(self, cells: list[str]) -> bool:
+    def _misfit(self, cells: list[str]) -> str:
         """Empty cells at the end may be added or left off, unless a cell lost or split would look the same."""
-        width = len(self._header)
-        if len(cells) < width:
-            return len(cells) > self._last_number
-        if any(cell.strip() for cell in cells[width:]):
-            return False
-        could_be_split = self.separator == "," and len(cells) > width > self._last_needed + 1
-        return not (could_be_split and cells[width - 1].isdecimal() and not any("." in cell for cell in cells))
+        if len(cells) < (width := len(self._header)):
+            return f"it ends before column {brief(self._header[len(cells)])}" if len(cells) <= self._last_number else ""
+        is_shifted = len(cells) > width > self._needed[-1] + 1 and cells[width - 1].isdecimal()
+        if "".join(cells[width:]).strip() or (is_shifted and self._separator == "," and "." not in "".join(cells)):
+            return f"a cell that holds {self._separator!r} needs quotes, and a column of row numbers needs a name"
+        return ""
 
-    def rows(self) -> Iterator[Row]:
-        width = len(self._header)
-        for place, cells in self._records():
-            if not self._lines_up(cells):
-                if len(cells) < width:
-                    hint = f"it ends before column {brief(self._header[len(cells)])}"
-                else:
-                    hint = f"a cell that holds {self.separator!r} needs quotes around it"
-                raise InvalidInputError(f"{place}: has {len(cells)} cells, and the header {width}: {hint}")
-            cells += [""] * (width - len(cells))
-            further = {name: cells[at] for at, name in self._further.items() if cells[at].strip()}
-            yield Row(place, {name: cells[at] for name, at in self._places.items()}, further)
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        for place, cells in self.records():
+            if self._is_comment(place, cells):
+                continue
+            if cause := self._misfit(cells):
+                raise InvalidInputError(f"{place}: has {len(cells)} cells, and the header {len(self._header)}: {cause}")
+            yield place, dict(zip_longest(self._keys, cells, fillvalue=""))
 
 
-def _unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    entries: dict[str, Any] = {}
-    for key, value in pairs:
-        if entries.setdefault(key, value) is not value:
-            raise ValueError(f"the key {brief(key)} is there twice")
-    return entries
+def _flattened(entry: Pairs) -> Iterator[tuple[str, Any]]:
+    for key, value in entry:
+        if not isinstance(value, tuple):
+            yield key, value
+        elif key.lower() == "outputs":  # an export has null for one that is not finite
+            yield from ((OUTPUT + name, math.nan if number is None else number) for name, number in value)
+        else:
+            yield from ((name if key.lower() == "params" else f"{key}.{name}", cell) for name, cell in value)
 
 
 class Objects:
-    """JSON objects, each flat or with `params` and `outputs`: one a line, spread over lines, or in a list."""
+    """JSON objects, flat or nested once: one a line, spread over lines, or in a list."""
 
-    noun = "key"
-    usual_decimal = "."
+    noun, usual_decimal = "key", "."
     START = re.compile(r'(?:\s|(?:#|//).*)*+\[?\s*+\{\s*"')
     _BETWEEN = re.compile(r"(?:[\s,\[\]\ufeff]|(?:#|//).*)*+")
 
     def __init__(self, text: Text, columns: Columns) -> None:
         self._text, self._columns = text().read(), columns
-        self._layout = lru_cache(100)(self._find)
-        self.ignored: dict[str, None] = {}
 
-    def _find(self, keys: tuple[str, ...]) -> tuple[dict[str, int], dict[int, str]]:
-        further = self._columns.further_outputs(keys, places := self._columns.find(keys))
-        used = {*places.values(), *further}
-        self.ignored |= dict.fromkeys(key for at, key in enumerate(keys) if at not in used)
-        return places, further
-
-    def _row(self, place: str, entry: Any) -> Row:
-        if not isinstance(entry, dict):
-            raise ValueError(f"must be an object, not {brief(entry)}")
-        pairs: list[tuple[str, Any]] = []
-        for key, value in entry.items():
-            if key.lower() == "outputs" and isinstance(value, dict):
-                pairs += ((OUTPUT + name, math.nan if number is None else number) for name, number in value.items())
-            else:
-                pairs += value.items() if key.lower() == "params" and isinstance(value, dict) else [(key, value)]
-        places, further = self._layout(tuple(key for key, _ in pairs))
-        given = {name: pairs[at][1] for at, name in further.items() if pairs[at][1] not in (None, "")}
-        return Row(place, {name: pairs[at][1] for name, at in places.items()}, given)
-
-    def rows(self) -> Iterator[Row]:
-        text, decoder = self._text, json.JSONDecoder(object_pairs_hook=_unrepeated)
+    def records(self) -> Iterator[tuple[str, Pairs]]:
+        text, decoder = self._text, json.JSONDecoder(object_pairs_hook=tuple)
         line, start, end, on_line = 1, 0, 0, 0
         while (next_start := self._BETWEEN.match(text, end).end()) < len(text):  # type: ignore[union-attr]
             breaks, start = text.count("\n", start, next_start), next_start
@@ -205,11 +145,17 @@ class Objects:
             place = f"line {line}" if on_line == 1 else f"line {line}, object {on_line}"
             try:
                 entry, end = decoder.raw_decode(text, start)
-                row = self._row(place, entry)
-            except RecursionError:
-                raise InvalidInputError(f"{place}: is nested too deeply") from None
-            except json.JSONDecodeError as error:
-                raise InvalidInputError(f"{place}: is not valid JSON: {error}") from None
-            except ValueError as error:
-                raise InvalidInputError(f"{place}: {error}") from None
-            yield row
+            except (ValueError, RecursionError) as error:
+                cause = "is nested too deeply" if isinstance(error, RecursionError) else f"is not valid JSON: {error}"
+                raise InvalidInputError(f"{place}: {cause}") from None
+            if not isinstance(entry, tuple):
+                raise InvalidInputError(f"{place}: must be an object, not {brief(entry)}")
+            yield place, entry
+
+    def rows(self) -> Iterator[tuple[str, Row]]:
+        header, keys = list[str](), list[str]()
+        for place, entry in self.records():
+            pairs = list(_flattened(entry))
+            if header != (header := [name for name, _ in pairs]):
+                keys = self._columns.distinct_keys(place, header)
+            yield place, {key: cell for key, (_, cell) in zip(keys, pairs, strict=True)}

@@ -5,14 +5,15 @@ import json
 import math
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 
 from zonat_client.exchange.cells import choice_cells, guarded
-from zonat_client.exchange.columns import Columns
-from zonat_client.parameters import Choice, element_names
+from zonat_client.exchange.columns import SCENARIO, Columns
+from zonat_client.parameters import Choice
 from zonat_client.records import Trial
 from zonat_client.spec import TRIAL_FIELDS, StudySpec
 from zonat_client.terms import VALUE
@@ -31,8 +32,9 @@ def _fields(trial: Trial, names: Iterable[str]) -> dict[str, Any]:
 
 def json_lines(spec: StudySpec, trials: Iterable[Trial]) -> Iterator[str]:
     named = spec.problem.outputs != (VALUE,)
+    after = (SCENARIO, *AFTER_PARAMS) if spec.scenarios else AFTER_PARAMS
     for trial in trials:
-        entry = {**_fields(trial, BEFORE_PARAMS), "params": trial.params, **_fields(trial, AFTER_PARAMS)}
+        entry = {**_fields(trial, BEFORE_PARAMS), "params": trial.params, **_fields(trial, after)}
         if named or trial.outputs not in ({}, {VALUE: trial.value}):
             entry["outputs"] = {name: value if math.isfinite(value) else None for name, value in trial.outputs.items()}
         yield json.dumps(entry)
@@ -40,15 +42,26 @@ def json_lines(spec: StudySpec, trials: Iterable[Trial]) -> Iterator[str]:
 
 def _cell(value: Any) -> Any:
     """The csv module writes a float with the digits that give it back exactly, and None as nothing."""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return guarded(value) if isinstance(value, str) else value
+    return guarded(value) if isinstance(value, str) else json.dumps(value) if isinstance(value, bool) else value
+
+
+def _cells(trial: Trial, columns: Columns, choices: Mapping[str, Mapping[Any, str]]) -> Iterator[Any]:
+    yield from map(_cell, _fields(trial, BEFORE_PARAMS).values())
+    for name, parameter in columns.inputs.items():
+        if (value := trial.params.get(name, trial.scenario if name == SCENARIO else None)) is None:
+            yield from [None] * (parameter.size or 1)
+        else:
+            yield from [choices[name][value]] if name in choices else map(_cell, value if parameter.size else [value])
+    yield from map(_cell, _fields(trial, AFTER_PARAMS).values())
 
 
 def csv_lines(spec: StudySpec, trials: Iterable[Trial]) -> Iterator[str]:
     """The header names the outputs of all trials. They are fetched only once, as the study may be running."""
-    outputs, count = dict.fromkeys(spec.problem.outputs), 0
+    columns, outputs, count = Columns(spec, {}), dict.fromkeys(spec.problem.outputs), 0
+    choices = {name: choice_cells(p) for name, p in columns.inputs.items() if isinstance(p, Choice)}
     repeats_value = VALUE in outputs
+    # `writerow` returns what `write` does. It quotes the characters of its own line ending, so that stays CR LF.
+    line = csv.writer(SimpleNamespace(write=lambda text: text.removesuffix("\r\n"))).writerow
     with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as spool:
         for trial in trials:
             outputs |= dict.fromkeys(trial.outputs)
@@ -57,23 +70,7 @@ def csv_lines(spec: StudySpec, trials: Iterable[Trial]) -> Iterator[str]:
             count += 1
         spool.seek(0)
         names = [name for name in outputs if name != VALUE or not repeats_value]
-        yield from _rows(spec, names, (pickle.load(spool) for _ in range(count)))
-
-
-def _rows(spec: StudySpec, outputs: list[str], trials: Iterable[Trial]) -> Iterator[str]:
-    parameters = spec.parameters
-    # `writerow` returns what `write` does. It quotes the characters of its own line ending, so that stays CR LF.
-    line = csv.writer(SimpleNamespace(write=lambda text: text.removesuffix("\r\n"))).writerow
-    choices = {name: choice_cells(p) for name, p in parameters.items() if isinstance(p, Choice)}
-    columns = (column for item in parameters.items() for column in element_names(*item))
-    yield line(map(guarded, (*BEFORE_PARAMS, *columns, *AFTER_PARAMS, *Columns(parameters).of_outputs(outputs))))
-    for trial in trials:
-        cells = list(map(_cell, _fields(trial, BEFORE_PARAMS).values()))
-        for name, parameter in parameters.items():
-            if (value := trial.params.get(name)) is None:
-                cells += [None] * (parameter.size or 1)
-            elif name in choices:
-                cells.append(choices[name][value])
-            else:
-                cells += map(_cell, value if isinstance(value, list) else [value])
-        yield line([*cells, *map(_cell, _fields(trial, AFTER_PARAMS).values()), *map(trial.outputs.get, outputs)])
+        header = chain(BEFORE_PARAMS, *columns.elements.values(), AFTER_PARAMS, columns.of_outputs(names))
+        yield line(map(guarded, header))
+        for trial in (pickle.load(spool) for _ in range(count)):
+            yield line([*_cells(trial, columns, choices), *map(trial.outputs.get, names)])

@@ -11,6 +11,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from zonat_client import Bool, Choice, EarlierResult, Failure, Float, Int, Trial, TrialState
+from zonat_client.exchange.columns import Columns
 from zonat_client.exchange.reading import read_results
 from zonat_client.exchange.writing import csv_lines, json_lines
 from zonat_client.spec import StudySpec
@@ -36,8 +37,8 @@ POINTS = st.fixed_dictionaries(
 ).map(lambda point: {name: point[name] for name in SPACE})
 SEEDS = st.integers(0, 2**31 - 1)
 MESSAGES = st.text("='+-@\t\r\n\0 \",;a\x1b\u2028é", max_size=8)
-RESULTS = st.builds(EarlierResult, POINTS, FLOATS, SEEDS, st.none(), st.just("")) | st.builds(
-    EarlierResult, POINTS, st.none(), SEEDS, st.sampled_from(Failure), MESSAGES
+RESULTS = st.builds(EarlierResult, POINTS, FLOATS, SEEDS, st.none(), st.just(""), st.none()) | st.builds(
+    EarlierResult, POINTS, st.none(), SEEDS, st.sampled_from(Failure), MESSAGES, st.none()
 )
 
 
@@ -55,7 +56,7 @@ def export(form, trials, spec=SPEC):
 @settings(max_examples=60, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(results=st.lists(RESULTS, min_size=1, max_size=5))
 def test_nothing_is_lost(form, results):
-    reading = read_results(export(form, itertools.starmap(trial, enumerate(results))).encode(), SPACE)
+    reading = read_results(export(form, itertools.starmap(trial, enumerate(results))).encode(), Columns(SPEC, {}))
     assert repr(reading.results) == repr(results)  # repr tells 1 from 1.0 and from True, and 0.0 from -0.0
     assert not reading.ignored
 
@@ -69,7 +70,7 @@ def every_choice():
 
 def test_every_choice_comes_back_as_written():
     results, trials = every_choice()
-    assert repr(read_results(export("csv", trials).encode(), SPACE).results) == repr(results)
+    assert repr(read_results(export("csv", trials).encode(), Columns(SPEC, {})).results) == repr(results)
 
 
 def test_only_numbers_start_like_a_formula():
@@ -113,6 +114,7 @@ def test_outputs_of_any_name_and_absent_parameters_come_back(form, goal):
         EarlierResult({"rate": 0.5, "mode": "fine", "kind": "b"}, needed | {"once": -1.0}, 2),
         EarlierResult({"rate": 0.5, "mode": "fine", "kind": "", "w": [0.5, 0.75]}, whole, 3, Failure.ERROR, "late"),
         EarlierResult({"rate": 0.5, "mode": ""}, {"cots": 3.0}, 4, Failure.ERROR, "misspelt"),
+        EarlierResult({"rate": 0.5, "mode": ""}, {"value": 3.0}, 6, Failure.ERROR, "a lone number"),
         EarlierResult({"rate": 0.5, "mode": ""}, None, 5, Failure.TIMEOUT, "slow"),
     ]
     trials = [trial(*pair) for pair in enumerate(results)]
@@ -124,7 +126,7 @@ def test_outputs_of_any_name_and_absent_parameters_come_back(form, goal):
         return repr(result._replace(value=result.value and sorted(result.value.items())))
 
     text = export(form, trials, spec)
-    reading = read_results(text.encode(), CONDITIONAL, spec.problem.outputs)
+    reading = read_results(text.encode(), Columns(spec, {}))
     assert list(map(comparable, reading.results)) == list(map(comparable, results))
     assert not reading.ignored
     if form == "csv":
@@ -133,3 +135,20 @@ def test_outputs_of_any_name_and_absent_parameters_come_back(form, goal):
         assert len(set(header)) == len(header)
     else:
         assert "NaN" not in text
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_scenarios_come_back_and_stay_text(form):
+    scenarios = ["winter", "Winter", "=1+1", "NA", 0, -2.5]
+    spec = StudySpec(name="demo", parameters={"x": Float(0, 1)}, budget=10, scenarios=scenarios)
+    results = [EarlierResult({"x": 0.5}, {"value": 1.0, "scenario": 7.0}, 1, scenario=each) for each in scenarios]
+    trials = [
+        Trial(1, r.params, 1, 0, "compare", TrialState.SUCCEEDED, value=1.0, outputs=r.value, scenario=r.scenario)
+        for r in results
+    ]
+    text = export(form, trials, spec)
+    assert repr(read_results(text.encode(), Columns(spec, {})).results) == repr(results)
+    if form == "csv":
+        written = [row["scenario"] for row in csv.DictReader(io.StringIO(text))]
+        assert written == ["winter", "Winter", "'=1+1", "NA", "0", "-2.5"]
+    assert "scenario" not in export(form, every_choice()[1])

@@ -1,5 +1,9 @@
 """export and import."""
 
+import bz2
+import gzip
+import lzma
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -73,6 +77,68 @@ def test_a_file_past_the_limit_is_refused(demo, monkeypatch):
     monkeypatch.setattr(exchange, "IMPORT_BYTES", 10)
     assert "past the limit" in refusal("import", "demo", "study.toml")
     assert "past the limit" in refusal("import", "demo", "-", input="x,k,value\n1,1,1")
+    monkeypatch.setattr(exchange, "IMPORT_BYTES", 1000)
+    assert "past the limit" in refusal("import", "demo", "-", input=gzip.compress(b"x,k,value" + b"\n1,1,1" * 1000))
+
+
+def test_a_gzipped_file_is_read_and_other_packings_are_named(demo):
+    Path("runs").mkdir()
+    Path("runs/runs.csv").write_bytes(text := b"x,k,value\n1,2,3\n")
+    for cause, data in [
+        ("damaged gzip", gzip.compress(text)[:-9]),
+        ("bzip2", bz2.compress(text)),
+        ("xz", lzma.compress(text)),
+        ("zip archive", Path(shutil.make_archive("all", "zip", "runs")).read_bytes()),
+        ("tar archive", Path(shutil.make_archive("all", "gztar", "runs")).read_bytes()),
+    ]:
+        assert cause in refusal("import", "demo", "-", input=data)
+    Path("runs.csv.gz").write_bytes(gzip.compress(text))
+    zonat("import", "demo", "runs.csv.gz")
+    assert [(trial["params"], trial["value"]) for trial in stored()] == [({"x": 1, "k": 2}, 3)]
+
+
+def test_columns_are_named_by_an_option(demo):
+    Path("runs.csv").write_text("config/x,size,loss\n,,\n1,,\n1,2,NA\n1,2,3\n")
+    assert "--column value=loss" in refusal("import", "demo", "runs.csv", "--column", "k=size")
+    assert "NAME=COLUMN" in refusal("import", "demo", "runs.csv", "--column", "loss")
+    assert "repeats" in refusal("import", "demo", "runs.csv", "--column", "k=size", "--column", "value=size")
+    (counts,) = printed("import", "demo", "runs.csv", "--column", "k=size", "--column", "value=loss", "--json")
+    assert counts == {"imported": 2, "failed": 1, "unfinished": 1, "repeated": 0}
+    assert [trial["value"] for trial in stored()] == [None, 3]
+
+
+@pytest.mark.parametrize("goal", ["minimize cost", ["minimize cost", "maximize speed"]])
+def test_scenarios_goals_and_comparisons_make_the_round_trip(folder, goal):
+    definition = {"budget": 24, "goal": goal, "scenarios": ["winter", "=summer"], "seed": 1}
+
+    def run(study):
+        while trials := study.ask(24):
+            study.tell_many((t, {"cost": t.params["x"] ** 2, "speed": t.params["x"], "wait": 2.0}) for t in trials)
+
+    def results(study):
+        return [(t.params, t.seed, t.scenario, t.value, t.outputs) for t in study.trials()]
+
+    with open_local("zonat.db") as client:
+        old = client.create_study("old", {"x": Float(-1, 1)}, **definition)
+        run(old)
+        if isinstance(goal, str):
+            old.compare({"mine": {"x": 0.25}}, runs=4)
+            run(old)
+            assert "compare" in {trial.role for trial in old.trials()}
+        for form in ("csv", "jsonl"):
+            new = client.create_study(form, old.parameters, **definition)
+            zonat("export", "old", "-o", f"out.{form}")
+            counts = [printed("import", form, f"out.{form}", "--json")[0] for _ in range(2)]
+            assert results(new) == results(old)
+            assert (counts[1]["imported"], counts[1]["repeated"]) == (0, len(results(old)))
+
+
+def test_a_run_in_another_scenario_is_no_repeat(folder):
+    with open_local("zonat.db") as client:
+        client.create_study("demo", {"x": Float(0, 1)}, budget=20, scenarios=["a", "b"])
+    for scenario in "ab":
+        (counts,) = printed("import", "demo", "-", "--json", input=f"x,value,seed,scenario\n1,2,3,{scenario}")
+        assert counts["imported"] == 1
 
 
 def test_a_failed_export_destroys_nothing(demo, folder, monkeypatch):
