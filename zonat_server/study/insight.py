@@ -109,7 +109,8 @@ def _forecast(
         return results.values[np.isfinite(results.values) & (np.asarray(results.excesses) <= 0).all(1)]
 
     # The confirmation runs correct the model, which is the sharper where they agree.
-    value = float(np.clip(near.value, *sorted(learner.sign * end for end in best.interval or (best.value,) * 2)))
+    low, high = sorted(learner.sign * end for end in best.interval or (best.value, best.value))
+    value = min(max(near.value, low), high)
     course = Course(values(0, last - own // 2), values(0, last - own // 8), values(last - own // 4, last))
     start = values(0, 1) if best.start_value is None else np.array([learner.sign * best.start_value])
     start = np.r_[start, course.halfway[:1], value]

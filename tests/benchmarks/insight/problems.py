@@ -73,7 +73,7 @@ class Problem:
 
     @property
     def space(self):
-        numbers = {"float": Float(-HALF, HALF, step=self.step), "int": Int(-HALF, HALF)}
+        numbers = {"float": Float(-HALF, HALF, step=None if self.step == STEP else self.step), "int": Int(-HALF, HALF)}
         made = numbers | {"choice": Choice(list(range(LEVELS)))}
         return {f"p{i}": made[kind] for i, kind in enumerate(self.kinds)}
 

@@ -8,6 +8,8 @@ import pytest
 from tests.server.study.support import open_client, spend
 from zonat_client import Bool, Choice, Float, Int
 from zonat_client.records import EarlierResult
+from zonat_server.optimizers.base import Results
+from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.insight import anova, ranges
 from zonat_server.optimizers.insight.forecast import least_worthwhile
 
@@ -71,6 +73,16 @@ def test_effects_are_sized_over_a_step_and_a_random_choice(client):
     assert (lines["kind"].settings, lines["on"].settings) == (["a", "b", "c"], [False, True])
     assert lines["kind"].values == pytest.approx([-3, 6, 15], abs=0.3)
     assert all(type(setting) is int for setting in lines["idle"].settings)
+
+
+def test_an_answer_far_along_an_idle_parameter_still_sees_the_early_runs():
+    rng = np.random.default_rng(0)
+    early, late = rng.normal(size=(40, 2)), rng.normal(size=(90, 2)) * [1e-7, 4] + [0, 8]
+    points, zeros = np.r_[early, late], np.zeros(130, int)
+    results = Results(points, points[:, 0] ** 2, zeros, zeros, ("",) * 130, ())
+    domain = Domain.box(np.full(2, -50.0), np.full(2, 50.0))
+    sizes = [effect.size for effect in anova.analyse(domain, np.array([0.0, 12.0]), results).effects()]
+    assert sizes == pytest.approx([2**0.5, 0], abs=0.1)
 
 
 def test_a_steep_plain_sum_has_no_interaction(client):

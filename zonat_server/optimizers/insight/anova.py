@@ -21,15 +21,17 @@ from zonat_server.optimizers.insight.axes import MOST_VALUES, Axis, varied
 from zonat_server.optimizers.insight.regression import Regression, regress
 
 FARTHEST = 6.0  # steps from the answer; runs beyond say little of its surroundings
+WANDERING = 30.0  # the most by which that grows
+NARROWEST = 0.02  # steps, over which a parameter must have varied
 FEWEST_RUNS = 8
 MOST_COLUMNS = 600  # for all parameters' slopes and curvatures
 DETAILED, PAIRS, TRIPLES = 12, 45, 35  # parameters with higher terms; interactions
 WIDEST_TERM = 64  # columns of an interaction
 # In errors, as set by tests/benchmarks/insight: above 1.96, since variances are fitted and misfit does not average out.
-WIDTH, SHOWN, BAND = 3.5, 2.3, 3.3  # of a size; of its part within the runs; of a slice
+WIDTH, SHOWN, BAND = 4.3, 2.5, 3.3  # of a size; of its part within the runs; of a slice
 STEEPER = 5.0  # more above a size, for each unit of `Axis.unseen`
-SLIGHT = 0.025  # of the strongest effect: the model's misfit
-BOLDEST = 4.0  # a size, over the part of it that lies within the runs
+SLIGHT = 0.035  # of the strongest effect: the model's misfit
+BOLDEST = 4.0  # a size, over the part of it that lies within the runs, unless its error is small
 SLICE_SETTINGS = 33
 
 Term = tuple[int, ...]
@@ -57,6 +59,10 @@ class Slice(NamedTuple):
 
 def _products(left: Array, right: Array) -> Array:
     return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
+
+
+def _kronecker(left: Array, right: Array) -> Array:
+    return (left[:, None, :, None] * right[None, :, None]).reshape(len(left) * len(right), -1)
 
 
 def _columns(axes: dict[int, Axis], blocks: Sequence[Block], points: Array) -> list[Array]:
@@ -91,7 +97,8 @@ class Anova:
             if len(term) > 1:  # runs seldom reach the corners, which weigh most in it
                 low = min(low, seen - SHOWN * its_error - slight) / 2
             if len(term) == 1 or low > 0:
-                effects.append(Effect(term, max(min(size, BOLDEST * seen), low), max(low, 0.0), high))
+                sure = size * (1 - (3 * error / size) ** 2) if size else 0.0
+                effects.append(Effect(term, max(min(size, BOLDEST * seen), sure, low), max(low, 0.0), high))
         return effects
 
     def _size(self, term: Term, nodes: list[list[Array]]) -> tuple[float, float]:
@@ -100,7 +107,7 @@ class Anova:
 
         def overlap(left: Block, right: Block) -> Array:
             degrees = zip(nodes, left.degrees, right.degrees, strict=True)
-            return reduce(np.kron, (each[k].T @ each[m] for each, k, m in degrees))
+            return reduce(_kronecker, (each[k].T @ each[m] for each, k, m in degrees))
 
         gram = np.block([[overlap(self.blocks[a], self.blocks[b]) for b in chosen] for a in chosen])
         columns = 1 + np.flatnonzero(np.isin(self.owners, chosen))
@@ -138,9 +145,11 @@ def analyse(domain: Domain, answer: Array, results: Results, suspected: Sequence
     """`suspected` are the interactions that the method has found, strongest first. None if the runs show nothing."""
     offsets = np.where(domain.unordered, results.points != answer, results.points - answer)
     usable = ~lost_runs(Observations.of(results.points, results.values, results.seeds))
-    usable &= np.abs(offsets).max(1) <= FARTHEST
+    if usable.any():  # good runs lie far apart only along parameters that matter little
+        good = usable & (results.values <= np.quantile(results.values[usable], 0.5, method="lower"))
+        usable &= (np.abs(offsets) <= FARTHEST + np.abs(offsets[good]).max(0).clip(max=WANDERING)).all(1)
     points, values, seeds = results.points[usable], results.values[usable] * VALUE_SCALE, results.seeds[usable]
-    if len(values) < FEWEST_RUNS or not np.ptp(values) or not np.ptp(points, axis=0).any():
+    if len(values) < FEWEST_RUNS or not np.ptp(values) or np.ptp(points, axis=0).max() <= NARROWEST:
         return None
     rises = values - values.min()
     outer = rises[np.argsort(-(offsets[usable] ** 2).sum(1), kind="stable")[: max(len(values) // 10, FEWEST_RUNS)]]
@@ -158,13 +167,13 @@ def analyse(domain: Domain, answer: Array, results: Results, suspected: Sequence
         return [Block((i,), (k,)) for i in coordinates for k in range(len(axes[i].at_nodes))[degrees]]
 
     blocks, strong = mains(list(axes), slice(2)), list(axes)
-    pairs = list(itertools.combinations(strong, 2))
+    pairs: list[Term] = list(itertools.combinations(strong, 2))
     if len(pairs) > PAIRS:
         first = fitted(blocks, set())
         strong = sorted(effect.term[0] for effect in sorted(first.effects(), key=lambda e: -e.size)[:DETAILED])
         pairs = _likely_pairs(first)
     named = [*(tuple(sorted(term)) for term in suspected[:PAIRS] if set(term) <= set(axes)), *pairs]
-    triples = list(itertools.islice(itertools.combinations(strong, 3), TRIPLES))
+    triples: list[Term] = list(itertools.islice(itertools.combinations(strong, 3), TRIPLES))
     blocks += [*mains(strong, slice(2, None)), *_interactions(axes, list(dict.fromkeys(named + triples)))]
     return fitted(blocks, set(triples) - set(named))
 
@@ -186,7 +195,7 @@ def _screened(domain: Domain, points: Array, rises: Array) -> list[int]:
     centred, ranks = points - points.mean(0), np.argsort(np.argsort(rises)) - (len(rises) - 1) / 2
     scores = sum((ranks @ each) ** 2 / (each.var(0) + 1e-300) for each in (centred, centred**2 * ~domain.unordered))
     order = np.argsort(-scores, kind="stable")
-    order = order[np.ptp(points, axis=0)[order] > 0]
+    order = order[np.ptp(points, axis=0)[order] > NARROWEST]
     widths = np.where(domain.unordered, np.where(domain.levels > 2, np.minimum(domain.levels, MOST_VALUES), 1), 2)[
         order
     ]

@@ -36,7 +36,7 @@ class Axis:
     def _raw(self, settings: Array) -> list[Array]:
         if self.centre is None:
             same = np.isclose(settings[:, None], self.nodes, rtol=0, atol=1e-9)
-            return [1.0 * same[:, 1:] if len(self.nodes) == 2 else 1.0 * same]
+            return [(same[:, 1:] if len(self.nodes) == 2 else same).astype(float)]
         z = settings[:, None] - self.centre
         waves = np.c_[np.sin(z * FREQUENCIES), np.cos(z * FREQUENCIES)] / np.tile(FREQUENCIES, 2) ** 1.5
         return [z, z**2 / 2, np.c_[z**3 / 4, z**4 / 12], waves]
