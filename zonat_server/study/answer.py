@@ -125,7 +125,8 @@ def _confirmed(
     at_winner = [trial for trial in trials if trial.point == winner.point]
     own = [trial for trial in at_winner if trial.role == Role.CONFIRM and winner.point == confirmed[-1]] or at_winner
     own = own if any(trial.value is not None for trial in own) else at_winner
-    at_start = [trial for trial in trials if trial.role == Role.CONFIRM_START]
+    # The start may have led for a while.
+    at_start = [trial for trial in trials if trial.role == Role.CONFIRM_START or trial.point == origin != winner.point]
     runs, start = (next(iter(results_by_point(some, sign).values()), Candidate(b"")) for some in (own, at_start))
     if not runs.values:
         return None

@@ -22,6 +22,7 @@ from zonat_server.study.space import pack, unpack
 
 RACE_SHARE = 0.45  # of the runs that are left, at most
 FEWEST_AT_START = 3  # runs: Student's interval from two hides even a plain gain
+FAIR_TRIAL = 8  # runs of the start
 SHORTEST_STAGE = 3  # pairs that are worth another wait for results
 HOPE = 1.0  # standard errors by which a rival may trail and still race
 SURPRISE = 3.0  # standard errors by which runs must contradict the model to overrule it
@@ -184,7 +185,8 @@ class RunOff:
 
         Runs beyond the `usual` number were kept to show the gain, so none of them races.
         """
-        leader = self._winner(left) if self.found.rivals is not None and self.leader.tried else self.leader
+        ample = self.planned + left > usual
+        leader = self._winner(left, ample) if self.found.rivals is not None and self.leader.tried else self.leader
         self.candidates[leader.point] = leader
         start = [(Role.CONFIRM_START, self.start)] * (leader.point != self.start)
         at_start = self.candidates[self.start]
@@ -203,7 +205,7 @@ class RunOff:
         if at_start.tried + left // 2 >= FEWEST_AT_START:
             wanted = max(wanted, FEWEST_AT_START - at_start.tried)
         paired = min(max(wanted, 0), left // 2) if start and left + leader.tried > 2 else 0
-        if start and self.planned + left > usual:
+        if start and ample:
             if min(paired, left // 2 - paired) >= SHORTEST_STAGE:
                 return [own + start] * paired
             if not settled(at_start.values, leader.values, self.noise, left // 2, self.found.unshared):
@@ -226,7 +228,7 @@ class RunOff:
         unit = unit_of(self.noise)
         return unit * float(np.std(self.noise / unit)) * self.found.unshared**0.5 if len(self.noise) else 0.0
 
-    def _winner(self, left: int) -> Candidate:
+    def _winner(self, left: int, ample: bool) -> Candidate:
         leader, rate = self.leader, self.found.failure_rate
         others = [other for other in self.candidates.values() if other is not leader and not other.fails(rate)]
         if leader.feasibility < SURE:
@@ -247,6 +249,10 @@ class RunOff:
         if not leader.values:
             return leader
 
+        # The start may be far noisier than the leader. Where both run on anyway, a few lucky runs decide nothing.
+        start = self.candidates[self.start]
+        if patient := ample and start.tried < FAIR_TRIAL and leader.feasibility >= LIKELY:
+            others = [other for other in others if other is not start]
         winner = fallback(leader, others, self.noise, self.start)
         if winner is leader and self.first:
             gaps = [(self._gap(other), at) for at, other in enumerate(others) if other.point != self.start]
@@ -256,7 +262,7 @@ class RunOff:
         # Late on, too few runs are left to check it.
         interval = mean_interval(winner.values, self.noise) if 2 * leader.tried <= max(left, 2) else None
         lost_to_the_start = winner is not leader and winner.point == self.start
-        if spare and len(leader.values) == 1 and (start := self.candidates[self.start]).values:
+        if spare and len(leader.values) == 1 and start.values and not patient:
             lost_to_the_start |= leader.mean > max(
                 start.mean, spare.promise
             )  # a tiny budget leaves one run, and no test

@@ -95,10 +95,7 @@ def test_the_gain_of_an_epidemic_model_is_mostly_shown(studies, least):
     assert kept.max() <= CASES["epidemic"].budget / 4
 
 
-@pytest.mark.quality
-@pytest.mark.parametrize(
-    "noise", [lambda t: bowl(t), lambda t: abs(t.params["x"] - 0.1) ** 0.5], ids=["little", "none"]
-)
+@pytest.mark.parametrize("noise", [bowl, lambda t: abs(t.params["x"] - 0.1) ** 0.5], ids=["little", "none"])
 def test_without_much_noise_the_search_keeps_its_runs(client, noise):
     trials = spend(client.create_study("demo", SPACE, budget=200, seed=1), noise, batch=4)
     assert sum(trial.role in AFTER for trial in trials) == 13

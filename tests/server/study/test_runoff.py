@@ -64,6 +64,16 @@ def test_the_start_gets_three_runs_where_they_fit(left, start_runs):
     assert np.sum(stages(5, 1, levels(0, 5), left)[0], 0)[2] == start_runs
 
 
+@pytest.mark.parametrize(("later", "winner"), [(10, LEADER), (-9, START)])
+def test_with_ample_runs_the_start_wins_only_by_more_than_a_few_lucky_ones(later, winner):
+    def values(point, group):
+        return levels(0, 5, -9 if group < 3 else later)(point, group)
+
+    counts, _ = stages(50, 1, values, left=90, usual=13)
+    assert counts[1] == [28, 0, 28]
+    assert (counts[2][0] > 0) == (winner == LEADER)
+
+
 def test_the_model_decides_where_the_runs_hardly_differ():
     assert stages(0.5, 0.6, levels(0, -0.1))[1] == LEADER
 
