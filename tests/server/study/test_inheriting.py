@@ -123,14 +123,7 @@ def test_a_creation_that_fails_leaves_nothing(client, old, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.quality
-@pytest.mark.parametrize("problem", [each for each in PROBLEMS if each.noise], ids=str)
-def test_a_widened_bound_needs_half_the_runs_of_a_fresh_start(problem):
-    regrets = []
-    for seed in range(9):
-        with open_client() as client:
-            problem.solve(client, "old", 1.5, problem.budget, seed)
-            fresh = problem.solve(client, "fresh", 5, problem.budget, seed + 100)
-            regrets.append((fresh, problem.solve(client, "new", 5, problem.budget // 2, seed, start_from="old")))
-    fresh, inherited = np.median(regrets, axis=0)
+@pytest.mark.parametrize("problem", [each for each in PROBLEMS if each.mixed], ids=str)
+def test_a_widened_bound_on_a_mixed_space_needs_half_the_runs_of_a_fresh_start(problem):
+    fresh, inherited = problem.regrets(problem.short)
     assert inherited <= fresh

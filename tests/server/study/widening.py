@@ -41,6 +41,20 @@ class Problem:
         spend(study, self.run)
         return self.regret(study.best().params)
 
+    @property
+    def short(self):
+        return max(self.budget // 4, 24)
+
+    def regrets(self, runs, seeds=9):
+        """The medians: afresh with `runs`, and from the narrow study with half of them."""
+        found = []
+        for seed in range(seeds):
+            with open_client() as client:
+                self.solve(client, "old", 1.5, self.budget, seed)
+                fresh = self.solve(client, "fresh", 5, runs, seed + 100)
+                found.append((fresh, self.solve(client, "new", 5, runs // 2, seed, start_from="old")))
+        return np.median(found, axis=0)
+
 
 PROBLEMS = [
     Problem(*each)
@@ -55,13 +69,8 @@ PROBLEMS = [
 ]
 
 if __name__ == "__main__":
-    print("reals  mixed  noise  budget  median regret: fresh  from the old, with half")
+    print("reals  mixed  noise  fresh runs  median regret: fresh  from the old study, with half")
     for problem in PROBLEMS:
-        regrets = []
-        for seed in range(9):
-            with open_client() as client:
-                problem.solve(client, "old", 1.5, problem.budget, seed)
-                fresh = problem.solve(client, "fresh", 5, problem.budget, seed + 100)
-                regrets.append((fresh, problem.solve(client, "new", 5, problem.budget // 2, seed, start_from="old")))
-        fresh, new = np.median(regrets, axis=0)
-        print(f"{problem.size:5} {problem.mixed!s:>6} {problem.noise:6} {problem.budget:7} {fresh:21.2g} {new:24.2g}")
+        for runs in (problem.short, problem.budget):
+            fresh, new = problem.regrets(runs)
+            print(f"{problem.size:5} {problem.mixed!s:>6} {problem.noise:6} {runs:11} {fresh:21.2g} {new:30.2g}")
