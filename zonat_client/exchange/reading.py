@@ -20,6 +20,7 @@ from zonat_client.terms import VALUE
 
 NEVER_RESULTS = (TrialState.REFUNDED, "pruned")  # the value of Optuna's pruned trial is that of a run cut short
 UNFINISHED, FAILED = (TrialState.RUNNING, TrialState.WAITING), (TrialState.FAILED, "fail")
+FAILURES = {kind.value: kind for kind in Failure}
 BLANKS = {"", "-", "na", "n/a", "#n/a", "<na>", "null", "none"}
 FLAGS = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True)
 FLAGS |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False)
@@ -74,7 +75,8 @@ class _Reader:
         if len(fitting := [choice for choice in choices if loose(choice) == loose(unguarded(cell))]) > 1:
             raise ValueError(f"{brief(cell)} could be any of {brief(fitting)}")
         is_number = any(type(choice) in (int, float) for choice in choices) and any(map(str.isdecimal, cell))
-        return fitting[0] if fitting else self._number(key, cell) if is_number else cell
+        self._choices[key][cell] = fitting[0] if fitting else self._number(key, cell) if is_number else cell
+        return self._choices[key][cell]
 
     def _element(self, kind: Parameter, key: str, cell: Any, hint: str = "") -> Any:
         try:
@@ -112,8 +114,7 @@ class _Reader:
         return outputs
 
     def _outcome(self, row: Row, outputs: Outputs) -> tuple[float | Outputs | None, Failure | None]:
-        kind, has_failed = loose(row.get("failure")), loose(row.get("state")) in FAILED
-        failure = Failure(kind) if kind in tuple(Failure) else Failure.ERROR if has_failed else None
+        failure = FAILURES.get(loose(row.get("failure")), Failure.ERROR if loose(row.get("state")) in FAILED else None)
         lacking = [name for name in self._columns.needed if name not in outputs]
         if lacking and not failure and (absent := [name for name in self._columns.missing(row) if name in lacking]):
             raise _CellError(absent[0], None, f"is missing. {self._columns.remedy(absent[0], row)}")
@@ -144,7 +145,7 @@ class _Reader:
         return EarlierResult(params, value, seed, failure, unguarded(message) if self._in_table else message, scenario)
 
     def read(self) -> Reading:
-        results, seen = [], {}
+        results, seen = [], Row()
         for place, row in self._source.rows():
             seen |= row
             try:
