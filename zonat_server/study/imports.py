@@ -49,7 +49,7 @@ def imported_trials(learner: Learner, earlier: Sequence[EarlierResult], now: flo
 
 
 def _scenario(scenarios: Sequence[Scalar], given: Scalar | None, number: int) -> int:
-    if given in (scenarios or [None]):
+    if given in scenarios or (given is None and not scenarios):
         return scenarios.index(given) if scenarios else 0
     allowed = f"one of {brief(list(scenarios))}" if scenarios else "left out, as the study has none"
     raise InvalidInputError(f"point {number}: scenario must be {allowed}, not {brief(given)}")

@@ -58,7 +58,8 @@ def legacy(database: Database, study: StudyRow, old: Learner, new: Learner, same
 
     if old.spec.goals == new.spec.goals or not (guide := _best_run(old, new, trials)):
         guide = _answer(database, study, old, trials)
-    record["origin"], checks = _nearest(new.space, guide), []
+    record["origin"] = _nearest(new.space, guide)
+    checks: list[TrialRow] = []
     if results and not known:
         record["checks"], checks, results = _set_aside_checks(new, results)
     record["results"] = len(results)
@@ -118,17 +119,16 @@ def _answer(database: Database, study: StudyRow, old: Learner, trials: list[Tria
 
 def _best_run(old: Learner, new: Learner, trials: list[TrialRow]) -> Params | None:
     """By the new terms, of which the earlier answer says nothing."""
-    problem, best = new.spec.problem, ((math.inf, math.inf), None)
+    problem, ranked = new.spec.problem, []
     defaults = new.space.to_params(pack(new.space.start[None])[0])
     for trial in trials:
         if set(problem.outputs) <= (outputs := outputs_of(trial)).keys():
             params = old.space.to_params(trial.params)
             read = defaults | _nearest(new.space, params) if problem.reads_parameters else {}
             values, excesses = problem.measure(read, outputs)
-            rank = sum(not excess <= 0 for excess in excesses), new.sign * values[0]
-            if math.isfinite(rank[1]) and rank < best[0]:
-                best = rank, params  # type: ignore[assignment]
-    return best[1]
+            if math.isfinite(values[0]):
+                ranked.append((sum(not excess <= 0 for excess in excesses), new.sign * values[0], trial.params))
+    return old.space.to_params(min(ranked)[-1]) if ranked else None
 
 
 def _nearest(space: Space, params: Params) -> Params:
@@ -174,13 +174,14 @@ def _set_aside_checks(
     values = [np.array([run.value for run in runs]) for runs in points]
     noises = [each.std(ddof=len(each) > 1) for each in values]
     expected, checks = [], []
-    for at, run in chosen:
+    for group, (at, run) in enumerate(chosen):
         mean, first = values[at].mean(), values[0].mean()
         # Noise often grows with the level, and one or two runs cannot show it.
         noise = max(noises[at], noises[0], min(noises[0] * abs(mean / (first or 1)), MOST_VARIATION * abs(mean)))
         expected.append({"point": at, "twin": run.value, "mean": mean, "runs": len(values[at]), "noise": noise})
-        place = {"params": run.params, "point": run.point, "scenario": run.scenario}
-        checks.append(TrialRow(0, 0, len(checks), Role.ENQUEUED, run.seed or 1, due=DUE_ENQUEUED, **place))
+        trial = TrialRow(0, 0, group, Role.ENQUEUED, run.seed or 1, due=DUE_ENQUEUED, scenario=run.scenario)
+        trial.params, trial.point = run.params, run.point
+        checks.append(trial)
     twins = {id(run) for _, run in chosen}  # or a seeded run would count twice
     return expected, checks, [result for result in results if id(result) not in twins]
 
