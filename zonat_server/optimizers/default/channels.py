@@ -9,28 +9,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zonat_server.arrays import Array, first_of_each
-from zonat_server.optimizers.default.fit import Fit
+from zonat_server.arrays import Array, Integers, first_of_each
+from zonat_server.optimizers.default.fit import Fit, Scale
 from zonat_server.optimizers.default.models.kernel import Process
 from zonat_server.optimizers.default.noise.binary import STRAIGHT, Probit
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
-from zonat_server.optimizers.default.noise.risk import noise_scales, risk_scores, steadied
+from zonat_server.optimizers.default.noise.risk import risk_scores, steadied
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.outlook import Scenarios
 from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.weighing import Selection, weigh
-from zonat_server.optimizers.terms import Part
 
 HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie on the link's bend
 UNBENT = 0.9  # the share of the runs that were expected to be good that lie below it
-SCALES = 0.5, 5.0  # the least and the most that a run's noise is taken to be, over the typical one
 
 Fitter = Callable[[Fit | None, Likelihood, Sample], tuple[Fit, Checks]]
 
 
 class Nature(NamedTuple):
     limit: bool = False  # its mean must be at most 0
-    scored: bool = False  # its values are a risk measure's premiums: most are alike, and the few others matter
+    scored: bool = False  # as premiums are, its values are mostly alike, and the few others matter
     scales: Array | None = None  # of each run's noise, where they are known apart from its value
 
 
@@ -49,7 +48,7 @@ def fit_channel(
         likelihood, sample = _weigh(runs, nature, chosen, earlier)
     if nature.scales is not None and not probit:  # noise that grew with the value would excuse the runs of a tail
         precisions = nature.scales[sample.members] ** -2
-        sample = replace(sample, rises=0 * sample.rises, counts=precisions, weights=precisions)
+        sample = replace(sample, rises=0 * sample.rises, counts=precisions, weights=precisions, coarse=True)
     if nature.limit and not probit:
         levels = np.unique(runs.values[~runs.failed])
         # A count may sit on its bound exactly, and no model can say so.
@@ -73,41 +72,61 @@ def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | Non
     # Neither the better half of the scores nor a few repeats show their noise.
     errors = np.nan_to_num(np.minimum(values, straight) - np.minimum(expected, straight))
     likelihood, sample = weigh(runs, chosen, fit, False, True, straight, np.hypot.reduce(errors / len(errors) ** 0.5))
-    return likelihood, replace(sample, noise_limit=np.inf, coarse=True)
+    return likelihood, replace(sample, noise_limit=np.inf)
 
 
 def fit_terms(
     runs: Observations, family: TradeFamily, chosen: Selection, earlier: Fit | None, leader: Array, fitted: Fitter
 ) -> tuple[Observations, Fit, Checks]:
-    terms, fits, checks = family.terms, [], []
-    for at, (part, raw) in enumerate(zip(terms.channels, [*range(len(terms.parts)), *terms.risks], strict=True)):
-        own, numbers = runs.channel(at), runs.channel(raw)
-        if at != raw:
-            values = own.values.copy()
-            values[chosen.usable] = _premiums(part, numbers[chosen.usable], fits[raw], family)
-            own = replace(own, values=values)
-        scales = noise_scales(runs.points, numbers.values - numbers.expected).clip(*SCALES) if terms.risks else None
-        nature, before = (
-            Nature(0 < at <= terms.limits and part.tail == 1, at != raw, scales),
-            earlier and earlier.channels[at],
-        )
-        own, fit, check = fit_channel(own, nature, chosen, before, leader, fitted)
-        runs, chosen = runs.with_channel(at, own), chosen._replace(blamed=chosen.blamed[:0])
-        fits.append(fit)
-        checks.append(check)
-    limits, sides = tuple(fits[1 : 1 + terms.limits]), tuple(fits[1 + terms.limits :])
-    return runs, replace(fits[0], limits=limits, sides=sides), checks[0]
+    """Each part's mean. For a risk measure, then the scale of its noise, and its premium."""
+    terms, scenarios, rows = family.terms, family.scenarios, chosen.usable
+    settings, fits, checks = scenarios.settings(runs.points), {}, {}
+
+    def fit(at: int, own: Observations, nature: Nature, before: Fit | None) -> Observations:
+        selection = chosen if at == 0 else chosen._replace(blamed=chosen.blamed[:0])
+        own, fits[at], checks[at] = fit_channel(own, nature, selection, before, leader, fitted)
+        return own
+
+    for at, part in enumerate(terms.parts):
+        before = earlier and earlier.channels[at]
+        if part.tail == 1:
+            runs = runs.with_channel(at, fit(at, runs.channel(at), Nature(0 < at <= terms.limits), before))
+            continue
+        scale = before and before.scale
+        scales = scale.at(settings) if scale else np.ones(len(runs))
+        runs = runs.with_channel(at, numbers := fit(at, runs.channel(at), Nature(scales=scales), before))
+
+        centres = _centres(numbers[rows], fits[at], scenarios)
+        deviations = replace(_with(numbers, rows, np.abs(numbers.values[rows] - centres)), points=settings)
+        deviations = replace(deviations, expected=np.full(len(runs), np.nan))
+        fit(-1, deviations, Nature(scored=True, scales=scales), scale and scale.fit)
+        scale = Scale(fits.pop(-1), float(np.sum(deviations.values[rows] / len(rows))))
+
+        scales, weights = scale.at(settings), 1 / np.bincount(own := scenarios.of(runs.points[rows]))[own]
+        premiums = risk_scores(part, settings[rows], numbers.values[rows], centres, scales[rows], weights)
+        premiums -= numbers.values[rows]
+        if part.term in terms.goals:  # a limit rests on its level, whose error would not show in steadied premiums
+            premiums = steadied(premiums, deviations.values[rows], settings[rows], weights / scales[rows])
+        place = len(terms.parts) + terms.risks.index(at)
+        nature, before = Nature(scored=True, scales=scales), earlier and earlier.channels[place]
+        runs = runs.with_channel(place, fit(place, _with(runs.channel(place), rows, premiums), nature, before))
+        fits[at], fits[place] = replace(fits[at], scale=scale), replace(fits[place], scale=scale)
+    first, *others = (fits[at] for at in range(len(fits)))
+    return runs, replace(first, limits=tuple(others[: terms.limits]), sides=tuple(others[terms.limits :])), checks[0]
 
 
-def _premiums(part: Part, runs: Observations, fit: Fit[Process], family: TradeFamily) -> Array:
-    """What each run's score adds to its number. A measure is of all scenarios' runs together."""
-    scenarios, is_goal = family.scenarios, part.term in family.terms.goals
-    centres, own = np.where(np.isnan(runs.expected), runs.values, runs.expected), scenarios.of(runs.points)
+def _with(runs: Observations, rows: Integers, values: Array) -> Observations:
+    column = runs.values.copy()
+    column[rows] = values
+    return replace(runs, values=column)
+
+
+def _centres(runs: Observations, fit: Fit[Process], scenarios: Scenarios) -> Array:
+    """The mean over all scenarios at each run's setting, as far as can be by the other runs."""
+    centres = np.where(np.isnan(runs.expected), runs.values, runs.expected)
+    if scenarios.count == 1:
+        return centres
     settings = scenarios.settings(runs.points)
-    if scenarios.count > 1:
-        firsts, places = np.unique(first_of_each(settings), return_inverse=True)
-        means = fit.in_units(fit.posterior.mean(scenarios.each(settings[firsts])))[0].reshape(len(firsts), -1)
-        centres = centres + means.mean(1)[places] - means[places, own]
-    premiums = risk_scores(part, settings, runs.values, centres, weights := 1 / np.bincount(own)[own]) - runs.values
-    # A limit rests on the level of its term, whose error would not show in steadied premiums.
-    return steadied(premiums, np.abs(runs.values - centres), settings, weights) if is_goal else premiums
+    firsts, places = np.unique(first_of_each(settings), return_inverse=True)
+    means = fit.in_units(fit.posterior.mean(scenarios.each(settings[firsts])))[0].reshape(len(firsts), -1)
+    return centres + means.mean(1)[places] - means[places, scenarios.of(runs.points)]

@@ -58,9 +58,10 @@ def _noise(terms: Terms, runs: Observations, fit: Fit, deviation: float) -> Arra
 @np.errstate(over="ignore", invalid="ignore")
 def _prospects(family: TradeFamily, fit: Fit, points: Array) -> list[Prospect]:
     terms, padding = family.terms, np.tile(family.domain.start[family.size :], (len(points), 1))
-    outlook = family.outlook(family.encode(np.c_[points, padding]), fit)
+    outlook = family.outlook(vectors := family.encode(np.c_[points, padding]), fit)
     means, errors, slopes, shares = outlook.channels
-    noises = slopes * np.array([own.noise for own in fit.channels])[:, None]
+    levels = [own.noise * (own.scale.at(vectors) if own.scale else np.ones(len(points))) for own in fit.channels]
+    noises = slopes * np.transpose(levels)[..., None]
     wanted, of_terms = shares.mean(1), np.zeros(outlook.means.shape)
     # A term's noise is that of its scores, when the scenarios run as often as `wanted`.
     spreads = np.hypot.reduce(noises * shares / np.sqrt(wanted[:, None] + 1e-300), 2, initial=0)

@@ -6,7 +6,7 @@ from typing import Generic
 import numpy as np
 from scipy import special
 
-from zonat_server.arrays import Array, Integers
+from zonat_server.arrays import Array, Integers, first_of_each
 from zonat_server.optimizers.base import CONFIDENCE
 from zonat_server.optimizers.default.failures import Hazard
 from zonat_server.optimizers.default.models.posterior import Model
@@ -19,6 +19,7 @@ from zonat_server.optimizers.default.observations import Observations
 LATEST_EVENTS = 64  # are predicted again at each fit
 LEAST_UNSHARED = 0.05
 LEAST_DOUBT = 1e-5  # in units
+SCALES = 0.25, 8.0
 MOST_SCOUTING, ENOUGH_EVENTS, DECISIVE = 0.9, 20, 5.0  # a share of the runs; a count; log odds
 
 
@@ -33,6 +34,7 @@ class Fit(Generic[Model]):
     probit: Probit | None = None  # if this is the fit of a limit whose runs give two values
     threshold: float = 0.0  # if this is a limit's fit, the target at which it is just met
     sides: tuple["Fit[Model]", ...] = ()  # as in `Observations`
+    scale: "Scale | None" = None  # of the noise, if it has a model of its own
 
     @property
     def channels(self) -> tuple["Fit[Model]", ...]:
@@ -110,7 +112,21 @@ class Fit(Generic[Model]):
             core = runs.values[rows] - runs.expected[rows]
         rate = self.likelihood.events.up
         share = 1 + rate.variation(point[None]) / rate.level if rate.level else 1.0
-        return np.where(runs.event_sizes[rows] != 0, runs.event_sizes[rows] * np.sqrt(share), core)
+        deviates = np.where(runs.event_sizes[rows] != 0, runs.event_sizes[rows] * np.sqrt(share), core)
+        span = np.ptp(runs.values[~runs.failed])  # rescaled, a rare event may come out beyond all that has been seen
+        return np.clip(deviates, -span, span)
+
+
+@dataclass(frozen=True)
+class Scale:
+    fit: Fit  # of the runs' absolute deviations
+    typical: float  # their mean
+
+    def at(self, settings: Array) -> Array:
+        """Over the typical one."""
+        firsts, places = np.unique(first_of_each(settings), return_inverse=True)
+        deviations = self.fit.in_units(self.fit.posterior.mean(settings[firsts]))[0]
+        return np.clip(deviations / (self.typical + 1e-300), *SCALES)[places]
 
 
 def shortfalls(excesses: Array, deviations: Array, relative: bool = False) -> Array:

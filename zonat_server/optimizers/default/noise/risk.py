@@ -9,27 +9,17 @@ from scipy import special
 from scipy.spatial.distance import cdist
 
 from zonat_server.arrays import Array
-from zonat_server.optimizers.default.noise.trend import Trend
 from zonat_server.optimizers.influence import above
 from zonat_server.optimizers.terms import Measure, Part
 
 FEWEST = 3  # runs in the tail: a search with fewer aims at a milder one
 NEARBY, ANCHORS = 8, 32  # runs in the tail of a neighbourhood; neighbourhoods
 SCEPTICISM, LEAST_KEPT = 1.0, 0.2
-LEAST_SCALE = 0.1  # of the mean scale
 
 
-def noise_scales(points: Array, residuals: Array) -> Array:
-    """The mean deviation at each point, over that at all. A residual that is not known is NaN."""
-    known = np.isfinite(residuals)
-    scale = Trend.of(points[known], np.abs(residuals[known]))
-    return np.maximum(1 + scale.variation(points) / (scale.level + 1e-300), LEAST_SCALE)
-
-
-def risk_scores(part: Part, points: Array, values: Array, centres: Array, weights: Array) -> Array:
+def risk_scores(part: Part, points: Array, values: Array, centres: Array, scales: Array, weights: Array) -> Array:
     """`centres` are the means that the other runs predict, and `weights` make up for uneven scenarios."""
     residuals, tail = values - centres, max(part.tail, min(FEWEST / len(values), 0.5))
-    scales = noise_scales(points, residuals)
     level = 1 - tail if part.level >= 0.5 else tail
     half = tail * min(0.5, (tail * len(values)) ** (-1 / 3))
     levels = np.array([level] if part.measure == Measure.CVAR else [level - half, level + half])
@@ -49,7 +39,8 @@ def steadied(premiums: Array, deviations: Array, points: Array, weights: Array) 
     unit = np.average(deviations, weights=weights) + 1e-300
     scaled = np.average(premiums, weights=weights) / unit * deviations
     rest, u = (premiums - scaled) / unit, (points - points.mean(0)) / (points.std(0) + 1e-300)
-    features, strengths, _ = np.linalg.svd(np.c_[u, u**2 - (u**2).mean(0)] * weights[:, None], full_matrices=False)
+    features = np.c_[u, u**2] - np.average(np.c_[u, u**2], 0, weights)
+    features, strengths, _ = np.linalg.svd(features * weights[:, None], full_matrices=False)
     features = features[:, strengths > 1e-6 * strengths[0]]
     # The rest is largest where the noise is, so each statistic gets the variance of its own rows.
     ratio = ((rest @ features) ** 2).sum() / ((rest**2 @ features**2).sum() + 1e-300)

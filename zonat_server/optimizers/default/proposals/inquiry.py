@@ -5,7 +5,7 @@ from scipy import special
 
 from zonat_server.arrays import Array
 from zonat_server.optimizers.default.fit import Fit, shortfalls
-from zonat_server.optimizers.default.outlook import Outlook
+from zonat_server.optimizers.default.outlook import Outlook, Scenarios
 from zonat_server.optimizers.default.proposals.design import CONTENDERS, Belief, expected_gain, kept_by
 from zonat_server.optimizers.terms import Measure, Terms
 
@@ -16,11 +16,15 @@ class Inquiry:
     A run's worth is the share of the doubt about each question that it removes, weighted by what is at stake.
     """
 
-    def __init__(self, rows: Array, pending: Array, outlook: Outlook, fit: Fit, terms: Terms) -> None:
+    def __init__(
+        self, rows: Array, pending: Array, outlook: Outlook, fit: Fit, terms: Terms, scenarios: Scenarios
+    ) -> None:
         """`rows` are the settings of the `outlook`, each in every scenario."""
         self.outlook, self.terms, self.size, self.safety = outlook, terms, len(rows), fit.hazard.safety(rows)
         self.owners = np.array([channel.term for channel in terms.channels])
         self.beliefs = [Belief.of(np.r_[rows, pending], own, False) for own in fit.channels]
+        for belief, own in zip(self.beliefs, fit.channels, strict=True):
+            belief.noises *= own.scale.at(scenarios.settings(np.r_[rows, pending])) ** 2 if own.scale else 1
         for index in range(len(pending)):
             self._observe(self.size + index)
 

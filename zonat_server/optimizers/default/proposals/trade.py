@@ -1,6 +1,7 @@
 """Several goals, risk or scenarios: Gaussian-process search on all channels, with the scenario as an input."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -25,6 +26,7 @@ FRONT, SPARE = 20, 30  # leaders of several goals; and settings between them, or
 GENERATIONS, LAST_GENERATIONS, LATE = 2, 10, 0.88  # of the search on the models; from that share of the budget on
 BROOD, PARENTS = 160, 4  # settings in a generation, with one scenario; leaders that they are drawn around
 ROWS, PICKS, MOST_PENDING = 360, 8, 64  # of an inquiry
+ANYWHERE = 500  # settings across the space
 RESOLVED = 2.0  # standard errors, below which a front's span is not believed
 
 
@@ -92,7 +94,7 @@ class TradeFamily(CandidateFamily):
         kept = np.r_[order[:half], rng.permutation(order[half:])[:half]]
 
         rows, pending = scenarios.each(pool[kept]), self.encode(progress.unseen_points()[-MOST_PENDING:])
-        inquiry = Inquiry(rows, pending, outlook[kept], fit, self.terms)
+        inquiry = Inquiry(rows, pending, outlook[kept], fit, self.terms, scenarios)
         # Repeats take no room in the table of runs. So under noise, there are so many that the budget's runs fit it.
         crowding = 2 * np.sqrt(progress.proposed / self.budget) * min(self.budget, self.capacity) / self.window
         repeats = max(int(crowding), 1) if max(own.noise for own in fit.channels) > 0.01 else 1
@@ -116,6 +118,11 @@ class TradeFamily(CandidateFamily):
         order = np.lexsort((costs[:, 0], short, unsafe := np.round(-np.log(safety))))
         return order, order[(unsafe[order] == unsafe[order[0]]) & (short[order] == short[order[0]])], costs
 
+    @cached_property
+    def _anywhere(self) -> Array:
+        """Drawn once, as that is slow under rules."""
+        return scatter(self.domain, ANYWHERE, np.random.default_rng(0))
+
     @property
     def _several(self) -> bool:
         return len(self.terms.goals) > 1
@@ -138,7 +145,7 @@ class TradeFamily(CandidateFamily):
         if embedding.listing is not None:
             return distinct(scenarios.settings(self.encode(embedding.listing)))
         assert at.frame
-        points, outlook = [scatter(self.domain, count // 8, rng)], self.outlook(parents, fit)
+        points, outlook = [rng.choice(self._anywhere, count // 8)], self.outlook(parents, fit)
         for parent, loadings in zip(parents, outlook.loadings, strict=True):
             weights = np.zeros(self.terms.count)
             weights[self.terms.goals] = rng.exponential(size=len(at.frame.spans)) / at.frame.spans
