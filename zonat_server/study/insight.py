@@ -116,7 +116,7 @@ def _forecast(
     start = np.r_[start, course.halfway[:1], value]
     floor = min(learner.sign * end for end in possible(learner.sign * np.concatenate([*course, start])))
     tried_all = not near.noise and math.log(len(np.unique(near.runs.sites)) + 0.5) > np.log(domain.levels).sum()
-    room = 0.0 if tried_all else max(value - floor, 0.0)
+    room = 0.0 if tried_all else max(high - floor, 0.0)
     found = forecast(course, value, float(start[0]), near.noise, last / domain.size**2, room)
     if not (found and np.isfinite(found).all()):
         return None

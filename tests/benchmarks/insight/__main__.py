@@ -74,7 +74,7 @@ def forecast(seed):
     )
 
 
-def main(what, count=None, first=10_000):
+def main(what, count=None, first=20_000):
     measure, usual = {"effects": (effects, 200), "forecast": (forecast, 100)}[what]
     rows = []
     for seed in range(int(first), int(first) + int(count or usual)):

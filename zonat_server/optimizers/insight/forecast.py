@@ -9,8 +9,8 @@ from zonat_server.arrays import Array
 FEWEST_RUNS = 12
 # A censored regression of the logarithm of the gain on those of the three signs below, all over `least_worthwhile`, and
 # on that of the runs for each squared parameter. It was fitted to 392 studies like those of tests/benchmarks/insight.
-LEVEL, POWERS, CROWDING = -1.69, np.array([0.35, 0.16, 0.6]), -0.95
-SIGNS, RUNS = (0.01, 1000.0), (0.2, 30.0)  # the ranges that the fit holds for
+LEVEL, POWERS, CROWDING = -1.75, np.array([0.37, 0.24, 0.6]), -0.94
+SIGNS, RUNS = (0.1, 1000.0), (0.2, 30.0)  # the ranges that the fit holds for
 SCATTER = 10.0  # a factor either way, for 80%
 
 
