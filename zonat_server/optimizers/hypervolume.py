@@ -37,11 +37,12 @@ class Frame:
 
     @classmethod
     def of(cls, costs: Array, least_spans: Array) -> tuple["Frame", Integers]:
-        """Also the point at each goal's end of the front."""
-        ends = costs.argmin(0)
-        for _ in range(3):
-            scaled = costs / np.maximum(np.ptp(costs[ends], axis=0), least_spans)
-            ends = (scaled + STEEPEST * scaled.sum(1, keepdims=True)).argmin(0)
+        """Also the points at its ends."""
+        proper = undominated(costs)
+        for _ in range(2):
+            scaled = costs[proper] / np.maximum(np.ptp(costs[proper], axis=0), least_spans)
+            proper = proper[undominated(scaled + STEEPEST * scaled.sum(1, keepdims=True))]
+        ends = proper[np.r_[costs[proper].argmin(0), costs[proper].argmax(0)]]
         return cls(costs[ends].min(0), np.maximum(np.ptp(costs[ends], axis=0), least_spans)), ends
 
     def scaled(self, costs: Array) -> Array:
@@ -75,5 +76,5 @@ def _extended(volumes: Array, picks: list[int], count: int) -> list[int]:
 
 
 def undominated(costs: Array) -> Integers:
-    beaten = (costs[:, None] >= costs).all(2) & (costs[:, None] > costs).any(2)
-    return np.flatnonzero(~beaten.any(1))
+    gaps = costs[:, None] - costs
+    return np.flatnonzero(~np.any((gaps.min(2) >= 0) & (gaps.max(2) > 0), axis=1))

@@ -92,14 +92,14 @@ def fit_terms(
         if part.tail == 1:
             runs = runs.with_channel(at, fit(at, runs.channel(at), Nature(0 < at <= terms.limits), before))
             continue
-        scale = before and before.scale
+        scale = before.scale if before else None
         scales = scale.at(settings) if scale else np.ones(len(runs))
         runs = runs.with_channel(at, numbers := fit(at, runs.channel(at), Nature(scales=scales), before))
 
         centres = _centres(numbers[rows], fits[at], scenarios)
         deviations = replace(_with(numbers, rows, np.abs(numbers.values[rows] - centres)), points=settings)
         deviations = replace(deviations, expected=np.full(len(runs), np.nan))
-        fit(-1, deviations, Nature(scored=True, scales=scales), scale and scale.fit)
+        fit(-1, deviations, Nature(scored=True, scales=scales), scale.fit if scale else None)
         scale = Scale(fits.pop(-1), float(np.sum(deviations.values[rows] / len(rows))))
 
         scales, weights = scale.at(settings), 1 / np.bincount(own := scenarios.of(runs.points[rows]))[own]

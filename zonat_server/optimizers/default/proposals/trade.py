@@ -13,7 +13,7 @@ from zonat_server.optimizers.default.noise.sample import Checks
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.outlook import Outlook, Scenarios
 from zonat_server.optimizers.default.proposals import candidates, neighbourhood
-from zonat_server.optimizers.default.proposals.candidates import LEAST_OPTIMISM, MOST_ON_REALS, CandidateFamily
+from zonat_server.optimizers.default.proposals.candidates import CandidateFamily
 from zonat_server.optimizers.default.proposals.design import CAUTION
 from zonat_server.optimizers.default.proposals.family import Draws, Turn
 from zonat_server.optimizers.default.proposals.inquiry import Inquiry
@@ -26,6 +26,7 @@ FRONT, SPARE = 20, 30  # leaders of several goals; and settings between them, or
 GENERATIONS, LAST_GENERATIONS, LATE = 2, 10, 0.88  # of the search on the models; from that share of the budget on
 BROOD, PARENTS = 160, 4  # settings in a generation, with one scenario; leaders that they are drawn around
 ROWS, PICKS, MOST_PENDING = 360, 8, 64  # of an inquiry
+LEAST_OPTIMISM, MOST_OPTIMISM = 1.6, 4.0
 ANYWHERE = 500  # settings across the space
 RESOLVED = 2.0  # standard errors, below which a front's span is not believed
 
@@ -98,7 +99,7 @@ class TradeFamily(CandidateFamily):
         # Repeats take no room in the table of runs. So under noise, there are so many that the budget's runs fit it.
         crowding = 2 * np.sqrt(progress.proposed / self.budget) * min(self.budget, self.capacity) / self.window
         repeats = max(int(crowding), 1) if max(own.noise for own in fit.channels) > 0.01 else 1
-        reach = (MOST_ON_REALS / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
+        reach = (MOST_OPTIMISM / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
         optimisms = LEAST_OPTIMISM * reach ** rng.random(np.clip(count // repeats, 1, PICKS))
         picks = [inquiry.pick(costs[kept], weights, optimism) for optimism in optimisms]
         return Draws.of(self.decode(rows[np.repeat(picks, repeats)]))
@@ -111,8 +112,8 @@ class TradeFamily(CandidateFamily):
         limits = slice(1, 1 + self.terms.limits)
         return shortfalls(outlook.means[:, limits], Process.optimism * outlook.errors[:, limits], relative=True)
 
-    def ranked(self, vectors: Array, outlook: Outlook, fit: Fit) -> tuple[Integers, Array, Array]:
-        """Best first by the first goal; how many of those are as safe and as feasible as any; and cautious costs."""
+    def ranked(self, vectors: Array, outlook: Outlook, fit: Fit) -> tuple[Integers, Integers, Array]:
+        """Best first by the first goal; those that are as safe and as feasible as any; and cautious costs."""
         costs, short = (outlook.means + CAUTION * outlook.errors)[:, self.terms.goals], self.shortfalls(outlook)
         safety = fit.hazard.safety(self.scenarios.each(vectors)).reshape(len(vectors), -1).min(1)
         order = np.lexsort((costs[:, 0], short, unsafe := np.round(-np.log(safety))))
@@ -137,8 +138,10 @@ class TradeFamily(CandidateFamily):
         errors = np.median(outlook.errors[allowed][:, self.terms.goals], 0)
         frame, ends = Frame.of(costs[allowed], RESOLVED * errors)
         if self._several and len(allowed) > 1:
-            order = allowed[np.r_[frame.chosen(costs[allowed], FRONT, SPARE), ends]]
-        return Position(distinct(pool[order if self._several and len(allowed) > 1 else order[:8]]), frame=frame)
+            return Position(
+                distinct(pool[allowed[np.r_[frame.chosen(costs[allowed], FRONT, SPARE), ends]]]), frame=frame
+            )
+        return Position(pool[order[:8]], frame=frame)
 
     def _children(self, at: Position, parents: Array, fit: Fit[Process], rng: np.random.Generator) -> Array:
         embedding, scenarios, count = self.embedding, self.scenarios, self._brood
