@@ -127,6 +127,7 @@ class Status:
     note: str = ""  # plain text on how the problem was read, as when a rule moved the start
     until: float | None = None  # the time by which the answer should be confirmed
     active_at: float | None = None  # when a trial was last issued or told
+    compare_runs: int = 0  # the part of the budget that comparisons have added
 
     @property
     def name(self) -> str:
