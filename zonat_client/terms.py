@@ -97,6 +97,11 @@ class Sum:
         return tuple(dict.fromkeys(leaf for leaf in self.leaves() if isinstance(leaf, Element)))
 
     @property
+    def output(self) -> str:
+        """The name of the output that it is, if it is no more than that."""
+        return self.outputs[0] if self.outputs and self == Sum(((Output(self.outputs[0]), 1.0),)) else ""
+
+    @property
     def risks(self) -> tuple[Risk, ...]:
         return tuple(part for part, _ in self.parts if isinstance(part, Risk))
 

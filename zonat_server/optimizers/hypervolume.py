@@ -55,12 +55,13 @@ class Frame:
 
     def chosen(self, costs: Array, count: int, more: int = 0) -> Integers:
         """Up to `count` points that together dominate the most; then up to `more` that would add the most."""
-        volumes = self.depths(costs, rays(costs.shape[1])).clip(0) ** costs.shape[1]
+        kept = undominated(costs)
+        volumes = (self.depths(costs[kept], rays(costs.shape[1])).clip(0) ** costs.shape[1]).astype(np.float32)
         picks = _extended(volumes, [int(volumes.sum(1).argmax())], count)
         for at in list(range(len(picks))) * SWEEPS:
             others = volumes[picks[:at] + picks[at + 1 :]].max(0, initial=0)
             picks[at] = int(np.maximum(volumes, others).sum(1).argmax())
-        return np.array(_extended(volumes, list(dict.fromkeys(picks)), count + more))
+        return kept[_extended(volumes, list(dict.fromkeys(picks)), count + more)]
 
     def knee(self, costs: Array) -> int:
         """Where a gain in one goal begins to cost more in the others: the point nearest to the ideal."""
@@ -69,12 +70,15 @@ class Frame:
 
 def _extended(volumes: Array, picks: list[int], count: int) -> list[int]:
     reached = volumes[picks].max(0)
-    while len(picks) < count and (gains := (volumes - reached).clip(0).sum(1)).any():
+    while len(picks) < count and (gains := np.maximum(volumes - reached, 0).sum(1)).any():
         picks.append(int(gains.argmax()))
         reached = np.maximum(reached, volumes[picks[-1]])
     return picks
 
 
 def undominated(costs: Array) -> Integers:
-    gaps = costs[:, None] - costs
-    return np.flatnonzero(~np.any((gaps.min(2) >= 0) & (gaps.max(2) > 0), axis=1))
+    as_good, better = np.ones((len(costs),) * 2, bool), np.zeros((len(costs),) * 2, bool)
+    for column in costs.T:
+        as_good &= column[:, None] <= column
+        better |= column[:, None] < column
+    return np.flatnonzero(~np.any(as_good & better, axis=0))

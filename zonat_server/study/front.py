@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from zonat_client import limits
-from zonat_client.records import Best, GoalEstimate, Role
+from zonat_client.records import Best, Estimate, GoalEstimate, Role
+from zonat_client.terms import real
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import CONFIDENCE, Excesses, Prospect, Recommendation, draw_seeds
 from zonat_server.optimizers.hypervolume import Frame, undominated
@@ -68,7 +69,7 @@ def _answers(database: Database, learner: Learner, study: StudyRow, only_knee: b
     with learner.turn:
         found = learner.recommendation(database, study, done)
     if not found.prospects:  # too few results differ
-        return [answer(database, learner, study)]
+        return [_first_answer(answer(database, learner, study), learner)]
 
     ran = [
         each.point for each in results_by_point(done, 1).values() if each.values and not each.fails(found.failure_rate)
@@ -93,12 +94,15 @@ def _answers(database: Database, learner: Learner, study: StudyRow, only_knee: b
 def _described(common: Best, point: Array, prospect: Prospect, done: Sequence[TrialRow], history: History) -> Best:
     learner, (means, errors, _) = history.learner, prospect.terms
     goals, own = [], [trial for trial in done if trial.point == pack(point[None])[0]]
+    params = learner.space.to_params(pack(learner.space.to_rows(point[None]))[0])
     for goal, term in zip(learner.spec.problem.goals, learner.parts.terms.goals, strict=True):
         found = estimate(-means[term] if goal.maximize else means[term], errors[term])
+        if not goal.term.outputs:
+            found = estimate(real(goal.term, params, {}), 0)
         goals.append(GoalEstimate(goal.text, found.value, found.interval))
     best = dataclasses.replace(
         common,
-        params=learner.space.to_params(pack(learner.space.to_rows(point[None]))[0]),
+        params=params,
         value=goals[0].value,
         interval=goals[0].interval,
         goals=tuple(goals),
@@ -106,7 +110,19 @@ def _described(common: Best, point: Array, prospect: Prospect, done: Sequence[Tr
         failed_runs=sum(run.failure is not None for run in own),
         scenarios=by_scenario(learner, prospect),
     )
-    return with_outputs(best, point, own, _limits(learner.parts.terms, prospect), history)
+    best = with_outputs(best, point, own, _limits(learner.parts.terms, prospect), history)
+    # An output that is a goal has a model, which knows more than the nearest runs do.
+    pairs = zip(learner.spec.problem.goals, goals, strict=True)
+    modelled = {goal.term.output: Estimate(each.value, each.interval) for goal, each in pairs if goal.term.output}
+    return dataclasses.replace(best, outputs=best.outputs | modelled)
+
+
+def _first_answer(best: Best, learner: Learner) -> Best:
+    """While there is no model, each goal is its term of the outputs nearby."""
+    outputs, problem = {name: each.value for name, each in best.outputs.items()}, learner.spec.problem
+    values = problem.measure(best.params, dict.fromkeys(problem.outputs, best.value) | outputs).values
+    goals = tuple(GoalEstimate(goal.text, value, None) for goal, value in zip(problem.goals, values, strict=True))
+    return dataclasses.replace(best, goals=goals, front_size=1)
 
 
 def _checks_among(trials: Sequence[TrialRow]) -> list[TrialRow]:

@@ -20,15 +20,19 @@ SCEPTICISM, LEAST_KEPT = 1.0, 0.2
 def risk_scores(part: Part, points: Array, values: Array, centres: Array, scales: Array, weights: Array) -> Array:
     """`centres` are the means that the other runs predict, and `weights` make up for uneven scenarios."""
     residuals, tail = values - centres, max(part.tail, min(FEWEST / len(values), 0.5))
-    level = 1 - tail if part.level >= 0.5 else tail
-    half = tail * min(0.5, (tail * len(values)) ** (-1 / 3))
-    levels = np.array([level] if part.measure == Measure.CVAR else [level - half, level + half])
-    low, *others = centres + scales * _nearby(points, residuals / scales, weights, levels, tail)
-    if not others:
-        return above(values, low, tail)
+    level, residuals = 1 - tail if part.level >= 0.5 else tail, residuals / scales
+    thresholds = centres + scales * _nearby(points, residuals, weights, level, tail)
+    if part.measure == Measure.CVAR:
+        return above(values, thresholds, tail)
     # The mean of the quantiles between two levels is a difference of two CVaRs, and needs no density.
-    tails = 1 - levels
-    return (tails[0] * above(values, low, tails[0]) - tails[1] * above(values, others[0], tails[1])) / (2 * half)
+    half = tail * min(0.5, (tail * len(values)) ** (-1 / 3))
+    levels = level + np.array([-half, 0, half])
+    quantiles = np.quantile(residuals, levels, method="inverted_cdf", weights=weights)
+    low, high = (
+        (1 - levels[at]) * above(values, thresholds + scales * (quantiles[at] - quantiles[1]), 1 - levels[at])
+        for at in (0, 2)
+    )
+    return (low - high) / (2 * half)
 
 
 def steadied(premiums: Array, deviations: Array, points: Array, weights: Array) -> Array:
@@ -47,12 +51,12 @@ def steadied(premiums: Array, deviations: Array, points: Array, weights: Array) 
     return scaled + max(1 - SCEPTICISM / (ratio + 1e-300), LEAST_KEPT) * unit * rest
 
 
-def _nearby(points: Array, residuals: Array, weights: Array, levels: Array, tail: float) -> Array:
-    """For each level, the quantile of the residuals around each point."""
+def _nearby(points: Array, residuals: Array, weights: Array, level: float, tail: float) -> Array:
+    """The quantile of the residuals around each point."""
     count = round(NEARBY / tail) if NEARBY / tail < len(points) else len(points)
     scaled = (points - points.mean(0)) / (points.std(0) + 1e-300)
     distances = cdist(scaled[np.linspace(0, len(points) - 1, ANCHORS).astype(int)], scaled, "sqeuclidean")
     nearest = np.argpartition(distances, count - 1, axis=1)[:, :count]
-    found = np.quantile(residuals[nearest], levels, 1, method="inverted_cdf", weights=weights[nearest])
+    found = np.quantile(residuals[nearest], level, 1, method="inverted_cdf", weights=weights[nearest])
     widths = np.take_along_axis(distances, nearest, 1).mean(1, keepdims=True) + 1e-12
     return found @ special.softmax(-distances / widths, 0)
