@@ -139,3 +139,8 @@ def test_links_lead_somewhere(page):
 def test_every_command_is_documented():
     text = (ROOT / "docs/command-line.md").read_text(encoding="utf-8")
     assert [command for command in COMMANDS if f"| `zonat {command}" not in text] == []
+
+
+def test_the_index_lists_every_page():
+    index = PAGES[0].read_text(encoding="utf-8").partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in index] == []
