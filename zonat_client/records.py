@@ -17,7 +17,7 @@ class TrialState(StrEnum):
     WAITING = "waiting"  # its lease was lost or handed back; it will be issued again
     SUCCEEDED = "succeeded"
     FAILED = "failed"
-    REFUNDED = "refunded"  # issued before the objective first worked; uses no budget and informs no model
+    REFUNDED = "refunded"  # issued before the objective first worked, or out at a deadline; uses no budget
 
 
 class Failure(StrEnum):

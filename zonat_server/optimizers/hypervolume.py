@@ -15,6 +15,7 @@ from zonat_server.arrays import Array, Integers
 RAYS = 512
 MARGIN = 0.15  # of the front's span, by which the reference point lies behind its worst end
 STEEPEST = 0.04  # the least gain in one goal, for a unit lost in the others, that extends the front
+RESOLVED = 1.5  # standard errors, below which a span is not believed
 SWEEPS = 2
 
 
@@ -36,14 +37,14 @@ class Frame:
     spans: Array
 
     @classmethod
-    def of(cls, costs: Array, least_spans: Array) -> tuple["Frame", Integers]:
-        """Also the points at its ends."""
+    def of(cls, costs: Array, errors: Array) -> tuple["Frame", Integers]:
+        """Also the points at its ends. `errors` has a typical standard error for each goal."""
         proper = undominated(costs)
         for _ in range(2):
-            scaled = costs[proper] / np.maximum(np.ptp(costs[proper], axis=0), least_spans)
+            scaled = costs[proper] / np.maximum(np.ptp(costs[proper], axis=0), RESOLVED * errors)
             proper = proper[undominated(scaled + STEEPEST * scaled.sum(1, keepdims=True))]
         ends = proper[np.r_[costs[proper].argmin(0), costs[proper].argmax(0)]]
-        return cls(costs[ends].min(0), np.maximum(np.ptp(costs[ends], axis=0), least_spans)), ends
+        return cls(costs[ends].min(0), np.maximum(np.ptp(costs[ends], axis=0), RESOLVED * errors)), ends
 
     def scaled(self, costs: Array) -> Array:
         return np.clip((costs - self.ideal) / self.spans, -1e6, 1e6)

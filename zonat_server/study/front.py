@@ -82,7 +82,7 @@ def _answers(database: Database, learner: Learner, study: StudyRow, only_knee: b
     costs, errors = _costs(terms, [prospects[at] for at in kept])
     order = undominated(costs)
     order = order[np.argsort(costs[order, 0], kind="stable")]
-    shown = order[[Frame.of(costs[order], errors.min(0))[0].knee(costs[order])]] if only_knee else order
+    shown = order[[Frame.of(costs[order], errors)[0].knee(costs[order])]] if only_knee else order
 
     history = History(database, learner, study)
     common = Best({}, 0, None, study.succeeded + study.failed, confirmed, front_size=len(order))
@@ -139,12 +139,13 @@ def _chosen(learner: Learner, found: Recommendation, count: int) -> Array:
     prospects, terms = found.prospects(found.front), learner.parts.terms
     kept = _feasible(terms, prospects, CONFIDENCE - 1e-3)
     costs, errors = _costs(terms, [prospects[at] for at in kept])
-    return found.front[kept[Frame.of(costs, errors.min(0))[0].chosen(costs, count)]]
+    return found.front[kept[Frame.of(costs, errors)[0].chosen(costs, count)]]
 
 
 def _costs(terms: Terms, prospects: Sequence[Prospect]) -> tuple[Array, Array]:
+    """A row for each point; and each goal's typical error."""
     means, errors, _ = np.array([each.terms for each in prospects])[..., terms.goals].transpose(1, 0, 2)
-    return means, errors + 1e-300
+    return means, np.median(errors, 0) + 1e-300
 
 
 def _limits(terms: Terms, prospect: Prospect) -> Excesses:

@@ -33,7 +33,9 @@ def least_confirmation(learner: Learner, budget: int) -> int:
     """Runs that the terms call for by default, where that is more than a mean does."""
     terms = learner.parts.terms
     runs = max(IN_TAIL / terms.tail * (terms.tail < 1), A_SCENARIO * terms.scenarios * (terms.scenarios > 1))
-    return math.floor(min(max(runs, 1) * limits.FRONT if len(terms.goals) > 1 else runs, MOST_SHARE * budget))
+    if len(terms.goals) > 1:  # the models learn from these runs too, so each answer needs few
+        return min(limits.FRONT * (A_SCENARIO if runs else 1), budget // 3)
+    return math.floor(min(runs, MOST_SHARE * budget))
 
 
 def next_scenarios(learner: Learner, found: Recommendation, earlier: Sequence[TrialRow], count: int) -> list[int]:

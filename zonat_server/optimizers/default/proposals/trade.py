@@ -28,7 +28,6 @@ BROOD, PARENTS = 160, 4  # settings in a generation, with one scenario; leaders 
 ROWS, PICKS, MOST_PENDING = 360, 8, 64  # of an inquiry
 LEAST_OPTIMISM, MOST_OPTIMISM = 1.6, 4.0
 ANYWHERE = 500  # settings across the space
-RESOLVED = 2.0  # standard errors, below which a front's span is not believed
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,7 @@ class TradeFamily(CandidateFamily):
         outlook = self.outlook(pool := distinct(pool), fit)
         order, allowed, costs = self.ranked(pool, outlook, fit)
         errors = np.median(outlook.errors[allowed][:, self.terms.goals], 0)
-        frame, ends = Frame.of(costs[allowed], RESOLVED * errors)
+        frame, ends = Frame.of(costs[allowed], Process.optimism * errors)
         if self._several and len(allowed) > 1:
             return Position(
                 distinct(pool[allowed[np.r_[frame.chosen(costs[allowed], FRONT, SPARE), ends]]]), frame=frame
