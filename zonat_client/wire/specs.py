@@ -16,7 +16,7 @@ STEERINGS = values.Numbering("action", pb.Steering, "STEERING_", Steering)
 TYPES = {"real": "float", "integer": "int", "boolean": "bool", "choice": "choice"}
 NUMBER_FIELDS = ("low", "high", "start", "step", "every")
 LISTED_BOUNDS = {"lows": "low", "highs": "high"}
-COUNTS = ("succeeded", "failed", "running", "reissued", "imported")
+COUNTS = ("succeeded", "failed", "running", "reissued", "imported", "compare_runs")
 
 
 def newer_fields(spec: StudySpec) -> list[str]:

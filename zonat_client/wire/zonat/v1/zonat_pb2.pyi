@@ -516,6 +516,7 @@ class Study(google.protobuf.message.Message):
     PAUSED_FIELD_NUMBER: builtins.int
     DEADLINE_FIELD_NUMBER: builtins.int
     ACTIVE_TIME_FIELD_NUMBER: builtins.int
+    COMPARE_RUNS_FIELD_NUMBER: builtins.int
     uid: builtins.str
     state: global___StudyState.ValueType
     succeeded: builtins.int
@@ -532,6 +533,8 @@ class Study(google.protobuf.message.Message):
     """Nothing is handed out until it is resumed; results are still taken. Meanwhile `state` is SEARCHING, which a
     client of revision 1 can read.
     """
+    compare_runs: builtins.int
+    """The part of the budget that comparisons have added."""
     @property
     def spec(self) -> global___StudySpec: ...
     @property
@@ -561,9 +564,10 @@ class Study(google.protobuf.message.Message):
         paused: builtins.bool = ...,
         deadline: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         active_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        compare_runs: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["active_time", b"active_time", "create_time", b"create_time", "deadline", b"deadline", "spec", b"spec"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["active_time", b"active_time", "create_time", b"create_time", "deadline", b"deadline", "failed", b"failed", "imported", b"imported", "note", b"note", "paused", b"paused", "reason", b"reason", "reissued", b"reissued", "running", b"running", "spec", b"spec", "state", b"state", "succeeded", b"succeeded", "uid", b"uid"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["active_time", b"active_time", "compare_runs", b"compare_runs", "create_time", b"create_time", "deadline", b"deadline", "failed", b"failed", "imported", b"imported", "note", b"note", "paused", b"paused", "reason", b"reason", "reissued", b"reissued", "running", b"running", "spec", b"spec", "state", b"state", "succeeded", b"succeeded", "uid", b"uid"]) -> None: ...
 
 global___Study = Study
 
