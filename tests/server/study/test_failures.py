@@ -57,7 +57,8 @@ def test_a_late_success_starts_a_stopped_study_again(study):
 
 
 def test_failed_confirmation_runs_are_reported(study):
-    spend(study, lambda trial: math.nan if trial.role == "confirm" and trial.id % 2 else bowl(trial))
+    fails = iter([False, True])
+    spend(study, lambda trial: math.nan if trial.role == "confirm" and next(fails, False) else bowl(trial))
     best, runs = study.best(), [trial for trial in study.trials() if trial.role == "confirm"]
     assert best.failed_runs == sum(trial.value is None for trial in runs) > 0
     assert best.value == pytest.approx(sum(trial.value or 0 for trial in runs) / best.runs)
