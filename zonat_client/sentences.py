@@ -166,6 +166,9 @@ def gain(best: Best) -> Verdict | None:
     return verdict
 
 
+COMPARISONS = "Against your own settings, on shared seeds where possible"
+
+
 def comparison(name: str, compared: Comparison) -> Verdict:
     """Of the answer against a setting of the user's."""
     runs = counted(compared.runs + compared.failed_runs, "run")
@@ -245,10 +248,14 @@ def state(status: Status, now: float) -> Verdict | None:
 
 
 def deadline(status: Status, now: float) -> Verdict | None:
-    if status.until is None or status.finished:
+    if status.until is None or status.state == StudyState.STOPPED:
         return None
+    if status.finished:
+        rest = "`zonat deadline` sets a later one, or none, and the search then goes on."
+        return Verdict("The deadline ended the search", rest) if status.evaluations < status.budget else None
     if status.until <= now:
         rest = "The search is over, and the answer is being confirmed." if status.running else ""
         return Verdict(f"The deadline passed at {moment(status.until)}", rest, "warn")
-    rest = "The search ends in time to confirm the answer by then."
+    paused = status.state == StudyState.PAUSED
+    rest = "The pause does not put it off." if paused else "The search ends in time to confirm the answer by then."
     return Verdict(f"Due by {moment(status.until)}, in {duration(status.until - now)}", rest)

@@ -113,3 +113,9 @@ def test_the_forecast_the_bounds_and_the_front():
 def test_a_study_that_does_not_move_says_why(fields, head):
     verdict = sentences.state(dataclasses.replace(STATUS, **fields), now=1000.0)
     assert (verdict and verdict.head) == head
+
+
+def test_a_study_that_finished_short_of_its_budget_names_its_deadline():
+    short = dataclasses.replace(STATUS, state=StudyState.FINISHED, until=900.0, succeeded=1, failed=0)
+    assert sentences.deadline(short, 1000.0).head == "The deadline ended the search"
+    assert sentences.deadline(dataclasses.replace(short, succeeded=short.budget), 1000.0) is None

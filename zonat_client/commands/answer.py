@@ -143,7 +143,7 @@ def print_answer(answer: Answer, as_json: bool = False) -> None:
     print_section("Scenarios", ((sentences.setting(name), figure(e.value, e.interval)) for name, e in scenarios))
     print()
     print_table([*value_rows(best), *_start_rows(best), ("evaluations", f"{best.evaluations:,}")])
-    print_section("Compared with", _comparisons(best))
+    print_section(sentences.COMPARISONS, _comparisons(best))
     print_section(sentences.RANGES, _ranges(answer))
     for other in best.alternatives:
         title = f"About as good, in another basin: {figure(other.value, other.interval)}, the model's estimate"

@@ -40,9 +40,14 @@ def join(client: Client, spec: StudySpec, same_objective: bool, before: Status |
     return study
 
 
+def own_budget(status: Status) -> int:
+    """As a study file counts it: comparisons come on top."""
+    return status.budget - status.compare_runs
+
+
 def note_kept_budget(status: Status, offered: int) -> None:
-    if status.budget != offered:
-        change = f"zonat budget {shlex.quote(status.name)} {offered}"
+    if own_budget(status) != offered:
+        change = f"zonat budget {shlex.quote(status.name)} {offered + status.compare_runs}"
         note(f"The study keeps its budget of {status.budget:,}; `{change}` changes it.")
 
 

@@ -71,16 +71,15 @@ def _named(files: tuple[Path, ...]) -> dict[str, Params]:
 @click.command()
 @name_argument
 @click.argument("files", metavar="[FILE.json]...", type=PATH, nargs=-1)
-@click.option(
-    "--runs", type=click.IntRange(1, limits.BUDGET), default=100, metavar="N", help="Of each; by default 100."
-)
+@click.option("--runs", type=click.IntRange(1, limits.BATCH), default=100, metavar="N", help="Of each; by default 100.")
 @json_option
 @with_target
 def compare(name: str, files: tuple[Path, ...], runs: int, as_json: bool, target: Target) -> None:
     """Run the answer against your own settings, on shared fresh seeds.
 
     Each file holds a setting, as in {"rate": 2.5}; what it leaves out is at its start. With no file, the answer meets
-    the start again. The runs are added to the budget, and `zonat best` shows what they found.
+    the start again. The runs are added to the budget, and `zonat best` shows what they found. A lower budget takes
+    back those that have not begun.
     """
     settings = _named(files)
     with target.open() as client:

@@ -50,7 +50,7 @@ def _join(client: Client, spec: StudySpec, same_objective: bool, written_at: flo
     # Only an edit can ask for more: not the file from which `zonat run --budget` made a smaller study.
     is_old = before and written_at <= before.created_at
     study = joining.join(client, joining.with_budget(spec, 1) if is_old else spec, same_objective, before)
-    if (status := study.status()).budget < spec.budget:
+    if joining.own_budget(status := study.status()) < spec.budget:
         joining.note_kept_budget(status, spec.budget)
     return study
 

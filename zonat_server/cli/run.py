@@ -76,9 +76,8 @@ def _open_study(
     if budget and budget < spec.budget and not before:
         client.register(spec)  # so that the file's budget, which workers will offer, is known and raises nothing
     status = study.status()
-    # Once the search is over, a larger budget is what `zonat compare` added.
-    if budget and status.evaluations < budget < status.budget and status.state != StudyState.CONFIRMING:
-        status = study.set_budget(budget)
+    if budget and status.evaluations < budget < joining.own_budget(status) and status.state != StudyState.CONFIRMING:
+        status = study.set_budget(budget + status.compare_runs)
     joining.note_kept_budget(status, budget or spec.budget)
     joining.settle_deadline(study, until, before)
     return study
@@ -173,6 +172,8 @@ def run(
                 if listen:
                     stack.callback(time.sleep, LINGER_SECONDS)
             raise_if_stopped(status)
+            if ended := deadline(status, time.time()):
+                note(str(ended))
             print_answer(patiently(partial(fetch, study), wait), as_json)
             sys.stdout.flush()
     except Interrupted as interruption:

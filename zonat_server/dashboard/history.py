@@ -77,6 +77,7 @@ class History:
         self._mended: list[int] = []  # refunded trials of a study that is no longer stopped
         self.refunded: set[int] = set()
         self._on_probation: set[int] = set()  # failures before the first success, which may yet be refunded
+        self._written_off: set[int] = set()  # refunded without a result, which may yet come after a deadline
         self._ended: set[int] = set()
         self._results = array("d")  # a row for each trial: the fields of `Results`, and then each limit's term
         self._points: dict[int, NDArray[np.float64]] = {}
@@ -86,7 +87,8 @@ class History:
 
     def update(self, status: Status) -> None:
         """Imported and enqueued trials overtake planned ones, which leaves gaps. Planned ones go out in order."""
-        starts = sorted({*(number - 1 for number in (*self.open, *self._on_probation)), *self._gaps, self._last})
+        unsettled = *self.open, *self._on_probation, *self._written_off
+        starts = sorted({*(number - 1 for number in unsettled), *self._gaps, self._last})
         planned, reached, gaps = self._last_planned, 0, set()
         for start in starts:
             if start < reached:
@@ -95,7 +97,7 @@ class History:
             for trial in self._study.trials(after=start):
                 if trial.id > reached + 1 and trial.id > planned:
                     gaps.add(reached)
-                reached, known = trial.id, trial.id in self.open or trial.id in self._ended
+                reached, known = trial.id, any(trial.id in ids for ids in (self.open, self._ended, self._written_off))
                 self._see(trial)
                 ahead = bisect.bisect_left(starts, reached)
                 if known and ahead < len(starts) and starts[ahead] > reached + PAGE:
@@ -118,9 +120,11 @@ class History:
             self.open[trial.id] = trial
             return
         self.open.pop(trial.id, None)
-        self._ended.add(trial.id)
-        if trial.value is None and not trial.failure:  # withdrawn when the objective was replaced
+        if trial.value is None and not trial.failure:
+            self._written_off.add(trial.id)
             return
+        self._written_off.discard(trial.id)
+        self._ended.add(trial.id)
         kind, value = KINDS.get(trial.role, Kind.SEARCH), math.nan if trial.value is None else trial.value
         self._results.extend((trial.id, kind, trial.group, value, trial.issued_at or 0, trial.finished_at or 0))
         self._results.extend(self._terms(trial))

@@ -78,7 +78,7 @@ class TrialRow:
     worker: str = ""
     issued_at: float | None = None
     finished_at: float | None = None
-    told_attempt: int = 0  # whose result is stored; 0 if unknown, -1 if nobody's
+    told_attempt: int = 0  # whose result is stored; 0 if unknown, -1 if nobody's, -2 if one may yet come late
     value: float | None = None
     failure: str | None = None
     message: str = ""
@@ -114,6 +114,13 @@ class Standing:
     failure: str | None = None  # from here on they are written, not read
     message: str = ""
     excesses: bytes = b""
+
+
+class Placement(NamedTuple):
+    """Where a trial runs."""
+
+    point: bytes
+    scenario: int
 
 
 class LogEntry(NamedTuple):

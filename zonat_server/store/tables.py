@@ -9,7 +9,7 @@ from operator import attrgetter, ne
 from typing import Any
 
 from zonat_client import limits
-from zonat_server.store.rows import DUE_PROPOSED, QUEUED, LogEntry, Standing, StudyRow, TrialRow
+from zonat_server.store.rows import DUE_PROPOSED, QUEUED, LogEntry, Placement, Standing, StudyRow, TrialRow
 from zonat_server.store.schema import FORMAT
 
 REPLIES_KEPT = 1000  # of each kind of call
@@ -230,6 +230,10 @@ class Tables:
     def confirmation_trials(self, study: int, number: int) -> list[TrialRow]:
         return self._trials("WHERE study = ? AND round = ? ORDER BY id", study, number)
 
+    def compared_before(self, study: int, number: int) -> list[TrialRow]:
+        """The runs that comparisons added in the rounds before that one."""
+        return self._trials("WHERE study = ? AND round < ? AND role = 'compare' ORDER BY id", study, number)
+
     def count_confirmation(self, study: int, number: int) -> tuple[int, int]:
         """A round's trials after its search, and those of them that have no result yet."""
         query = f"SELECT count(*), count(due) FROM trials WHERE study = ? AND round = ? AND {_CONFIRMS}"
@@ -267,6 +271,11 @@ class Tables:
 
     def leased_trials(self, study: int, ending_by: float = float("inf")) -> list[TrialRow]:
         return self._trials(f"{_OPEN} AND due > ? AND due <= ? ORDER BY id", study, DUE_PROPOSED, ending_by)
+
+    def open_points(self, study: int) -> list[Placement]:
+        return list(
+            map(Placement._make, self._run(f"SELECT point, scenario FROM trials {_OPEN} ORDER BY id", (study,)))
+        )
 
     def count_ready(self, study: int) -> int:
         return self._run(f"SELECT count(*) FROM trials {_OPEN} AND due <= ?", (study, DUE_PROPOSED)).fetchone()[0]

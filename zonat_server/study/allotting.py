@@ -109,10 +109,10 @@ def _withdraw_beyond(ledger: Ledger, planned: int) -> None:
     study = ledger.study
     ledger.withdraw(study.planned - planned, enqueued_too=True)
     if study.planned > study.budget:
-        handed_out, budget = study.planned + study.compare_runs, study.budget + study.compare_runs
-        raise InvalidInputError(
-            f"budget: {handed_out} trials have been handed out, so {budget} is too low; finish ends the search now"
-        )
+        handed_out, owed = study.planned + study.compare_planned, study.compare_runs - study.compare_planned
+        taken = f"{handed_out} trials have been handed out" + f" and {owed} are kept for comparisons" * bool(owed)
+        remedy = "; finish ends the search now" * (not study.frozen)
+        raise InvalidInputError(f"budget: {taken}, so {study.budget + study.compare_runs} is too low{remedy}")
 
 
 def _stop_if_broken(ledger: Ledger) -> None:

@@ -30,6 +30,7 @@ CLEARLY = 0.05  # Fisher's exact test, one-sided
 def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     with database.read() as tables:
         ran, settings = tables.confirmation_trials(study.id, study.round), named_settings(tables, study)
+        earlier = tables.compared_before(study.id, study.round) if settings else []
     history = History(database, learner, study)
     if not study.succeeded and not len(history.values):
         why = f"it stopped: {study.stopped}" if study.stopped else "no trial has succeeded yet"
@@ -45,7 +46,9 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     best, noise = None, np.empty(0)
     if at_answer and 2 * done > len(staged) + to_come:
         noise = history.noise() if found.noise is None else found.noise
-        best = _confirmed(learner, study, trials, ran, history, found, noise)
+        winner = standing(trials, found, noise, pack(learner.space.domain.start[None])[0], learner.sign)
+        noise = history.without_misfit(noise, ran)
+        best = _confirmed(winner, study, trials, ran, history, found, noise)
     if not best:
         frozen = results_by_point(trials, learner.sign)[at_answer[-1].point] if at_answer else None
         if not (frozen and frozen.prior):
@@ -54,7 +57,7 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
         best = _estimated(learner, study, frozen, history, found)
         own = [trial for trial in at_answer if learner.space.to_params(trial.params) == best.params]
         best = _counted(best, own, [trial for trial in trials if trial.role == Role.CONFIRM_START])
-    comparisons = {name: compared(best, row, ran, history, found, noise) for name, row in settings.items()}
+    comparisons = {name: compared(best, row, earlier + ran, history, found, noise) for name, row in settings.items()}
     return dataclasses.replace(_with_alternatives(best, learner, found, history), comparisons=comparisons)
 
 
@@ -108,7 +111,7 @@ def _estimated(learner: Learner, study: StudyRow, named: Candidate, history: His
 
 
 def _confirmed(
-    learner: Learner,
+    winner: Candidate,
     study: StudyRow,
     trials: list[TrialRow],
     ran: list[TrialRow],
@@ -117,8 +120,8 @@ def _confirmed(
     noise: Array,
 ) -> Best | None:
     """`trials` are scored, and `ran` are as they were told."""
+    learner = history.learner
     space, sign, (origin,) = learner.space, learner.sign, pack(learner.space.domain.start[None])
-    winner = standing(trials, found, noise, origin, sign)
 
     # The runs that won a race flatter the winner, so they count only where there are no others.
     confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM]
@@ -144,7 +147,10 @@ def _confirmed(
         start_feasibility=start.feasibility if space.domain.limits and start.values else None,
     )
     if start.values and winner.point != origin:
-        gain, gains, more = gain_over(at_start, start.values, runs.values, noise, history.levels(noise))
+        # What `compare` ran beside other settings would add noise that no run of the start cancels.
+        beside = {trial.grp for trial in own if not is_added(trial)} | {*start.values}
+        ours = {group: value for group, value in runs.values.items() if group in beside} or runs.values
+        gain, gains, more = gain_over(at_start, start.values, ours, noise, history)
         best = dataclasses.replace(best, gain=gain, gain_interval=gains, runs_to_settle=more)
 
     notes = []

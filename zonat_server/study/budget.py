@@ -3,9 +3,9 @@
 import math
 from typing import TYPE_CHECKING
 
+from zonat_client import limits
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
-from zonat_server.study.scoring import least_confirmation
 
 if TYPE_CHECKING:
     from zonat_server.study.learner import Learner
@@ -13,8 +13,9 @@ if TYPE_CHECKING:
 STRAGGLER_SHARE = 0.1  # of a round's search trials may still be out when its recommendation is frozen
 HURRIED_SHARE = 1 / 3  # or so many, if a deadline has ended the search
 SLOW_SHARE = 0.2  # of the trials after that, when the next stage is planned
-MOST_SHARE = 0.25  # of the budget, which noise may claim for the confirmation
-RESIZING = 0.7  # that claim is weighed again whenever the runs that are left have shrunk to this
+MOST_SHARE = 0.25  # of the budget, which noise or the terms may claim for the confirmation
+IN_TAIL, A_SCENARIO = 15, 3  # confirmation runs
+RESIZING = 0.7  # the noise's claim is weighed again whenever the runs that are left have shrunk to this
 
 
 def confirmation_runs(budget: int) -> int:
@@ -22,11 +23,19 @@ def confirmation_runs(budget: int) -> int:
     return min(round(1.5 * max(0.65 * math.sqrt(budget), 0.015 * budget) - 0.5), budget // 3, max(budget // 14, 3))
 
 
+def usual_runs(learner: "Learner", budget: int) -> int:
+    """Risks, scenarios and fronts call for more than a mean does."""
+    terms = learner.parts.terms
+    runs = max(IN_TAIL / terms.tail * (terms.tail < 1), A_SCENARIO * terms.scenarios * (terms.scenarios > 1))
+    runs = max(runs, 1) * limits.FRONT if len(terms.goals) > 1 else runs
+    return max(confirmation_runs(budget), math.floor(min(runs, MOST_SHARE * budget)))
+
+
 def reserve(learner: "Learner", budget: int) -> int:
     """The runs kept for the answer, before the noise is known."""
     if learner.spec.confirm is not None:
         return min(learner.spec.confirm, budget - 1)
-    return max(confirmation_runs(budget), least_confirmation(learner, budget))
+    return usual_runs(learner, budget)
 
 
 def round_reserve(learner: "Learner", study: StudyRow, budget: int) -> int:

@@ -18,7 +18,7 @@ from zonat_client.records import Role
 from zonat_client.spec import check_name
 from zonat_server.optimizers.base import Recommendation, draw_seeds
 from zonat_server.store.database import Database
-from zonat_server.store.rows import StudyRow, TrialRow
+from zonat_server.store.rows import QUEUED, StudyRow, TrialRow
 from zonat_server.store.tables import Tables
 from zonat_server.study.history import History
 from zonat_server.study.learner import CONFIRMATION, Learner
@@ -74,6 +74,16 @@ def record(ledger: Ledger, asked: Request) -> int:
     return asked.size
 
 
+def take_back(ledger: Ledger, runs: int) -> None:
+    """As many of that number as have not been handed out."""
+    study = ledger.study
+    queued = sum((trial.role, trial.state) == (Role.COMPARE, QUEUED) for trial in ledger.tables.ready_trials(study.id))
+    owed = study.compare_runs - study.compare_planned
+    runs = min(runs, owed + queued)
+    ledger.withdraw(runs - owed)
+    study.compare_runs -= runs
+
+
 def _requests(tables: Tables, study: StudyRow) -> dict[int, Request]:
     return {
         number: Request(runs, {name: bytes.fromhex(row) for name, row in json.loads(settings).items()})
@@ -98,19 +108,15 @@ def owed_runs(database: Database, learner: Learner, study: StudyRow, found: Reco
         point = standing(scored(learner, earlier, found), found, noise, start, learner.sign).point
     start_row, row = pack(space.to_rows(unpack([start, point], space.domain.size)))
 
-    planned, groups = Counter[int](), []
-    for memo, count in counts.items():
-        planned[ADDED.unpack(memo)[0]] += count
-    for number, asked in requests.items():
-        if owed := asked.size - planned[number]:
-            others = [(Role.COMPARE, each, _point(space, each)) for each in asked.settings.values()]
-            sides = _distinct(
-                space, [(Role.CONFIRM, row, point), *(others or [(Role.CONFIRM_START, start_row, start)])]
-            )
-            group = [(ADDED.pack(number, SIDES.index(side)), *rest) for side, *rest in sides]
-            # No point runs twice on one seed. The runs that this saves go to the answer alone.
-            whole = owed * asked.runs // asked.size
-            groups += [group] * whole + [group[:1]] * (owed - whole * len(group))
+    groups = []
+    for number, owed in _owed(requests, counts, study.compare_runs - study.compare_planned).items():
+        asked = requests[number]
+        others = [(Role.COMPARE, each, _point(space, each)) for each in asked.settings.values()]
+        sides = _distinct(space, [(Role.CONFIRM, row, point), *(others or [(Role.CONFIRM_START, start_row, start)])])
+        group = [(ADDED.pack(number, SIDES.index(side)), *rest) for side, *rest in sides]
+        # No point runs twice on one seed. The runs that this saves go to the answer alone.
+        whole = owed * asked.runs // asked.size
+        groups += [group] * whole + [group[:1]] * (owed - whole * len(group))
 
     seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), len(groups)).tolist()
     scenarios = next_scenarios(learner, found, earlier, len(groups))
@@ -119,6 +125,17 @@ def owed_runs(database: Database, learner: Learner, study: StudyRow, found: Reco
         for at, (group, seed, scenario) in enumerate(zip(groups, seeds, scenarios, strict=True))
         for memo, params, place in group
     ]
+
+
+def _owed(requests: dict[int, Request], counts: dict[bytes, int], total: int) -> dict[int, int]:
+    """Each request's part of the `total`. What a lowered budget took back is missing from the earliest."""
+    planned, owed = Counter[int](), {}
+    for memo, count in counts.items():
+        planned[ADDED.unpack(memo)[0]] += count
+    for number in reversed(requests):
+        owed[number] = min(requests[number].size - planned[number], total)
+        total -= owed[number]
+    return {number: owed[number] for number in requests if owed[number]}
 
 
 def _point(space: Space, row: bytes) -> bytes:

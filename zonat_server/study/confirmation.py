@@ -3,18 +3,14 @@
 from zonat_server.optimizers.base import draw_seeds
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow, TrialRow
-from zonat_server.study.budget import confirmation_runs
+from zonat_server.study.budget import usual_runs
 from zonat_server.study.comparing import owed_runs
 from zonat_server.study.history import History
 from zonat_server.study.learner import CONFIRMATION, Learner
 from zonat_server.study.runoff import RunOff, confirming
-from zonat_server.study.scoring import least_confirmation, next_scenarios, scored
+from zonat_server.study.scoring import next_scenarios, scored
 from zonat_server.study.sizing import LEAST_BUDGET, runs_to_show
 from zonat_server.study.space import pack, unpack
-
-
-def _usual(learner: Learner, study: StudyRow) -> int:
-    return max(confirmation_runs(study.budget), least_confirmation(learner, study.budget))
 
 
 def wanted_runs(database: Database, learner: Learner, study: StudyRow) -> int:
@@ -23,7 +19,7 @@ def wanted_runs(database: Database, learner: Learner, study: StudyRow) -> int:
         return 0
     with learner.caught_up(database, study) as state:
         found = learner.method(study.budget).recommend(state)
-    usual, left = _usual(learner, study), study.budget - study.planned
+    usual, left = usual_runs(learner, study.budget), study.budget - study.planned
     return runs_to_show(History(database, learner, study), found, usual, left, study.budget)
 
 
@@ -37,7 +33,7 @@ def next_stage(database: Database, learner: Learner, study: StudyRow) -> list[Tr
         earlier = confirming(tables.confirmation_trials(study.id, study.round))
 
     runoff = RunOff(scored(learner, earlier, found), found, pack(space.domain.start[None])[0], learner.sign)
-    groups = runoff.next_runs(study.budget - study.planned, _usual(learner, study))
+    groups = runoff.next_runs(study.budget - study.planned, usual_runs(learner, study.budget))
     points = list({point for group in groups for _, point in group})
     params = dict(zip(points, pack(space.to_rows(unpack(points, space.domain.size))), strict=True))
     memos = {point: runoff.candidates[point].memo for point in points}

@@ -8,20 +8,21 @@ from zonat_server.study import pace
 from zonat_server.study.allotting import allot, budget_to_confirm, end_search, workable
 from zonat_server.study.budget import SLOW_SHARE, round_reserve, search_room
 from zonat_server.study.learner import Learner
-from zonat_server.study.ledger import Ledger
+from zonat_server.study.ledger import WRITTEN_OFF, Ledger
 
 RISK = 0.03  # that a run is still out at the deadline
 MOST_IDLE = 0.12  # of the time, spent on waiting for the last runs; slower ones are written off
 SLACK_SHARE, MOST_SLACK = 0.02, 60.0  # of the time, and in seconds: for the last calls and the answer
 WAITS = 3  # for slow runs: before the confirmation, and between its stages
 SPARE_FOR_A_ROUND = 0.4  # of the time
+MOST_FOR_COMPARISONS = 0.5  # of the time; the rest of them run after the deadline
 
 
 def keep(ledger: Ledger, learner: Learner) -> None:
     """Before trials are handed out."""
     study = ledger.study
     if study.until is not None and not study.stopped and (study.planned < study.budget or study.unfinished):
-        if ledger.now >= study.pace_due or search_room(study) <= 0:
+        if not study.paused and (ledger.now >= study.pace_due or search_room(study) <= 0):
             _fit_budget(ledger, learner)
         write_off(ledger)
 
@@ -50,8 +51,10 @@ def _fit_budget(ledger: Ledger, learner: Learner) -> None:
             end_search(ledger, learner)
         return
     whole = end - study.until_set_at
-    last_issue = end - min(seen.within(1 - RISK / max(seen.busy, 1)), MOST_IDLE * whole)
     waits = WAITS * seen.within(1 - SLOW_SHARE) * max(0, 1 - 1 / seen.busy)
+    if owed := study.compare_runs - study.compare_planned:
+        end -= min(owed / seen.rate + waits / WAITS, MOST_FOR_COMPARISONS * whole)
+    last_issue = end - min(seen.within(1 - RISK / max(seen.busy, 1)), MOST_IDLE * whole)
     if not study.frozen:
         # With the last run of the confirmation itself, less is left to chance than with runs that fill spare time.
         _fit_search(ledger, learner, seen, min(last_issue, end - seen.within(0.9)) - waits - now)
@@ -86,6 +89,8 @@ def _cut_confirmation(ledger: Ledger) -> None:
     """Hand out no more of it, once half is out."""
     study = ledger.study
     planned, _ = ledger.tables.count_confirmation(study.id, study.round)
+    if any(trial.role == Role.COMPARE for trial in ledger.tables.ready_trials(study.id, 1)):
+        return  # planned again, they would lose the seeds that they share with those that are out
     ready = ledger.tables.count_ready(study.id)
     if (ready or study.planned < study.budget) and 2 * (planned - ready) > planned + study.budget - study.planned + 1:
         ledger.withdraw()
@@ -106,5 +111,5 @@ def write_off(ledger: Ledger) -> None:
         out = [*tables.ready_trials(study.id), *tables.leased_trials(study.id)]
         if any(trial.role != Role.COMPARE for trial in out):
             ledger.withdraw()
-            ledger.refund([trial for trial in out if trial.attempt and trial.role != Role.COMPARE])
+            ledger.refund([trial for trial in out if trial.attempt and trial.role != Role.COMPARE], WRITTEN_OFF)
             study.budget = study.planned

@@ -5,12 +5,12 @@ from scipy import special
 
 from zonat_server.arrays import Array
 from zonat_server.optimizers.base import Excesses
+from zonat_server.study.intervals import LENT_RUNS
 
 # Feasibilities below which an answer yields to a safer one and gets a note; is no longer called feasible; and has been
 # shown to break a limit.
 SURE, LIKELY, BROKEN = 0.9, 0.5, 0.1
 UNLIKELY = 0.002  # runs that differ from the method's estimate by more than has this chance make it count for less
-LENT_RUNS = 4  # the noise that the search saw counts as that of so many runs
 ONE_RUN = 0.75  # that a mean lies on the same side of its bound as one run, when nothing is known of the noise
 
 

@@ -17,7 +17,7 @@ from zonat_server.study.scoring import scored
 
 
 def gain_over(
-    trials: Sequence[TrialRow], theirs: Runs, ours: Runs, noise: Array, levels: Interval | None
+    trials: Sequence[TrialRow], theirs: Runs, ours: Runs, noise: Array, history: History
 ) -> tuple[float, Interval | None, int | None]:
     """The answer's gain, its interval, and the runs that would settle it. `trials` are those of the other side.
 
@@ -25,16 +25,17 @@ def gain_over(
     """
     looks = Counter(trial.memo * is_added(trial) for trial in trials if trial.value is not None and trial.grp in theirs)
     counts = list(accumulate(looks.values()))
-    counts = [count for count in counts if count > 1] or counts  # one run gave no interval
+    searched = history.repeats(trials[0].point)
+    counts = [count for count in counts if count + len(searched) > 1] or counts  # one run gave no interval
     gain = finite(exact_mean(list(theirs.values())) - exact_mean(list(ours.values())))
-    interval = gain_interval(theirs, ours, noise, miss_at(counts), levels)
+    interval = gain_interval(theirs, ours, noise, miss_at(counts), history.levels(noise), searched)
     return gain, interval, runs_to_settle(gain, interval, counts, len(ours), noise)
 
 
 def compared(
     best: Best, row: bytes, ran: Sequence[TrialRow], history: History, found: Recommendation, noise: Array
 ) -> Comparison:
-    """The setting `row` beside the answer, by the round's runs as they were told."""
+    """The setting `row` beside the answer, by the round's runs and earlier comparisons', as they were told."""
     learner, params = history.learner, history.learner.space.to_params(row)
     limited, sign = bool(learner.space.domain.limits), learner.sign
     if params == best.params and best.confirmed:
@@ -46,8 +47,10 @@ def compared(
     if not (other and other.values):
         return Comparison(params, None, None, None, None, 0, other.failures if other else 0)
 
-    # Only seeds on which both have succeeded: any other run adds noise that nothing cancels.
+    # Only seeds on which both have succeeded, as any other run adds noise that nothing cancels. After a new search
+    # there may be none.
     own = [trial for trial in ran if rows[trial.params] == best.params and trial.value is not None and best.confirmed]
+    own = [trial for trial in own if trial.role != Role.RUNOFF] or own
     if shared := {trial.grp for trial in own} & {*other.values}:
         own, trials = ([trial for trial in some if trial.grp in shared] for some in (own, trials))
     gain = gains = None
@@ -55,7 +58,7 @@ def compared(
         (theirs,), (ours, *_) = (
             results_by_point(scored(learner, each, found), sign).values() for each in (trials, own)
         )
-        gain, gains, _ = gain_over(trials, theirs.values, ours.values, noise, history.levels(noise))
+        gain, gains, _ = gain_over(trials, theirs.values, ours.values, noise, history)
     other.prior = found.excesses and unknown(found.excesses.noises)
     return Comparison(
         params=params,

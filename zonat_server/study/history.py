@@ -1,6 +1,8 @@
 """What the search's own results say about the answer: the values that are possible, and the runs near a point."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +13,9 @@ from zonat_server.optimizers.base import OUTSIDE
 from zonat_server.optimizers.domain import Kind
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.store.database import Database
-from zonat_server.store.rows import LogEntry, StudyRow
+from zonat_server.store.rows import LogEntry, StudyRow, TrialRow
 from zonat_server.study.blas import single_threaded
-from zonat_server.study.intervals import Runs, finite, mean_interval, share_interval
+from zonat_server.study.intervals import Runs, finite, mean_interval, share_interval, unit_of
 from zonat_server.study.learner import Learner
 from zonat_server.study.space import unpack
 
@@ -21,6 +23,7 @@ EARLIEST, LATEST = 200, 2000  # results: those around the start, and those aroun
 FOR_NOISE = 600
 WIDEST_FOR_NOISE = 200  # numbers, and values of switches and choices
 A_SCENARIO = 3  # neighbours, at least
+MISFIT = 0.01  # of a typical value's distance from the median
 FEWEST = 10  # values, before their range says anything
 
 
@@ -36,6 +39,17 @@ def two_levels(values: Array) -> Interval | None:
     """If every run has given one of two values, as in a game that is won or lost."""
     levels = np.unique(values)
     return (levels[0], levels[1]) if len(levels) == 2 and len(values) >= FEWEST else None
+
+
+def borrowed_fit(learner: Learner, entries: Sequence[LogEntry], runs: int, widest: int) -> tuple[Any, Any]:
+    """The default method and its state after the latest `runs` of another method. Nones if there can be no fit."""
+    domain = learner.space.domain
+    if not entries or np.where(domain.unordered, domain.levels, 1).sum() > widest:
+        return None, None
+    method, results = registry.build("auto", {}, domain, runs), learner.results(entries[-runs:])
+    results = dataclasses.replace(results, groups=np.full(len(results), OUTSIDE))
+    with single_threaded():
+        return method, learner.fitted(method, method.start(), results, entries[-1].position)
 
 
 class History:
@@ -63,6 +77,20 @@ class History:
     def levels(self, noise: Array) -> Interval | None:
         """The two values that noisy runs give, if there are only two. A risk's scores are not such values."""
         return two_levels(self.values) if noise.any() and self.learner.parts.plain else None
+
+    def without_misfit(self, noise: Array, ran: Sequence[TrialRow]) -> Array:
+        """Where every repeat agrees, slight residuals are the model's fault. Large ones may be rare events."""
+        runs: list[LogEntry | TrialRow] = [*self.entries, *ran]
+        seen = [(run.point, run.value) for run in runs if run.value is not None]
+        agree = len(set(seen)) == len(dict(seen)) < len(seen) - 1
+        values = self.values / (unit := unit_of(self.values, noise))
+        slight = agree and (np.abs(noise / unit) <= MISFIT * np.median(np.abs(values - np.median(values)))).all()
+        return np.zeros_like(noise) if slight and self.learner.parts.plain else noise
+
+    def repeats(self, point: bytes) -> Array:
+        """The search's values at exactly this point. A risk's scores cannot be set beside them."""
+        values = self.results[[at for at, entry in enumerate(self.entries) if entry.point == point]]
+        return values[~np.isnan(values) & self.learner.parts.plain]
 
     def interval(self, runs: Runs, noise: Array) -> Interval | None:
         """For the mean of one point's runs, in the user's terms."""
@@ -119,14 +147,7 @@ class History:
 
     def noise(self) -> Array:
         """For a method with no model of the noise: the default method's, fitted to the latest results."""
-        if not self.entries or np.where(self.domain.unordered, self.domain.levels, 1).sum() > WIDEST_FOR_NOISE:
-            return np.empty(0)
-        method, results = (
-            registry.build("auto", {}, self.domain, FOR_NOISE),
-            self.learner.results(self.entries[-FOR_NOISE:]),
-        )
-        results = dataclasses.replace(results, groups=np.full(len(results), OUTSIDE))
+        method, state = borrowed_fit(self.learner, self.entries, FOR_NOISE, WIDEST_FOR_NOISE)
         with single_threaded():
-            state = self.learner.fitted(method, method.start(), results, self.entries[-1].position)
             noise = method.recommend(state).noise if state else None
         return np.empty(0) if noise is None else noise

@@ -10,14 +10,12 @@ import numpy as np
 from zonat_client.parameters import Scalar
 from zonat_client.records import Best, Forecast
 from zonat_server.arrays import Array
-from zonat_server.optimizers import registry
-from zonat_server.optimizers.base import OUTSIDE
 from zonat_server.optimizers.insight.forecast import FEWEST_RUNS, Course, forecast
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow
 from zonat_server.study.blas import single_threaded
 from zonat_server.study.elements import Elements
-from zonat_server.study.history import possible
+from zonat_server.study.history import borrowed_fit, possible
 from zonat_server.study.learner import Learner
 from zonat_server.study.space import Space
 
@@ -72,15 +70,11 @@ def _fitted(database: Database, learner: Learner, study: StudyRow, confirmed: bo
                     return method, state
             with learner.caught_up(database, study, everything=True) as state:
                 return method, state
-    domain = learner.space.domain
-    if not confirmed or np.where(domain.unordered, domain.levels, 1).sum() > BORROWED_WIDTH:
+    if not confirmed:
         return None, None
     with database.read() as tables:
-        results = learner.results(tables.log(study.id, max(study.logged - BORROWED_RUNS, 0), study.logged))
-    method = registry.build("auto", {}, domain, BORROWED_RUNS)
-    results = dataclasses.replace(results, groups=np.full(len(results), OUTSIDE))
-    with single_threaded():
-        return method, learner.fitted(method, method.start(), results, study.logged)
+        entries = tables.log(study.id, max(study.logged - BORROWED_RUNS, 0), study.logged)
+    return borrowed_fit(learner, entries, BORROWED_RUNS, BORROWED_WIDTH)
 
 
 def _in_users_terms(space: Space, near: "Surroundings", best: Best) -> dict[str, tuple[Scalar, ...]]:

@@ -21,7 +21,7 @@ from zonat_server.optimizers import registry
 from zonat_server.optimizers.base import OUTSIDE, Optimizer, Recommendation, Results, UnsuitableError
 from zonat_server.optimizers.checkpoint import dump_state, load_state
 from zonat_server.store.database import Database
-from zonat_server.store.rows import LogEntry, StudyRow, TrialRow, outputs_of
+from zonat_server.store.rows import LogEntry, Placement, StudyRow, TrialRow, outputs_of
 from zonat_server.study.blas import single_threaded
 from zonat_server.study.budget import reserve
 from zonat_server.study.parts import Parts
@@ -190,7 +190,7 @@ class Learner:
             numbers=None if self.parts.plain else self.numbers(entries),
         )
 
-    def points(self, runs: Sequence[LogEntry | TrialRow]) -> Array:
+    def points(self, runs: Sequence[LogEntry | TrialRow | Placement]) -> Array:
         points = unpack([run.point for run in runs], self.space.domain.size)
         return np.c_[points, [run.scenario for run in runs]] if self.parts.terms.scenarios > 1 else points
 

@@ -21,7 +21,7 @@ from zonat_server.study.measuring import Gauge, lacks_an_output
 from zonat_server.study.probation import reason_to_stop
 
 ATTEMPTS = 3
-NOBODY = -1
+NOBODY, WRITTEN_OFF = -1, -2  # in place of the attempt that was told
 
 Row = TypeVar("Row", TrialRow, Standing)
 
@@ -100,7 +100,7 @@ class Ledger:
             if result.failure and not receipts.note and lacks_an_output(result):
                 receipts.note = result.message
             attempt = outcome.attempt.number or int(trial.attempt == 1)
-            if trial.due is None:
+            if trial.due is None and not self._reinstate(trial):
                 receipts.append(self._answer_repeat(trial, attempt, result))
             else:
                 self._close(trial, attempt, result)
@@ -111,10 +111,18 @@ class Ledger:
         self._count(accepted)
         return receipts
 
+    def _reinstate(self, trial: Standing) -> bool:
+        """A run that missed the deadline still counts, if the user's budget has room for it."""
+        study = self.study
+        if trial.told_attempt != WRITTEN_OFF or study.budget >= study.granted:
+            return False
+        study.budget, study.planned = study.budget + 1, study.planned + 1
+        return True
+
     @staticmethod
     def _answer_repeat(trial: Standing, attempt: int, result: Result) -> Receipt:
         told = trial.told_attempt
-        if told == NOBODY or (attempt and told and attempt != told):
+        if told in (NOBODY, WRITTEN_OFF) or (attempt and told and attempt != told):
             return Receipt.SUPERSEDED
         if not (difference := _difference(trial, result)):
             return Receipt.DUPLICATE
@@ -165,12 +173,12 @@ class Ledger:
         self.study.failed = 0
         self.withdraw()
 
-    def refund(self, trials: Sequence[TrialRow]) -> None:
-        """Results still to come are superseded."""
+    def refund(self, trials: Sequence[TrialRow], told: int = NOBODY) -> None:
+        """Results still to come are superseded, unless the trials are only WRITTEN_OFF."""
         for trial in trials:
             trial.state = TrialState.REFUNDED
             if trial.due is not None:
-                trial.due, trial.told_attempt = None, NOBODY
+                trial.due, trial.told_attempt = None, told
         self.tables.update_trials(trials)
         self._charge([trial.role for trial in trials], -1)
 

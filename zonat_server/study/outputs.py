@@ -18,6 +18,7 @@ from zonat_server.study.intervals import exact_mean, finite, mean_interval, shar
 from zonat_server.study.space import unpack
 
 NEIGHBOURS = 120  # runs of the search
+NEXT_DOOR = 5  # of those, which share one's misfit
 
 
 def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: Excesses, history: History) -> Best:
@@ -83,19 +84,22 @@ def _output(seen: Array, scenarios: Integers, offsets: Array) -> Estimate:
     The answer's runs come first, and the others have `offsets`.
     """
     count = len(seen) - len(offsets)
-    (own, near), missed = np.split(seen, [count]), 0.0
+    (own, near), (ours, theirs), missed = np.split(seen, [count]), np.split(scenarios, [count]), 0.0
     if scenarios.any():
-        own, near, missed = _evened(own, near, *np.split(scenarios, [count]))
+        own, near, missed = _evened(own, near, ours, theirs)
     value, noise, error = _plane(near, offsets) if len(near) else (0.0, near, np.inf)
     interval = (value - 2 * error, value + 2 * error) if np.isfinite(error) else None
     if len(own):
         # Runs that agree where their neighbours all differ have no noise: what the plane misses is its own fault.
         exact = len(own) > 1 and not np.ptp(own) and _repeats_agree(near, offsets)
         runs, levels = dict(enumerate(own)), None if exact or scenarios.any() else two_levels(seen)
-        interval = share_interval(runs, levels) if levels else mean_interval(runs, noise * (not exact))
+        # Until the answer has met every scenario, those that it has met are a sample of them.
+        strata = ours if scenarios.any() and not missed else None
+        noise = _without_bends(noise, offsets, theirs) * (not exact)
+        interval = share_interval(runs, levels) if levels else mean_interval(runs, noise, strata)
         if interval and missed:
             interval = interval[0] - 2 * missed * error, interval[1] + 2 * missed * error
-        value = exact_mean(own)
+        value = exact_mean(own if strata is None else [exact_mean(own[ours == each]) for each in np.unique(ours)])
     low, high = possible(seen)
     value, *ends = (finite(min(max(each, low), high)) for each in (value, *(interval or ())))
     return Estimate(value, (ends[0], ends[1]) if ends else None)
@@ -111,10 +115,23 @@ def _evened(own: Array, near: Array, ours: Integers, theirs: Integers) -> tuple[
         means = np.bincount(theirs, near / nearby[theirs], size)
         effects = np.where(nearby, means - means[nearby > 0].mean(), 0)
     own, near = own - effects[ours], near - effects[theirs]
-    if len(own):
+    missed = float(((nearby > 0) & (counts == 0)).sum() / ((nearby + counts) > 0).sum())
+    if len(own) and missed:
         weights = 1 / (counts[ours] * (counts > 0).sum())
         own = own @ weights + (own - own @ weights) * weights * len(own)
-    return own, near, float(((nearby > 0) & (counts == 0)).sum() / ((nearby + counts) > 0).sum())
+    return own, near, missed
+
+
+def _without_bends(residuals: Array, offsets: Array, scenarios: Integers) -> Array:
+    """What a plane misses of a curve, a run shares with those next to it in its scenario. Noise is its own."""
+    if not len(residuals) or np.bincount(scenarios)[scenarios].min() <= NEXT_DOOR:
+        return residuals
+    squares = (offsets**2).sum(1)
+    distances = np.where(scenarios == scenarios[:, None], squares + squares[:, None] - 2 * offsets @ offsets.T, np.inf)
+    np.fill_diagonal(distances, np.inf)
+    rest = residuals - np.median(residuals[np.argsort(distances, kind="stable")[:, :NEXT_DOOR]], 1)
+    unit = unit_of(residuals)
+    return rest if np.var(rest / unit) < np.var(residuals / unit) else residuals
 
 
 def _repeats_agree(values: Array, offsets: Array) -> bool:

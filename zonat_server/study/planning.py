@@ -1,7 +1,6 @@
 """New trials: the method's proposals, then the run-off and the confirmation of its answer."""
 
 from dataclasses import dataclass
-from operator import attrgetter
 
 import numpy as np
 
@@ -55,7 +54,7 @@ def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: in
 
     def unseen_points() -> Array:
         with database.read() as tables:
-            running = sorted([*tables.ready_trials(study.id), *tables.leased_trials(study.id)], key=attrgetter("id"))
+            running = tables.open_points(study.id)
         return learner.points([*running, *learner.unlearnt, *(trial for batch in batches for trial in batch)])
 
     with learner.caught_up(database, study) as state:

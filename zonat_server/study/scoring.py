@@ -1,16 +1,11 @@
 """Runs of a few points, scored so that their mean is each term, whatever it is. The run-off then needs only means."""
 
-from __future__ import annotations
-
 import dataclasses
-import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from zonat_client import limits
 from zonat_client.parameters import Scalar
 from zonat_client.records import Estimate, Role
 from zonat_server.arrays import Array
@@ -19,23 +14,10 @@ from zonat_server.optimizers.influence import scores
 from zonat_server.store.rows import TrialRow
 from zonat_server.study.feasibility import updated
 from zonat_server.study.intervals import finite
+from zonat_server.study.learner import Learner
 from zonat_server.study.space import pack, unpack
 
-if TYPE_CHECKING:
-    from zonat_server.study.learner import Learner
-
-IN_TAIL, A_SCENARIO = 15, 3  # confirmation runs
-MOST_SHARE = 0.25  # of the budget
 FOR_START = 0.25  # of the choice of scenarios
-
-
-def least_confirmation(learner: Learner, budget: int) -> int:
-    """Runs that the terms call for by default, where that is more than a mean does."""
-    terms = learner.parts.terms
-    runs = max(IN_TAIL / terms.tail * (terms.tail < 1), A_SCENARIO * terms.scenarios * (terms.scenarios > 1))
-    if len(terms.goals) > 1:  # the models learn from these runs too, so each answer needs few
-        return min(limits.FRONT * (A_SCENARIO if runs else 1), budget // 3)
-    return math.floor(min(runs, MOST_SHARE * budget))
 
 
 def next_scenarios(learner: Learner, found: Recommendation, earlier: Sequence[TrialRow], count: int) -> list[int]:

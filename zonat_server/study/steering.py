@@ -4,7 +4,7 @@ import math
 
 from zonat_client.errors import InvalidInputError
 from zonat_client.records import Steering
-from zonat_server.study import deadline, views
+from zonat_server.study import comparing, deadline, views
 from zonat_server.study.allotting import allot, check_method, end_search
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger
@@ -13,8 +13,11 @@ DAY = 86_400
 
 
 def set_budget(ledger: Ledger, learner: Learner, total: int) -> None:
-    """The total counts the runs that comparisons have added."""
-    if (compared := ledger.study.compare_runs) >= total:
+    """The total counts the runs that comparisons have added. Once the search is over, those are the first to go."""
+    study = ledger.study
+    if study.frozen and (surplus := study.budget + study.compare_runs - total) > 0:
+        comparing.take_back(ledger, surplus)
+    if (compared := study.compare_runs) >= total:
         raise InvalidInputError(f"budget: comparisons alone take {compared} runs, so {total} is too low")
     check_method(learner, total - compared)
     grant(ledger, learner, total - compared)

@@ -17,7 +17,8 @@ def state(study: StudyRow) -> StudyState:
         return StudyState.FINISHED
     if study.paused:
         return StudyState.PAUSED
-    return StudyState.CONFIRMING if study.frozen or results >= study.budget else StudyState.SEARCHING
+    over = study.frozen or (study.succeeded and results - study.compare_planned >= study.search_end)
+    return StudyState.CONFIRMING if over else StudyState.SEARCHING
 
 
 def finished(study: StudyRow) -> bool:
@@ -41,6 +42,7 @@ def status(tables: Tables, study: StudyRow, learner: Learner, now: float) -> Sta
         note=f"{learner.space.note} {inherited}".strip(),
         until=study.until,
         active_at=study.active_at,
+        compare_runs=study.compare_runs,
     )
 
 

@@ -81,6 +81,13 @@ def test_compare_takes_a_setting_or_an_answer(demo):
     assert gains == pytest.approx({"mine": 2 - best["params"]["x"], "answer": 0})
 
 
+def test_a_comparison_is_no_reason_to_doubt_the_files_budget(demo):
+    zonat("compare", "demo", "--runs", 5)
+    assert "keeps its budget" not in zonat("create", "study.toml").stderr
+    zonat("budget", "demo", 50)
+    assert "`zonat budget demo 70`" in zonat("create", "study.toml").stderr
+
+
 @pytest.mark.parametrize("command", ["compare", "enqueue"])
 @pytest.mark.parametrize(
     ("text", "cause"),

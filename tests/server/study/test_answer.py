@@ -36,6 +36,36 @@ def test_the_gain_is_covered_where_the_start_is_noisier(pairs, runs, shared):
     assert np.mean(held) >= 0.92
 
 
+@pytest.mark.parametrize(("pairs", "runs", "searched"), [(1, 2, 1), (2, 3, 2), (3, 2, 0)])
+@pytest.mark.parametrize("at_start", [0.1, 1, 10])
+def test_the_gain_is_covered_with_the_searchs_runs_of_the_start(pairs, runs, searched, at_start):
+    rng, held = np.random.default_rng(3), []
+    for _ in range(200):
+        start, best = dict(enumerate(at_start * rng.normal(size=pairs))), dict(enumerate(rng.normal(size=runs)))
+        low, high = gain_interval(start, best, rng.normal(size=40), searched=at_start * rng.normal(size=searched))
+        held.append(low <= 0 <= high)
+    assert np.mean(held) >= 0.92
+
+
+def test_equal_runs_have_no_interval_unless_the_search_saw_a_rare_event(client):
+    def width(name, event):
+        study = client.create_study(name, SPACE, budget=100, seed=1, method="random")
+        spend(study, lambda t: t.params["x"] ** 2 + np.sin(t.params["y"]) / 100 + event * (t.id % 20 == 10))
+        return np.ptp(study.best().interval)
+
+    assert width("smooth", 0) == 0 < width("eventful", 5)
+
+
+def test_what_sets_scenarios_apart_is_no_noise():
+    rng, strata, held, widths = np.random.default_rng(0), np.array([0, 0, 0, 0, 1, 1]), [], []
+    for _ in range(300):
+        low, high = mean_interval(dict(enumerate(100 * strata + rng.normal(size=6))), np.empty(0), strata)
+        held.append(low <= 50 <= high)
+        widths.append(high - low)
+    assert 0.91 < np.mean(held) < 0.99
+    assert np.median(widths) < 3
+
+
 @pytest.mark.parametrize("wins", [0, 3, 9])
 def test_two_levels_have_the_exact_binomial_interval(wins):
     expected = np.array(stats.binomtest(wins, 9).proportion_ci())

@@ -142,10 +142,42 @@ def test_what_a_new_search_interrupts_is_run_against_its_answer(study):
     study.compare({"mine": MINE}, runs=10)
     spend(study, most=5)
     study.set_budget(220)
-    spend(study)
+    later = spend(study)
     best = study.best()
-    assert (best.evaluations, best.comparisons["mine"].runs, study.status().finished) == (220, 7, True)
+    assert sum(trial.params == MINE for trial in later) == 7
+    assert (best.evaluations, best.comparisons["mine"].runs, study.status().finished) == (220, 9, True)
     assert best.comparisons["mine"].gain == pytest.approx(1 - mean(best.params), abs=0.3)
+
+
+def test_a_setting_that_has_run_is_compared_with_a_later_answer_too(study):
+    study.compare({"mine": MINE}, runs=10)
+    spend(study)
+    study.set_budget(220)
+    spend(study)
+    low, high = (best := study.best()).comparisons["mine"].gain_interval
+    assert (low + high) / 2 == pytest.approx(1 - mean(best.params), abs=0.3)
+
+
+def test_comparing_with_a_setting_leaves_the_gain_over_the_start(study):
+    spend(study)
+    before = study.best()
+    study.compare({"mine": MINE}, runs=20)
+    spend(study, by_seed, batch=40)
+    assert (study.best().gain, study.best().gain_interval) == (before.gain, before.gain_interval)
+
+
+@pytest.mark.parametrize("begun", [0, 6])
+def test_a_lower_budget_takes_back_what_has_not_begun(study, begun):
+    spend(study)
+    study.compare({"mine": MINE}, runs=1000)
+    spend(study, most=begun)
+    with pytest.raises(InvalidInputError, match=f"{100 + begun} trials have been handed out"):
+        study.set_budget(99 + begun)
+    assert [study.set_budget(110).budget for _ in range(2)] == [110, 110]
+    spend(study)
+    assert study.compare({"optimum": OPTIMUM}, runs=4).budget == 118
+    spend(study)
+    assert ([each.runs for each in study.best().comparisons.values()], study.best().evaluations) == ([5, 4], 118)
 
 
 @pytest.mark.parametrize("confirm", [0, 1, 30])

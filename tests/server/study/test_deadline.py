@@ -61,13 +61,34 @@ def test_a_deadline_outlasts_a_restart_and_an_outage_does_not_set_the_pace(tmp_p
         assert study.best().evaluations - before > 40
 
 
-def test_a_run_that_hangs_is_written_off_at_the_deadline(client, clock):
+def test_a_run_that_hangs_is_written_off_at_the_deadline_and_counts_if_it_ends_after_all(client, clock):
     (study := create(client)).set_deadline(until := clock.now + 60)
     (hung,) = study.ask()
     work(study, clock, 2, lambda: 1.0, until)
     assert study.status().finished
-    assert (study.renew([hung]), study.tell(hung, bowl(hung))) == ([False], Receipt.SUPERSEDED)
-    assert next(study.trials()).state == "refunded"
+    assert (study.renew([hung]), next(study.trials()).state) == ([False], "refunded")
+    before = study.best()
+    assert [study.tell(hung, 7.0) for _ in range(2)] == [Receipt.ACCEPTED, Receipt.DUPLICATE]
+    assert (next(study.trials()).value, study.status().finished) == (7, True)
+    assert (study.best().params, study.best().evaluations) == (before.params, before.evaluations + 1)
+
+
+def test_a_run_that_was_written_off_never_takes_a_study_past_its_budget(client, clock):
+    (study := create(client, 150)).set_deadline(until := clock.now + 30)
+    (hung,) = study.ask()
+    work(study, clock, 2, lambda: 1.0, until)
+    study.set_deadline(None)
+    spend(study)
+    assert (study.tell(hung, bowl(hung)), study.status().evaluations) == (Receipt.SUPERSEDED, 150)
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+def test_time_is_kept_for_a_comparison(client, clock, workers):
+    (study := create(client)).set_deadline(until := clock.now + 120 / workers)
+    study.compare({"mine": {"x": 2}}, runs=15)
+    work(study, clock, workers, lambda: 1.0, until)
+    assert (study.status().finished, study.best().comparisons["mine"].runs) == (True, 15)
+    assert study.best().evaluations > 95
 
 
 def test_a_deadline_that_has_passed_confirms_in_full(client, clock):

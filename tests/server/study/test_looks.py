@@ -67,11 +67,19 @@ def test_the_runs_to_settle_mostly_do_and_a_quarter_of_them_mostly_do_not():
 
 def test_one_run_of_the_start_gives_no_interval_but_the_runs_that_would(client):
     study = client.create_study("demo", SPACE, budget=30, seed=1)
-    spend(study)
+    spend(
+        study, lambda trial: np.nan if trial.role != "confirm-start" and not any(trial.params.values()) else bowl(trial)
+    )
     assert (study.best().gain_interval, study.best().runs_to_settle) == (None, 3)
     study.compare(runs=3)
     spend(study)
     assert study.best().improved
+
+
+def test_the_searchs_runs_of_the_start_let_a_small_study_show_a_plain_gain(client):
+    study = client.create_study("demo", SPACE, budget=30, seed=1)
+    spend(study)
+    assert (study.best().start_runs, study.best().improved) == (1, True)
 
 
 def test_a_streak_of_wins_and_losses_is_not_taken_for_no_noise():

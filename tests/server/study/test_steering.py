@@ -23,6 +23,7 @@ def test_finish_confirms_now_and_outlasts_a_restart_a_retry_and_the_old_definiti
     with open_client(tmp_path / "a.db") as client:
         spend(study := create(client, 5000, method=method), most=done)
         budget = study.finish().budget
+        assert study.status().state == (StudyState.CONFIRMING if done else StudyState.SEARCHING)
     with open_client(tmp_path / "a.db") as client:
         study = create(client, 5000, method=method)
         rest = spend(study, most=1)
@@ -120,7 +121,8 @@ def test_comparisons_come_on_top_of_a_definitions_budget(client, study):
     spend(study)
     assert (study.compare(runs=30).budget, study.status().state) == (160, StudyState.CONFIRMING)
     assert len(spend(study)) == 60
-    assert len(spend(create(client, 150))) == 50
+    assert create(client, 150).status().state == StudyState.SEARCHING
+    assert len(spend(study)) == 50
     assert study.set_budget(260).budget == 260
     assert len(spend(study)) == 50
 
