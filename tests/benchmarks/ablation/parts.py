@@ -30,7 +30,7 @@ PARTS = [
     part("penalties as failures", "walls", ("failures.py", "if len(ordered) < 4:", "if True:")),
     part("looking across the space", "walls",
          ("search.py", "if self._has_found_nothing(", "if 0 and self._has_found_nothing(")),
-    part("a price on failures", "queues", ("search.py", "hazard.blamed(runs, lost)", "lost[:0]")),
+    part("a price on failures", "queues", ("search.py", "hazard.blamed(turn.runs, lost)", "lost[:0]")),
     part("a point that has run may lead", "queues", ("nomination.py", "for at in proven[:1]:", "for at in ():")),
     part("the run-off", "queues", ("nomination.py", "(*basins, *rivals), noise", "None, noise")),
     part("idle parameters go back", "idle", ("idle.py", "SEASONED = 50", "SEASONED = 1e9")),

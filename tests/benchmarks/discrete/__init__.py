@@ -1,4 +1,4 @@
-"""zonat and its peers on switches, choices, integers and mixtures. docs/discrete.md has the commands and figures."""
+"""zonat and its peers on switches, choices, integers and mixtures. docs/benchmarks.md has the commands and figures."""
 
 import os
 
