@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zonat_client import limits
-from zonat_client.records import Best, Estimate, GoalEstimate, Role
+from zonat_client.records import Best, Estimate, GoalEstimate, Interval, Role
 from zonat_client.terms import real
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import CONFIDENCE, Excesses, Prospect, Recommendation, draw_seeds
@@ -19,11 +19,12 @@ from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.answer import answer
 from zonat_server.study.blas import single_threaded
 from zonat_server.study.feasibility import chances
-from zonat_server.study.history import History
+from zonat_server.study.history import History, possible
+from zonat_server.study.intervals import finite
 from zonat_server.study.learner import CONFIRMATION, Learner
 from zonat_server.study.outputs import with_outputs
 from zonat_server.study.runoff import results_by_point
-from zonat_server.study.scoring import by_scenario, estimate, in_turn
+from zonat_server.study.scoring import by_scenario, in_turn
 from zonat_server.study.space import pack, unpack
 
 STILL_LIKELY = 0.8  # the feasibility below which a point that was chosen is left out after all
@@ -85,21 +86,25 @@ def _answers(database: Database, learner: Learner, study: StudyRow, only_knee: b
     shown = order[[Frame.of(costs[order], errors)[0].knee(costs[order])]] if only_knee else order
 
     history = History(database, learner, study)
+    ranges = _ranges(history)
     common = Best({}, 0, None, study.succeeded + study.failed, confirmed, front_size=len(order))
     if done and not ran:
         common = dataclasses.replace(common, note=f"All {len(done)} runs that were to check the front have failed.")
-    return [_described(common, points[at], prospects[at], done, history) for at in kept[shown]]
+    return [_described(common, points[at], prospects[at], done, history, ranges) for at in kept[shown]]
 
 
-def _described(common: Best, point: Array, prospect: Prospect, done: Sequence[TrialRow], history: History) -> Best:
+def _described(
+    common: Best, point: Array, prospect: Prospect, done: Sequence[TrialRow], history: History, ranges: list[Interval]
+) -> Best:
     learner, (means, errors, _) = history.learner, prospect.terms
     goals, own = [], [trial for trial in done if trial.point == pack(point[None])[0]]
     params = learner.space.to_params(pack(learner.space.to_rows(point[None]))[0])
-    for goal, term in zip(learner.spec.problem.goals, learner.parts.terms.goals, strict=True):
-        found = estimate(-means[term] if goal.maximize else means[term], errors[term])
+    for goal, term, (least, most) in zip(learner.spec.problem.goals, learner.parts.terms.goals, ranges, strict=True):
+        figures = np.clip(means[term] + np.array([0, -1.96, 1.96]) * errors[term], least, most)
+        value, *ends = (finite(-each if goal.maximize else each) + 0.0 for each in figures)
         if not goal.term.outputs:
-            found = estimate(real(goal.term, params, {}), 0)
-        goals.append(GoalEstimate(goal.text, found.value, found.interval))
+            value, *ends = [real(goal.term, params, {})] * 3
+        goals.append(GoalEstimate(goal.text, value, (min(ends), max(ends))))
     best = dataclasses.replace(
         common,
         params=params,
@@ -115,6 +120,18 @@ def _described(common: Best, point: Array, prospect: Prospect, done: Sequence[Tr
     pairs = zip(learner.spec.problem.goals, goals, strict=True)
     modelled = {goal.term.output: Estimate(each.value, each.interval) for goal, each in pairs if goal.term.output}
     return dataclasses.replace(best, outputs=best.outputs | modelled)
+
+
+def _ranges(history: History) -> list[Interval]:
+    """What each goal's term can be, signed so that less is better."""
+    learner, terms = history.learner, history.learner.parts.terms
+    numbers = learner.numbers([entry for entry in history.entries if entry.value is not None])
+    found = []
+    for goal, term in zip(learner.spec.problem.goals, terms.goals, strict=True):
+        values = numbers[:, [part.term == term for part in terms.parts]].sum(1)
+        low, high = possible(-values if goal.maximize else values)
+        found.append((-high, -low) if goal.maximize else (low, high))
+    return found
 
 
 def _first_answer(best: Best, learner: Learner) -> Best:

@@ -22,7 +22,7 @@ from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.weighing import Selection, weigh
 
 HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie on the link's bend
-HEIGHTS = 0.2, 50.0  # of a mean over a floor, as a multiple of the limit's
+HEIGHTS = 0.2, 50.0  # of a mean over a floor, as a multiple of the typical one
 UNBENT = 0.9  # the share of the runs that were expected to be good that lie below it
 
 Fitter = Callable[[Fit | None, Likelihood, Sample], tuple[Fit, Checks]]
@@ -47,28 +47,28 @@ def fit_channel(
         likelihood, sample = Likelihood(STRAIGHT), probit.sample(runs, chosen.usable, chosen.fresh)
     else:
         likelihood, sample = _weigh(runs, nature, chosen, earlier)
-    scales = _over_a_floor(runs) if nature.limit else nature.scales
+    scales, floor = nature.scales, _floor(runs) if nature.scales is None else -np.inf
+    # Over a floor, the variance follows the mean's height, as a count's does. The fit's is that at the limit.
+    if 0 < (height := (0 if nature.limit else np.nanmean(runs.values)) - floor) < np.inf and not runs.exact:
+        scales = np.sqrt(np.clip(np.nan_to_num((runs.expected - floor) / height, nan=1), *HEIGHTS))
     if scales is not None and not probit:  # noise that grew with the value would excuse the runs of a tail
         precisions = scales[sample.members] ** -2
-        sample = replace(sample, rises=0 * sample.rises, counts=precisions, weights=precisions, coarse=not nature.limit)
+        sample = replace(
+            sample, rises=0 * sample.rises, counts=precisions, weights=precisions, coarse=nature.scales is not None
+        )
     if nature.limit and not probit:
         levels = np.unique(runs.values[~runs.failed])
         # A count may sit on its bound exactly, and no model can say so.
         allowed = levels[levels > 0][0] / 2 if runs.exact and 0 in levels[:-1] else 0.0
         sample, threshold = replace(sample, smooth=True), float(likelihood.link(np.array(allowed)))
     fit, checks = fitted(earlier, likelihood, sample)
-    return fit.review(runs, checks), replace(fit, probit=probit, threshold=threshold), checks
+    return fit.review(runs, checks), replace(fit, probit=probit, threshold=threshold, floor=floor), checks
 
 
-def _over_a_floor(runs: Observations) -> Array | None:
-    """If most runs sit on a floor below the limit, as a shortage does on 0: each one's noise, over that at the limit.
-
-    Its variance is taken to follow the mean's height, as a count's does.
-    """
+def _floor(runs: Observations) -> float:
+    """The lowest value, if most runs sit on it, as a shortage does on 0."""
     values = runs.values[~runs.failed]
-    if (floor := values.min()) >= 0 or np.mean(values == floor) <= 0.5 or runs.exact:
-        return None
-    return np.sqrt(np.clip(1 - np.nan_to_num(runs.expected) / floor, *HEIGHTS))
+    return float(values.min()) if np.mean(values == values.min()) > 0.5 else -np.inf
 
 
 def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | None) -> tuple[Likelihood, Sample]:

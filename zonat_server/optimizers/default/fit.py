@@ -33,6 +33,7 @@ class Fit(Generic[Model]):
     limits: tuple["Fit[Model]", ...] = ()
     probit: Probit | None = None  # if this is the fit of a limit whose runs give two values
     threshold: float = 0.0  # if this is a limit's fit, the target at which it is just met
+    floor: float = -np.inf  # that no value goes below
     sides: tuple["Fit[Model]", ...] = ()  # as in `Observations`
     scale: "Scale | None" = None  # of the noise, if it has a model of its own
 
@@ -46,9 +47,8 @@ class Fit(Generic[Model]):
             means, slopes, _ = self.probit.figures(targets.ravel(), np.ones(targets.size)).T
             return means.reshape(targets.shape), slopes.reshape(targets.shape)
         link = self.likelihood.link
-        return self.likelihood.mean(targets) - (
-            link.inverse(np.array(self.threshold)) if self.threshold else 0
-        ), link.slope(targets)
+        allowed = link.inverse(np.array(self.threshold)) if self.threshold else 0
+        return np.maximum(self.likelihood.mean(targets), self.floor) - allowed, link.slope(targets)
 
     def margins(self, points: np.ndarray) -> tuple[Array, Array]:
         """A column for each limit, on its link's scale: by how much it is exceeded, and the standard error of that."""
