@@ -32,7 +32,7 @@ LOCAL_SETTINGS = {
 }
 NEWEST_TESTED = "2.61"
 TOKEN_BY_DEFAULT = (2, 61)
-TEMP_LENGTH = 17  # Ray's sockets lie deep inside its folder, and a socket's path stops at 107 bytes
+TEMP_LENGTH = 13  # Ray's sockets lie deep inside its folder, and a socket's path stops at 107 bytes
 
 logger = logging.getLogger(__name__)
 
@@ -113,7 +113,8 @@ def local_ray(**options: Any) -> Iterator[None]:
         logger.warning(news, version("ray"))
     with Supervisor() as supervisor, ExitStack() as stack:
         temp = tempfile.gettempdir()
-        folder = supervisor.scratch("zonat-", temp if len(os.fsencode(temp)) <= TEMP_LENGTH else "/tmp")
+        private = supervisor.scratch("zonat-", temp if len(os.fsencode(temp)) <= TEMP_LENGTH else "/tmp")
+        folder = private / "ray"  # Ray lets every user write in the one that it is given
         # Without the mark, Ray's agents would outlive a killed driver by a minute.
         with on_loopback(), _environment(supervisor.mark()):
             stack.enter_context(_session("local", include_dashboard=False, _temp_dir=str(folder), **options))

@@ -91,7 +91,9 @@ def test_a_signal_hands_trials_back_and_leaves_no_descendant(lab, number):
         with pytest.raises(UnauthenticatedError):
             stranger.study("demo")
     arguments = " ".join(command_lines(lab.processes()))
-    logs = list(Path(re.search(r"--log.dir=(\S+)", arguments)[1]).rglob("*.*"))
+    folder = Path(re.search(r"--log.dir=(\S+)", arguments)[1])
+    assert any(parent.stat().st_mode & 0o077 == 0 for parent in folder.parents)
+    logs = list(folder.rglob("*.*"))
     assert len(logs) > 5
     for text in (
         arguments,
