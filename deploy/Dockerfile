@@ -9,7 +9,9 @@ FROM python:3.11-slim
 # KubeRay's probes need wget and the agent in ray[default]. tini passes on signals and reaps orphans.
 RUN apt-get update && apt-get install --yes --no-install-recommends tini wget && rm -rf /var/lib/apt/lists/*
 COPY --from=build /wheels /wheels
-RUN pip install --no-cache-dir /wheels/*.whl "ray[default]" \
+# Nodes of one cluster need the same release, whenever their images were built. kubernetes/study.yaml names it too.
+ARG RAY_VERSION=2.61.0
+RUN pip install --no-cache-dir /wheels/*.whl "ray[default]==$RAY_VERSION" \
     && useradd --uid 1000 --create-home zonat \
     && install --directory --owner zonat /data
 COPY examples /examples

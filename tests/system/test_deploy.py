@@ -63,6 +63,22 @@ def test_the_unit_has_no_specifier_that_systemd_249_lacks():
     assert set(re.findall("%.", UNIT)) <= {"%S", "%C"}
 
 
+def test_the_ray_job_names_the_images_ray():
+    assert f"ARG RAY_VERSION={RAY_JOB['spec']['rayClusterSpec']['rayVersion']}\n" in (DEPLOY / "Dockerfile").read_text()
+
+
+def test_the_submitter_has_the_heads_image_and_restrictions():
+    """KubeRay's default has only the image."""
+    head = RAY_JOB["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]
+    submitter = RAY_JOB["spec"]["submitterPodTemplate"]["spec"]
+    assert submitter["restartPolicy"] == "Never"  # a Job refuses the default
+    for key in ("runAsNonRoot", "seccompProfile"):
+        assert submitter["securityContext"][key] == head["securityContext"][key]
+    for key in ("image", "securityContext"):
+        assert submitter["containers"][0][key] == head["containers"][0][key]
+    assert submitter.get("imagePullSecrets") == head.get("imagePullSecrets")
+
+
 def test_the_ray_job_runs_the_same_command_as_compose():
     entrypoint = RAY_JOB["spec"]["entrypoint"].replace("/secrets/zonat", "/secrets")
     assert entrypoint.replace("/examples/clinic", "/study") == DRIVER
