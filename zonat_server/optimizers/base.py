@@ -94,6 +94,7 @@ class Prospect(NamedTuple):
     terms: Excesses
     channels: Excesses  # a row for each, with a column for each scenario
     shares: Array  # how much each scenario bears on the terms; they sum to 1
+    hazards: Array  # the chance that a run in each fails, beyond that at the safest points
 
 
 @dataclass(frozen=True)

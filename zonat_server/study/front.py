@@ -24,9 +24,11 @@ from zonat_server.study.intervals import finite
 from zonat_server.study.learner import CONFIRMATION, Learner
 from zonat_server.study.outputs import with_outputs
 from zonat_server.study.runoff import results_by_point
-from zonat_server.study.scoring import by_scenario, in_turn
+from zonat_server.study.scenarios import with_scenarios
+from zonat_server.study.scoring import in_turn
 from zonat_server.study.space import pack, unpack
 
+ALIKE = 0.02  # standard errors, within which two answers are one
 STILL_LIKELY = 0.8  # the feasibility below which a point that was chosen is left out after all
 
 
@@ -83,6 +85,7 @@ def _answers(database: Database, learner: Learner, study: StudyRow, only_knee: b
     costs, errors = _costs(terms, [prospects[at] for at in kept])
     order = undominated(costs)
     order = order[np.argsort(costs[order, 0], kind="stable")]
+    order = order[np.r_[True, (np.abs(np.diff(costs[order], axis=0)) > ALIKE * errors).any(1)]]
     shown = order[[Frame.of(costs[order], errors)[0].knee(costs[order])]] if only_knee else order
 
     history = History(database, learner, study)
@@ -113,8 +116,8 @@ def _described(
         goals=tuple(goals),
         runs=sum(run.value is not None for run in own),
         failed_runs=sum(run.failure is not None for run in own),
-        scenarios=by_scenario(learner, prospect),
     )
+    best = with_scenarios(best, prospect, [], history)
     best = with_outputs(best, point, own, _limits(learner.parts.terms, prospect), history)
     # An output that is a goal has a model, which knows more than the nearest runs do.
     pairs = zip(learner.spec.problem.goals, goals, strict=True)
@@ -130,6 +133,8 @@ def _ranges(history: History) -> list[Interval]:
     for goal, term in zip(learner.spec.problem.goals, terms.goals, strict=True):
         values = numbers[:, [part.term == term for part in terms.parts]].sum(1)
         low, high = possible(-values if goal.maximize else values)
+        if len(goal.term.parts) > 1 and goal.term.risks:  # as in cvar(a, 0.9) - a, single runs say nothing of it
+            low, high = -np.inf, np.inf
         found.append((-high, -low) if goal.maximize else (low, high))
     return found
 
@@ -162,7 +167,7 @@ def _chosen(learner: Learner, found: Recommendation, count: int) -> Array:
 def _costs(terms: Terms, prospects: Sequence[Prospect]) -> tuple[Array, Array]:
     """A row for each point; and each goal's typical error."""
     means, errors, _ = np.array([each.terms for each in prospects])[..., terms.goals].transpose(1, 0, 2)
-    return means, np.median(errors, 0) + 1e-300
+    return means, np.median(errors, 0) + 1e-290
 
 
 def _limits(terms: Terms, prospect: Prospect) -> Excesses:

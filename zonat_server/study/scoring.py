@@ -17,16 +17,20 @@ from zonat_server.study.intervals import finite
 from zonat_server.study.learner import Learner
 from zonat_server.study.space import pack, unpack
 
+HAZARDOUS = 0.05
 FOR_START = 0.25  # of the choice of scenarios
 
 
 def next_scenarios(learner: Learner, found: Recommendation, earlier: Sequence[TrialRow], count: int) -> list[int]:
     """For `count` new groups of runs, after the round's `earlier` ones: those that bear on the answer or the start."""
-    shares = np.ones(learner.parts.terms.scenarios)
-    if found.prospects:
-        best, start = found.prospects(np.array([found.point, learner.space.domain.start]))
-        shares = (1 - FOR_START) * best.shares + FOR_START * start.shares
-    return in_turn(shares, list({trial.grp: trial.scenario for trial in earlier}.values()), count)
+    ran = list({trial.grp: trial.scenario for trial in earlier}.values())
+    if not found.prospects:
+        return in_turn(np.ones(learner.parts.terms.scenarios), ran, count)
+    best, start = found.prospects(np.array([found.point, learner.space.domain.start]))
+    # No candidate may win before it has met the scenarios in which runs fail.
+    hazards = np.maximum(best.hazards, start.hazards)
+    first = [at for at in np.argsort(-hazards).tolist() if hazards[at] > HAZARDOUS and at not in ran][:count]
+    return first + in_turn((1 - FOR_START) * best.shares + FOR_START * start.shares, ran + first, count - len(first))
 
 
 def in_turn(shares: Array, earlier: list[int], count: int) -> list[int]:

@@ -22,7 +22,7 @@ from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.weighing import Selection, weigh
 
 HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie on the link's bend
-HEIGHTS = 0.2, 50.0  # of a mean over a floor, as a multiple of the typical one
+HEIGHTS = 0.2, 50.0  # of a mean over a floor, as a multiple of the limit's
 UNBENT = 0.9  # the share of the runs that were expected to be good that lie below it
 
 Fitter = Callable[[Fit | None, Likelihood, Sample], tuple[Fit, Checks]]
@@ -48,9 +48,9 @@ def fit_channel(
     else:
         likelihood, sample = _weigh(runs, nature, chosen, earlier)
     scales, floor = nature.scales, _floor(runs) if nature.scales is None else -np.inf
-    # Over a floor, the variance follows the mean's height, as a count's does. The fit's is that at the limit.
-    if 0 < (height := (0 if nature.limit else np.nanmean(runs.values)) - floor) < np.inf and not runs.exact:
-        scales = np.sqrt(np.clip(np.nan_to_num((runs.expected - floor) / height, nan=1), *HEIGHTS))
+    if nature.limit and -np.inf < floor < 0 and not runs.exact:
+        # Over a floor, the variance follows the mean's height, as a count's does. The fit's is that at the limit.
+        scales = np.sqrt(np.clip(1 - np.nan_to_num(runs.expected) / floor, *HEIGHTS))
     if scales is not None and not probit:  # noise that grew with the value would excuse the runs of a tail
         precisions = scales[sample.members] ** -2
         sample = replace(
@@ -91,7 +91,7 @@ def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | Non
 def fit_terms(
     runs: Observations, family: TradeFamily, chosen: Selection, earlier: Fit | None, leader: Array, fitted: Fitter
 ) -> tuple[Observations, Fit, Checks]:
-    """Each part's mean. For a risk measure, then the scale of its noise, and its premium."""
+    """Each part's mean; where risk is asked about, the scale of its noise; and for a risk measure, its premium."""
     terms, scenarios, rows = family.terms, family.scenarios, chosen.usable
     settings, fits, checks = scenarios.settings(runs.points), {}, {}
 
@@ -101,19 +101,23 @@ def fit_terms(
         return own
 
     for at, part in enumerate(terms.parts):
-        before = earlier and earlier.channels[at]
-        if part.tail == 1:
-            runs = runs.with_channel(at, fit(at, runs.channel(at), Nature(0 < at <= terms.limits), before))
-            continue
+        before = earlier.channels[at] if earlier else None
         scale = before.scale if before else None
         scales = scale.at(settings) if scale else np.ones(len(runs))
-        runs = runs.with_channel(at, numbers := fit(at, runs.channel(at), Nature(scales=scales), before))
+        nature = Nature(0 < at <= terms.limits and part.tail == 1, scales=scales if terms.risks else None)
+        runs = runs.with_channel(at, numbers := fit(at, runs.channel(at), nature, before))
+        if not terms.risks or fits[at].probit:
+            continue
 
         centres = _centres(numbers[rows], fits[at], scenarios)
         deviations = replace(_with(numbers, rows, np.abs(numbers.values[rows] - centres)), points=settings)
         deviations = replace(deviations, expected=np.full(len(runs), np.nan))
         fit(-1, deviations, Nature(scored=True, scales=scales), scale.fit if scale else None)
         scale = Scale(fits.pop(-1), float(np.sum(deviations.values[rows] / len(rows))))
+
+        fits[at] = replace(fits[at], scale=scale)
+        if part.tail == 1:
+            continue
 
         scales, weights = scale.at(settings), 1 / np.bincount(own := scenarios.of(runs.points[rows]))[own]
         premiums = risk_scores(part, settings[rows], numbers.values[rows], centres, scales[rows], weights)
@@ -123,7 +127,7 @@ def fit_terms(
         place = len(terms.parts) + terms.risks.index(at)
         nature, before = Nature(scored=True, scales=scales), earlier and earlier.channels[place]
         runs = runs.with_channel(place, fit(place, _with(runs.channel(place), rows, premiums), nature, before))
-        fits[at], fits[place] = replace(fits[at], scale=scale), replace(fits[place], scale=scale)
+        fits[place] = replace(fits[place], scale=scale)
     first, *others = (fits[at] for at in range(len(fits)))
     return runs, replace(first, limits=tuple(others[: terms.limits]), sides=tuple(others[terms.limits :])), checks[0]
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from zonat_server.arrays import Array, distinct
 from zonat_server.optimizers.base import Excesses, Prospect, Recommendation, Rival
-from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.nomination import NOISE_SAMPLE, SAFER
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
@@ -21,7 +20,7 @@ LATEST = 100  # settings that have run, among which a rival is sought
 @np.errstate(over="ignore", invalid="ignore")
 def nominate_trade(family: TradeFamily, runs: Observations, position: Any, fit: Fit | None) -> Recommendation:
     """The models' best setting leads. Its rivals are the best that has run, and some that are surer of the limits."""
-    runs, size, limits = runs[~lost_runs(runs)], family.size, slice(1, 1 + family.terms.limits)
+    runs, size, limits = runs[~family.lost(runs)], family.size, slice(1, 1 + family.terms.limits)
     if not fit:
         points = distinct(np.r_[family.decode(runs.points[runs.ranked[:1]]), [family.domain.start]][:, :size])
         return Recommendation(points[0], np.nan, np.nan, tuple(map(Rival, points[1:])), np.empty(0), front=points[:1])
@@ -70,4 +69,6 @@ def _prospects(family: TradeFamily, fit: Fit, points: Array) -> list[Prospect]:
         np.nan_to_num(np.stack([first, fit.posterior.optimism * second, third], 1) / VALUE_SCALE)
         for first, second, third in ((outlook.means, outlook.errors, of_terms), (means, errors, noises))
     ]
-    return [Prospect(Excesses(*ours), Excesses(*each), own) for ours, each, own in zip(*tables, wanted, strict=True)]
+    hazards = fit.hazard.at(family.scenarios.each(vectors)).reshape(wanted.shape)
+    rows = zip(*tables, wanted, hazards, strict=True)
+    return [Prospect(Excesses(*ours), Excesses(*each), *rest) for ours, each, *rest in rows]

@@ -81,7 +81,14 @@ class Search:
             state = replace(state, suspects=runs.points[~runs.failed][-1:])
             if first < len(runs):
                 return replace(state, runs=runs[:first], outage=True)
-        turn = Turn(runs, lost_runs(runs), len(new), min(imported, len(new)), state.spent, rng)
+        turn = Turn(
+            runs,
+            family.lost(runs) if isinstance(family, TradeFamily) else lost_runs(runs),
+            len(new),
+            min(imported, len(new)),
+            state.spent,
+            rng,
+        )
         state = replace(state, runs=runs, outage=False)
         if turn.lost[-len(new) :].any() and not len(state.suspects) and worth_repeating(runs, turn.lost):
             state = replace(state, suspects=runs.points[turn.lost][-1:])

@@ -1,12 +1,13 @@
 """Several goals, risk or scenarios: Gaussian-process search on all channels, with the scenario as an input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers, distinct
+from zonat_server.arrays import Array, Integers, Mask, distinct
 from zonat_server.optimizers.base import Progress, Summary
+from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.models.kernel import MIXED, REALS, Process
 from zonat_server.optimizers.default.noise.sample import Checks
@@ -33,6 +34,7 @@ ANYWHERE = 500  # settings across the space
 @dataclass(frozen=True)
 class Position(candidates.Position):
     frame: Frame | None = None
+    blind: bool = False  # all runs agree on some part of the terms, so its model shows no way
 
 
 class TradeFamily(CandidateFamily):
@@ -52,6 +54,10 @@ class TradeFamily(CandidateFamily):
             return max(super().due(at, spent), self.scenarios.count)
         return int(np.clip(spent // 14, 1 + self.size // 5, 100))
 
+    def lost(self, runs: Observations) -> Mask:
+        """Values above a cliff are no penalty where the worst runs or scenarios are what is asked about."""
+        return runs.failed if self.terms.risks or self.scenarios.count > 1 else lost_runs(runs)
+
     def outlook(self, vectors: Array, fit: Fit) -> Outlook:
         return Outlook.of(vectors, fit, self.terms, self.scenarios)
 
@@ -65,7 +71,8 @@ class TradeFamily(CandidateFamily):
         for _ in range(LAST_GENERATIONS if late else GENERATIONS):
             parents = turn.rng.permutation(at.leaders[:FRONT])[:PARENTS] if self._several else at.leaders[:1]
             at = self._led(np.r_[at.leaders, self._children(at, parents, fit, turn.rng)], fit)
-        return at
+        ran = turn.runs[~turn.lost]
+        return replace(at, blind=not all(np.ptp(ran.channel(part).values) for part in range(len(self.terms.parts))))
 
     def propose(
         self, at: candidates.Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress
@@ -78,6 +85,9 @@ class TradeFamily(CandidateFamily):
             return Draws.of(
                 points if progress.proposed else np.r_[[self.domain.start], points[1:], [self.domain.start]]
             )
+
+        if at.blind and rng.random() < 0.5 / (1 + progress.proposed / 100):
+            return Draws.of(scatter(self.domain, min(count, PICKS), rng))
 
         goals, frame = self.terms.goals, at.frame
         direction = rng.choice(rays(len(goals)), 1)
@@ -135,7 +145,7 @@ class TradeFamily(CandidateFamily):
         outlook = self.outlook(pool := distinct(pool), fit)
         order, allowed, costs = self.ranked(pool, outlook, fit)
         errors = np.median(outlook.errors[allowed][:, self.terms.goals], 0)
-        frame, ends = Frame.of(costs[allowed], Process.optimism * errors)
+        frame, ends = Frame.of(costs[allowed], Process.optimism * errors + 1e-290)
         if self._several and len(allowed) > 1:
             return Position(
                 distinct(pool[allowed[np.r_[frame.chosen(costs[allowed], FRONT, SPARE), ends]]]), frame=frame
