@@ -34,7 +34,7 @@ def nominate_trade(family: TradeFamily, runs: Observations, position: Any, fit: 
     points, prospects = family.decode(pool[chosen])[:, :size], partial(_prospects, family, fit)
 
     named = []
-    for point, (terms, _channels, _shares) in zip(points, prospects(points), strict=True):
+    for point, (terms, *_) in zip(points, prospects(points), strict=True):
         value, error = terms.means[0], terms.standard_errors[0]
         doubt = float(np.hypot(error, outlook.errors[0, 0] / VALUE_SCALE) / 2)  # they are close, and err alike
         named.append(Rival(point, True, value, error, doubt, Excesses(*(each[limits] for each in terms))))
