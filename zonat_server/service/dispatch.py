@@ -15,15 +15,15 @@ import grpc
 from zonat_client.errors import DamagedStoreError, StorageError, ZonatError
 from zonat_client.wire.codes import CODES
 from zonat_server.service import open_files
-from zonat_server.service.asks import Asks
 from zonat_server.service.commits import Commits
 from zonat_server.service.handlers import Handlers
+from zonat_server.service.lines import Asks, Lines
 from zonat_server.service.metrics import Metrics
 
 # Brief calls run on the event loop. Transactions take turns in any case, and threads that vie for the interpreter would
 # cost more than the calls do.
 BRIEF_READS = {"GetStudy", "GetRevision", "ListFiles"}
-BRIEF_WRITES = {"Tell", "Fail", "RenewLeases", "ReleaseLeases"}
+BRIEF_WRITES = {"Fail", "RenewLeases", "ReleaseLeases"}  # and Tell
 # These may wait for a fit, as may Ask. A study's wait their turn on the event loop, where waiting takes no thread.
 # Any other call gets a thread at once, so that pausing a study, say, never waits behind its fits.
 NEED_THE_MODEL = {"GetBest", "GetFront", "GetDistribution", "Compare"}
@@ -53,13 +53,15 @@ class Dispatcher:
             return await self._in_a_thread(handler, request)
 
     def _runner(self, method: str) -> Callable[[Any], Awaitable[Any]]:
+        if method == "Tell":
+            return Lines(self._handlers.tell_together, self._commits).answer
         handler = getattr(self._handlers, method)
 
         async def at_once(request: Any) -> Any:
             return handler(request)
 
         if method == "Ask":
-            return Asks(partial(handler, may_fit=False), partial(self._in_turn, handler), self._commits).answer
+            return Asks(self._handlers.ask_without_fit, partial(self._in_turn, handler), self._commits).answer
         if method in BRIEF_WRITES:
             return lambda request: self._commits.submit(partial(handler, request))
         if method in BRIEF_READS:

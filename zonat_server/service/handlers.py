@@ -1,16 +1,18 @@
 """Each call of the protocol, from its request to its reply."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise, takewhile
 from typing import Any
 
 from zonat_client import limits
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.numbers import as_time
-from zonat_client.records import Best, Trial
+from zonat_client.records import Best, Trial, Trials
 from zonat_client.spec import check_name
 from zonat_client.transport import StudyRef
 from zonat_client.wire import REVISION, answers, columns, results, specs, values
 from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
+from zonat_server.study.issuing import Ask
 from zonat_server.study.studies import Studies
 
 TRIALS_A_PAGE = 1000
@@ -42,6 +44,24 @@ def _trial(trial: Trial) -> pb.Trial:
     return message
 
 
+def _ask(request: pb.AskRequest) -> Ask:
+    count, lease = values.given(request, "count", 1), values.given(request, "lease_seconds")
+    return Ask(count, lease, request.worker, request.request_id)
+
+
+def _handed(trials: Trials, request: pb.AskRequest) -> pb.AskResponse:
+    reply = pb.AskResponse(finished=trials.finished)
+    if request.accept_columns and len(trials) > 1 and columns.fit_columns(trials):
+        columns.put_columns(reply.columns, trials)
+    else:
+        for trial in trials:
+            results.put_trial(reply.trials.add(), trial)
+        if reply.ByteSize() > limits.REPLY_BYTES:  # a repeat, of trials that have results by now
+            for message in reply.trials:
+                message.ClearField("outputs")
+    return reply
+
+
 def _answer(best: Best) -> pb.GetBestResponse:
     """Without the parts that grow with the space, one by one, for as long as it does not fit in a reply."""
     message, left_out = answers.to_best(best), []
@@ -62,7 +82,7 @@ def _answer(best: Best) -> pb.GetBestResponse:
 
 
 class Handlers:
-    """The methods are named as in the protocol. They block, and raise `ZonatError`."""
+    """Methods for one request are named as in the protocol. All block, and raise `ZonatError`."""
 
     def __init__(self, studies: Studies) -> None:
         self._studies = studies
@@ -103,27 +123,32 @@ class Handlers:
         status = self._studies.compare(_ref(request), settings, request.runs, request.request_id)
         return pb.CompareResponse(study=specs.to_study(status))
 
-    def Ask(self, request: pb.AskRequest, *, may_fit: bool = True) -> pb.AskResponse:
-        if request.revision < 2 and self._studies.spec_of(_ref(request)).scenarios:
-            raise InvalidInputError(
-                f"each trial of study {brief(request.study)} must be run in its scenario: {UPGRADE}"
-            )
-        count, lease = values.given(request, "count", 1), values.given(request, "lease_seconds")
-        trials = self._studies.ask(_ref(request), count, lease, request.worker, request.request_id, may_fit=may_fit)
-        reply = pb.AskResponse(finished=trials.finished)
-        if request.accept_columns and len(trials) > 1 and columns.fit_columns(trials):
-            columns.put_columns(reply.columns, trials)
-        else:
-            for trial in trials:
-                results.put_trial(reply.trials.add(), trial)
-            if reply.ByteSize() > limits.REPLY_BYTES:  # a repeat, of trials that have results by now
-                for message in reply.trials:
-                    message.ClearField("outputs")
-        return reply
+    def _check_revision(self, requests: Sequence[pb.AskRequest]) -> None:
+        if any(request.revision < 2 for request in requests) and self._studies.spec_of(_ref(requests[0])).scenarios:
+            name = brief(requests[0].study)
+            raise InvalidInputError(f"each trial of study {name} must be run in its scenario: {UPGRADE}")
 
-    def Tell(self, request: pb.TellRequest) -> pb.TellResponse:
-        receipts = self._studies.tell(_ref(request), list(map(results.from_result, request.results)))
-        return pb.TellResponse(receipts=map(results.RECEIPTS.number.__getitem__, receipts), note=receipts.note)
+    def Ask(self, request: pb.AskRequest) -> pb.AskResponse:
+        self._check_revision([request])
+        ask = _ask(request)
+        return _handed(self._studies.ask(_ref(request), ask.count, ask.lease, ask.worker, ask.request_id), request)
+
+    def ask_without_fit(self, requests: Sequence[pb.AskRequest]) -> list[pb.AskResponse]:
+        """Of one study: the replies up to the first request that needs a fit, as a batch mostly does."""
+        if not (singles := list(takewhile(lambda request: request.count <= 1, requests))):
+            return []
+        self._check_revision(singles)
+        return list(map(_handed, self._studies.ask_without_fit(_ref(singles[0]), list(map(_ask, singles))), singles))
+
+    def tell_together(self, requests: Sequence[pb.TellRequest]) -> list[pb.TellResponse]:
+        """Of one study: all or none."""
+        outcomes = [results.from_result(result) for request in requests for result in request.results]
+        receipts, replies = self._studies.tell(_ref(requests[0]), outcomes), []
+        for first, end in pairwise(accumulate((len(request.results) for request in requests), initial=0)):
+            note = next((text for at, text in receipts.notes.items() if first <= at < end), "")
+            numbers = map(results.RECEIPTS.number.__getitem__, receipts[first:end])
+            replies.append(pb.TellResponse(receipts=numbers, note=note))
+        return replies
 
     def Fail(self, request: pb.FailRequest) -> pb.FailResponse:
         receipts = self._studies.tell(_ref(request), list(map(results.from_failed_run, request.runs)))

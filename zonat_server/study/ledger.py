@@ -27,7 +27,8 @@ Row = TypeVar("Row", TrialRow, Standing)
 
 
 class Receipts(list[Receipt]):
-    note = ""  # the message of the first result that lacked an output
+    def __init__(self) -> None:
+        self.notes: dict[int, str] = {}  # by position: the messages of the results that lacked an output
 
 
 def _difference(stored: Standing, offered: Result) -> tuple[str, str] | None:
@@ -97,8 +98,8 @@ class Ledger:
         rows = self.tables.trials_by_id(self.study.id, [t.id for t in trials]) if gauge.reads_parameters else None
         for trial, outcome in zip(trials, outcomes, strict=True):
             result = gauge.result(outcome, rows[trial.id].params if rows else b"")
-            if result.failure and not receipts.note and lacks_an_output(result):
-                receipts.note = result.message
+            if result.failure and lacks_an_output(result):
+                receipts.notes[len(receipts)] = result.message
             attempt = outcome.attempt.number or int(trial.attempt == 1)
             if trial.due is None and not self._reinstate(trial):
                 receipts.append(self._answer_repeat(trial, attempt, result))

@@ -43,23 +43,19 @@ from zonat_server.study import (
     views,
 )
 from zonat_server.study.answer import answer
-from zonat_server.study.budget import can_confirm, reserve_is_due, search_end, search_room
+from zonat_server.study.budget import reserve_is_due, search_end
 from zonat_server.study.confirmation import wanted_runs
 from zonat_server.study.insight import with_insight
+from zonat_server.study.issuing import Ask, Issuer
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger, Receipts
 from zonat_server.study.measuring import Gauge
 from zonat_server.study.parts import check_budget
 
-PLAIN_LEASE = 86_400.0  # for a caller that does not say, and so may not renew
 RESTART_GRACE = 60.0
 STUDIES_A_PAGE = 100
 
 logger = logging.getLogger(__name__)
-
-
-class NeedsFitError(Exception):
-    """An ask that may not fit cannot be answered from the trials that are waiting. It has issued none."""
 
 
 def _check_size(field: str, size: int, most: int, least: int = 0) -> None:
@@ -70,6 +66,13 @@ def _check_size(field: str, size: int, most: int, least: int = 0) -> None:
 def _check_lease(lease: float | None) -> None:
     if lease is not None and not 0 < lease <= limits.LEASE_SECONDS:
         raise InvalidInputError(f"lease must be above 0 and at most {limits.LEASE_SECONDS:.0f} seconds, not {lease}")
+
+
+def _check_ask(ask: Ask) -> None:
+    _check_size("count", ask.count, limits.BATCH, 1)
+    _check_size("the length of worker", len(ask.worker), limits.NAME_LENGTH)
+    _check_size("the length of request_id", len(ask.request_id), limits.NAME_LENGTH)
+    _check_lease(ask.lease)
 
 
 class Studies:
@@ -202,48 +205,32 @@ class Studies:
         self._once(study, "compare", request_id, lambda ledger: comparing.record(ledger, request))
         return self.get_study(study)
 
-    def ask(
-        self, study: StudyRef, count: int, lease: float | None, worker: str, request_id: str, *, may_fit: bool = True
-    ) -> Trials:
-        _check_size("count", count, limits.BATCH, 1)
-        _check_size("the length of worker", len(worker), limits.NAME_LENGTH)
-        _check_size("the length of request_id", len(request_id), limits.NAME_LENGTH)
-        _check_lease(lease)
+    def ask(self, study: StudyRef, count: int, lease: float | None, worker: str, request_id: str) -> Trials:
+        _check_ask(ask := Ask(count, lease, worker, request_id))
         plan: planning.Plan | None = None
         while True:
             with self._change(study) as (ledger, learner):
-                row, tables = ledger.study, ledger.tables
-                if request_id and (attempts := tables.reply(row.id, f"ask {request_id}")):
-                    return views.repeated(tables, row, learner, attempts)
-                ledger.expire_leases()
-                if not plan:  # a new budget would make the plan stale
-                    deadline.keep(ledger, learner)
-                if row.stopped or row.paused:
-                    return Trials((), views.finished(row))
-                proposed = plan.adopt(ledger) if plan else []
-                count = min(count, learner.space.largest_reply)
-                waiting = tables.ready_trials(row.id, count)
-                ready = [*waiting, *proposed][:count]
-                searching = len(ready) < count and search_room(row) > 0
-                # While trials of the search are being handed out, the recommendation waits for the next ask.
-                if answered := not (searching or (not ready and can_confirm(tables, row))):
-                    ledger.issue(waiting, ready[len(waiting) :], lease or PLAIN_LEASE, worker)
-                tables.insert_open_trials(proposed)  # only now, so that those issued at once are written once
-                if answered:
-                    if request_id and ready:
-                        tables.save_reply(row, f"ask {request_id}", [(t.id, t.attempt) for t in ready])
-                    return Trials((views.trial(t, learner) for t in ready), views.finished(row))
-                if row.imports_pending:
-                    tables.force_update(row.id, row.logged)
-                    row.imports_pending = False
-            if not may_fit:
-                raise NeedsFitError
+                row, issuer = ledger.study, Issuer(ledger, learner, min(count, learner.space.largest_reply))
+                if (trials := issuer.answer(ask, plan)) is not None:
+                    return trials
             with learner.turn:
                 if reserve_is_due(learner, row):
                     self._size_reserve(study, row, wanted_runs(self.database, learner, row))
                     plan = None
                 else:
-                    plan = planning.plan(self.database, learner, row, count - len(ready))
+                    plan = planning.plan(self.database, learner, row, issuer.lacking)
+
+    def ask_without_fit(self, study: StudyRef, asks: Sequence[Ask]) -> list[Trials]:
+        """The answers to the first asks, up to one that needs new trials."""
+        for ask in asks:
+            _check_ask(ask)
+        with self._change(study) as (ledger, learner):
+            issuer, answers = Issuer(ledger, learner, sum(ask.count for ask in asks)), []
+            for ask in asks:
+                if (trials := issuer.answer(ask)) is None:
+                    break
+                answers.append(trials)
+            return answers
 
     def _size_reserve(self, study: StudyRef, basis: StudyRow, runs: int) -> None:
         with self._change(study) as (ledger, _):

@@ -165,9 +165,9 @@ def test_dropped_replies_are_retried_across_a_restart(server, client, tmp_path, 
     answered = set()
 
     def dropping(handler):
-        def drop_the_first_reply(self, request, **options):
-            reply, key = handler(self, request, **options), (handler, request.SerializeToString())
-            if key not in answered:
+        def drop_the_first_reply(self, given):
+            reply, (request,) = handler(self, given), given if isinstance(given, list) else [given]
+            if reply != [] and (key := (type(request), request.SerializeToString())) not in answered:
                 answered.add(key)
                 dropped.set()
                 raise UnavailableError("dropped")
@@ -175,7 +175,7 @@ def test_dropped_replies_are_retried_across_a_restart(server, client, tmp_path, 
 
         return drop_the_first_reply
 
-    for method in ("Ask", "Tell"):
+    for method in ("Ask", "ask_without_fit", "tell_together"):
         monkeypatch.setattr(Handlers, method, dropping(getattr(Handlers, method)))
     dropped = threading.Event()
     with ThreadPoolExecutor() as pool:

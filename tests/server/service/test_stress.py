@@ -17,9 +17,11 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tests.server.cli.running import ZONAT, serving
 from tests.server.study.support import SPACE
 from zonat_client import ConflictError, StorageError, UnavailableError, connect
+from zonat_client.wire.zonat.v1 import zonat_pb2 as pb
+from zonat_client.wire.zonat.v1.zonat_pb2_grpc import ZonatServiceStub
 from zonat_server import open_local
 from zonat_server.service import clock
-from zonat_server.service.commits import Commits
+from zonat_server.service.lines import Lines
 from zonat_server.service.server import Server
 from zonat_server.study.studies import Studies
 
@@ -33,9 +35,9 @@ def write_lock(path):
 
 @pytest.fixture
 def submitted(monkeypatch):
-    """Released once for each write that has reached the server."""
-    count, submit = threading.Semaphore(0), Commits.submit
-    monkeypatch.setattr(Commits, "submit", lambda self, call: (submit(self, call), count.release())[0])
+    """Released once for each ask and tell that has reached a server made after this."""
+    count, answer = threading.Semaphore(0), Lines.answer
+    monkeypatch.setattr(Lines, "answer", lambda self, request: (answer(self, request), count.release())[0])
     return count
 
 
@@ -48,7 +50,7 @@ def now(monkeypatch):
     return now
 
 
-def test_waiting_tells_share_a_commit_and_a_bad_one_fails_alone(server, client, submitted, tmp_path):
+def test_waiting_tells_share_a_commit_and_a_bad_one_fails_alone(submitted, server, client, tmp_path):
     study = client.create_study("demo", SPACE, budget=100, method="random")
     told, *trials = server.client.study("demo").ask(21)
     server.client.study("demo").tell(told, 0.0)
@@ -66,6 +68,41 @@ def test_waiting_tells_share_a_commit_and_a_bad_one_fails_alone(server, client, 
     assert "COMMIT" not in statements[results[0] : results[-1]]
 
 
+def waiting_together(path, submitted, method, requests):
+    """The outcomes of calls that stand in line in this order."""
+    with write_lock(path):
+        calls = [(method.future(request), submitted.acquire(timeout=60))[0] for request in requests]
+    return [call.exception() or call.result() for call in calls]
+
+
+def test_tells_that_wait_together_get_their_own_receipts_and_notes(submitted, server, channel, tmp_path):
+    study = server.client.create_study("demo", SPACE, budget=100, method="random", goal="minimize cost")
+    study.ask(4)
+    good, misnamed = {"cost": 1.0}, {"price": 1.0}
+    batches = [(1, good), (2, good)], [(3, misnamed)], [], [(2, good), (4, good)]
+    requests = [pb.TellRequest(study="demo", results=[{"id": n, "outputs": o} for n, o in each]) for each in batches]
+    replies = waiting_together(tmp_path / "a.db", submitted, ZonatServiceStub(channel).Tell, requests)
+    new, again = pb.RECEIPT_ACCEPTED, pb.RECEIPT_DUPLICATE
+    assert [list(reply.receipts) for reply in replies] == [[new, new], [new], [], [again, new]]
+    assert ["'cost'" in reply.note for reply in replies] == [False, True, False, False]
+    assert (study.status().succeeded, study.status().failed) == (3, 1)
+
+
+@pytest.mark.parametrize("bad", [{}, {"lease_seconds": -1}])
+def test_asks_that_wait_together_get_their_own_trials(submitted, server, channel, tmp_path, bad):
+    study = server.client.create_study("demo", SPACE, budget=1000, method="random")
+    study.ask(61)  # three are left of a batch
+    asks = [{"worker": name, "request_id": name} for name in "abacde"]
+    asks[1] |= bad
+    requests = [pb.AskRequest(study="demo", **ask) for ask in asks]
+    replies = waiting_together(tmp_path / "a.db", submitted, ZonatServiceStub(channel).Ask, requests)
+    if bad:
+        assert "lease must be above 0" in replies.pop(1).details()
+    held = dict(enumerate("acde" if bad else "abcde", 62))
+    assert {trial.id: trial.worker for trial in study.trials(after=61)} == held
+    assert "".join(held[trial.id] for reply in replies for trial in reply.trials) == ("aacde" if bad else "abacde")
+
+
 def test_a_tell_is_not_answered_if_its_commit_fails(server, client):
     study = client.create_study("demo", SPACE, budget=10, method="random")
     (trial,) = study.ask()
@@ -78,7 +115,7 @@ def test_a_tell_is_not_answered_if_its_commit_fails(server, client):
     assert study.tell(trial, 1.0) == "accepted"
 
 
-def test_a_foreign_write_lock_holds_up_only_writes(client, channel, submitted, tmp_path):
+def test_a_foreign_write_lock_holds_up_only_writes(submitted, client, channel, tmp_path):
     study = client.create_study("demo", SPACE, budget=100, method="random")
     done, held = study.ask(2)
     study.tell(done, 1.0)
