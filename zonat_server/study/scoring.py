@@ -6,14 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zonat_client.parameters import Scalar
-from zonat_client.records import Estimate, Role
+from zonat_client.records import Role
 from zonat_server.arrays import Array
-from zonat_server.optimizers.base import Excesses, Prospect, Recommendation
+from zonat_server.optimizers.base import Recommendation
 from zonat_server.optimizers.influence import scores
 from zonat_server.store.rows import TrialRow
-from zonat_server.study.feasibility import updated
-from zonat_server.study.intervals import finite
 from zonat_server.study.learner import Learner
 from zonat_server.study.space import pack, unpack
 
@@ -61,21 +58,3 @@ def scored(learner: Learner, trials: Sequence[TrialRow], found: Recommendation) 
         for at, value, excesses in zip(places, table[:, 0].tolist(), pack(table[:, 1 : 1 + terms.limits]), strict=True):
             result[at] = dataclasses.replace(trials[at], value=learner.sign * value, excesses=excesses)
     return result
-
-
-def by_scenario(learner: Learner, prospect: Prospect, runs: Sequence[TrialRow] = ()) -> dict[Scalar, Estimate]:
-    """The mean of the runs' values in each, by the model and by the point's own `runs`, which it has not seen."""
-    terms, runs = learner.parts.terms, [run for run in runs if run.value is not None]
-    own = [at for at, part in enumerate(terms.parts) if part.term == 0]
-    means, errors, noises = (each[own] for each in prospect.channels)
-    prior = np.array([means.sum(0), np.hypot.reduce(errors, 0, initial=0), np.hypot.reduce(noises, 0, initial=0)])
-    values = learner.numbers(runs)[:, own].sum(1, keepdims=True)
-    found = {}
-    for at, name in enumerate(learner.spec.scenarios):
-        (mean,), (error,), _ = updated(Excesses(*prior[:, [at]]), values[[run.scenario == at for run in runs]])
-        found[name] = estimate(learner.sign * mean, error)
-    return found
-
-
-def estimate(value: float, error: float) -> Estimate:
-    return Estimate(finite(value) + 0.0, (finite(value - 1.96 * error), finite(value + 1.96 * error)))

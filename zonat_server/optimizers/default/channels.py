@@ -122,7 +122,7 @@ def fit_terms(
         scales, weights = scale.at(settings), 1 / np.bincount(own := scenarios.of(runs.points[rows]))[own]
         premiums = risk_scores(part, settings[rows], numbers.values[rows], centres, scales[rows], weights)
         premiums -= numbers.values[rows]
-        if part.term in terms.goals:  # a limit rests on its level, whose error would not show in steadied premiums
+        if terms.goals == [part.term]:  # limits and fronts rest on levels, whose error steadied premiums would hide
             premiums = steadied(premiums, deviations.values[rows], settings[rows], weights / scales[rows])
         place = len(terms.parts) + terms.risks.index(at)
         nature, before = Nature(scored=True, scales=scales), earlier and earlier.channels[place]

@@ -9,6 +9,7 @@ import numpy as np
 from zonat_server.arrays import Array, distinct
 from zonat_server.optimizers.base import Excesses, Prospect, Recommendation, Rival
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.noise.risk import FEWEST
 from zonat_server.optimizers.default.nomination import NOISE_SAMPLE, SAFER
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.trade import TradeFamily
@@ -40,7 +41,9 @@ def nominate_trade(family: TradeFamily, runs: Observations, position: Any, fit: 
         named.append(Rival(point, True, value, error, doubt, Excesses(*(each[limits] for each in terms))))
     (best, *rivals), prospect = named, prospects(points[:1])[0]
     noise = _noise(family.terms, runs, fit, prospect.terms.noises[0])
-    found = Recommendation(best.point, best.value, best.standard_error, tuple(rivals), noise)
+    # Until there are runs enough, the model is of a milder tail.
+    error = best.standard_error if len(runs) * family.terms.tail >= FEWEST else np.nan
+    found = Recommendation(best.point, best.value, error, tuple(rivals), noise)
     found = replace(found, failure_rate=fit.hazard.chance, excesses=best.excesses, unshared=fit.unshared)
     return replace(found, front=family.decode(position.leaders)[:, :size], prospects=prospects)
 

@@ -55,8 +55,12 @@ class TradeFamily(CandidateFamily):
         return int(np.clip(spent // 14, 1 + self.size // 5, 100))
 
     def lost(self, runs: Observations) -> Mask:
-        """Values above a cliff are no penalty where the worst runs or scenarios are what is asked about."""
-        return runs.failed if self.terms.risks or self.scenarios.count > 1 else lost_runs(runs)
+        """A penalty may be in any goal, and is judged within a scenario. Under a risk measure it is the very risk."""
+        lost, own = runs.failed, self.scenarios.of(runs.points)
+        for at, part in enumerate(() if self.terms.risks else self.terms.parts):
+            for scenario in np.unique(own) if part.term in self.terms.goals else ():
+                lost[own == scenario] |= lost_runs(runs[own == scenario].channel(at))
+        return lost
 
     def outlook(self, vectors: Array, fit: Fit) -> Outlook:
         return Outlook.of(vectors, fit, self.terms, self.scenarios)
