@@ -5,6 +5,8 @@ GENERATOR := grpcio-tools==1.68.1 mypy-protobuf==3.6.0
 WIRE_OUT ?= .
 # Two test processes fill two cores, and idle BLAS threads would spin beside them.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+# The suites of `make bench` that have a runner of their own.
+TERMS := fronts risk scenarios
 
 .PHONY: run test test-all lint wire bench clean
 
@@ -30,7 +32,8 @@ wire: .venv-protoc/installed
 		zonat_client/wire/zonat/v1/zonat.proto
 
 bench: .venv/installed-bench
-	$(BIN)/python -m tests.benchmarks.quality $(ARGS)
+	$(if $(filter-out $(TERMS),$(or $(ARGS),all)),$(BIN)/python -m tests.benchmarks.quality $(filter-out $(TERMS),$(ARGS)))
+	$(if $(filter $(TERMS),$(or $(ARGS),$(TERMS))),$(BIN)/python -m tests.benchmarks.terms $(filter $(TERMS),$(ARGS)))
 
 clean:
 	rm -rf .venv .venv-protoc
