@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zonat_client.parsing import DIRECTION
 from zonat_client.records import Best, LimitEstimate
 from zonat_client.spec import StudySpec
-from zonat_client.terms import VALUE, Constraint, Goal, Output
+from zonat_client.terms import VALUE, Constraint, Goal
 
 SUMMARY = re.compile(r"\b(mean|prob|quantile|cvar|worst)\s*\(")
 
@@ -49,12 +49,10 @@ def _aim(goal: Goal) -> Aim:
 
 def question(spec: StudySpec, best: Best | None) -> Question:
     problem = spec.problem
-    (part, weight), *others = problem.goal.parts
     estimates = {each.constraint: each for each in best.limits} if best else {}
-    as_it_is = isinstance(part, Output) and weight == 1 and not (others or problem.goal.constant)
     return Question(
         aims=list(map(_aim, problem.goals)),
-        one_output=as_it_is and len(problem.goals) == 1,
+        one_output=bool(problem.goal.output) and len(problem.goals) == 1,
         limits=[Limit(limit, estimates.get(limit.text)) for limit in problem.limits],
         rules=[rule.text for rule in problem.rules],
     )

@@ -230,9 +230,9 @@ class Tables:
     def confirmation_trials(self, study: int, number: int) -> list[TrialRow]:
         return self._trials("WHERE study = ? AND round = ? ORDER BY id", study, number)
 
-    def compared_before(self, study: int, number: int) -> list[TrialRow]:
-        """The runs that comparisons added in the rounds before that one."""
-        return self._trials("WHERE study = ? AND round < ? AND role = 'compare' ORDER BY id", study, number)
+    def confirmations_before(self, study: int, number: int) -> list[TrialRow]:
+        """Those of the earlier rounds, with their comparisons."""
+        return self._trials("WHERE study = ? AND round < ? ORDER BY round, id", study, number)
 
     def count_confirmation(self, study: int, number: int) -> tuple[int, int]:
         """A round's trials after its search, and those of them that have no result yet."""

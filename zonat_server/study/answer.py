@@ -20,7 +20,8 @@ from zonat_server.study.intervals import exact_mean
 from zonat_server.study.learner import Learner
 from zonat_server.study.outputs import with_outputs
 from zonat_server.study.runoff import Candidate, confirming, is_added, loses, results_by_point, standing
-from zonat_server.study.scoring import by_scenario, scored
+from zonat_server.study.scenarios import with_scenarios
+from zonat_server.study.scoring import scored
 from zonat_server.study.space import pack, unpack
 
 NEIGHBOURS = 60, 12  # runs of the search that help to tell how often the answer fails, and the start
@@ -30,7 +31,7 @@ CLEARLY = 0.05  # Fisher's exact test, one-sided
 def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     with database.read() as tables:
         ran, settings = tables.confirmation_trials(study.id, study.round), named_settings(tables, study)
-        earlier = tables.compared_before(study.id, study.round) if settings else []
+        earlier = tables.confirmations_before(study.id, study.round)
     history = History(database, learner, study)
     if not study.succeeded and not len(history.values):
         why = f"it stopped: {study.stopped}" if study.stopped else "no trial has succeeded yet"
@@ -46,9 +47,13 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     best, noise = None, np.empty(0)
     if at_answer and 2 * done > len(staged) + to_come:
         noise = history.noise() if found.noise is None else found.noise
-        winner = standing(trials, found, noise, pack(learner.space.domain.start[None])[0], learner.sign)
+        past, (origin,) = scored(learner, confirming(earlier), found), pack(learner.space.domain.start[None])
+        winner = standing(trials, past, found, noise, origin, learner.sign)
         noise = history.without_misfit(noise, ran)
-        best = _confirmed(winner, study, trials, ran, history, found, noise)
+        if any(trial.point == winner.point and trial.value is not None for trial in staged):
+            best = _confirmed(winner, study, trials, ran, history, found, noise)
+        else:  # an earlier round's answer, if it has run at all
+            best = _confirmed(winner, study, past + trials, earlier + ran, history, found, noise)
     if not best:
         frozen = results_by_point(trials, learner.sign)[at_answer[-1].point] if at_answer else None
         if not (frozen and frozen.prior):
@@ -91,7 +96,7 @@ def _described(
     if found.prospects and history.learner.spec.scenarios:
         with single_threaded():
             (prospect,) = found.prospects(point[None])
-        best = dataclasses.replace(best, scenarios=by_scenario(history.learner, prospect, runs))
+        best = with_scenarios(best, prospect, runs, history)
     return with_outputs(best, point, runs, limits, history)
 
 
@@ -124,7 +129,7 @@ def _confirmed(
     space, sign, (origin,) = learner.space, learner.sign, pack(learner.space.domain.start[None])
 
     # The runs that won a race flatter the winner, so they count only where there are no others.
-    confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM]
+    confirmed = [trial.point for trial in trials if trial.role == Role.CONFIRM and trial.round == study.round]
     at_winner = [trial for trial in trials if trial.point == winner.point]
     own = [trial for trial in at_winner if trial.role == Role.CONFIRM and winner.point == confirmed[-1]] or at_winner
     own = own if any(trial.value is not None for trial in own) else at_winner
@@ -164,7 +169,8 @@ def _confirmed(
             why = "broke a limit" if breaks else "ran clearly worse"
             if fails or not dropped.values:
                 why = f"failed {dropped.failures} of {dropped.tried} runs"
-            instead = "the start" if winner.point == origin else "the next candidate"
+            instead = "the next candidate" if own[0].round == study.round else "an earlier search's"
+            instead = "the start" if winner.point == origin else instead
             notes.append(f"The point that the search recommended {why}, so the answer fell back to {instead}.")
             break
     best, ids = dataclasses.replace(best, note=" ".join(notes)), {trial.id for trial in own}

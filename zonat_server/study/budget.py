@@ -42,7 +42,7 @@ def round_reserve(learner: "Learner", study: StudyRow, budget: int) -> int:
     """A short later round keeps less, or it would be mostly confirmation."""
     runs = reserve(learner, budget)
     if study.round and learner.spec.confirm is None:
-        return min(runs, max((budget - study.round_start) // 3, (runs + 1) // 2))
+        return min(runs, max((budget - study.round_start) // 3, (runs + 1) // 2, 3))  # with fewer, the start gets none
     return runs
 
 

@@ -101,11 +101,13 @@ def owed_runs(database: Database, learner: Learner, study: StudyRow, found: Reco
     space = learner.space
     with database.read() as tables:
         earlier = confirming(tables.confirmation_trials(study.id, study.round))
+        past = confirming(tables.confirmations_before(study.id, study.round))
         requests, counts = _requests(tables, study), tables.compared_counts(study.id)
     start, point = pack(np.array([space.domain.start, found.point]))
     if any(trial.role == Role.CONFIRM for trial in earlier):
         noise = History(database, learner, study).noise() if found.noise is None else found.noise
-        point = standing(scored(learner, earlier, found), found, noise, start, learner.sign).point
+        trials, past = (scored(learner, some, found) for some in (earlier, past))
+        point = standing(trials, past, found, noise, start, learner.sign).point
     start_row, row = pack(space.to_rows(unpack([start, point], space.domain.size)))
 
     groups = []

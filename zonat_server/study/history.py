@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from zonat_client.records import Interval
+from zonat_client.terms import Sum
 from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.optimizers import registry
 from zonat_server.optimizers.base import OUTSIDE
@@ -33,6 +34,11 @@ def possible(values: Array) -> Interval:
         return -np.inf, np.inf
     low, high = values.min(), values.max()
     return 0.0 if low >= 0 else -np.inf, 0.0 if high <= 0 else 1.0 if low >= 0 and high <= 1 else np.inf
+
+
+def possible_term(term: Sum, values: Array) -> Interval:
+    """Beside other parts, a risk is not held to what single runs give: for `cvar(v, 0.9) - v`, each gives 0."""
+    return (-np.inf, np.inf) if len(term.parts) > 1 and term.risks else possible(values)
 
 
 def two_levels(values: Array) -> Interval | None:
@@ -72,7 +78,7 @@ class History:
 
     @property
     def possible(self) -> Interval:
-        return possible(self.learner.sign * self.values)
+        return possible_term(self.learner.spec.problem.goal, self.learner.sign * self.values)
 
     def levels(self, noise: Array) -> Interval | None:
         """The two values that noisy runs give, if there are only two. A risk's scores are not such values."""

@@ -49,7 +49,7 @@ class Sample(NamedTuple):
     """What an interval needs of one point's runs."""
 
     mean: float
-    count: float  # of independent runs whose mean would be as sure
+    size: float  # independent runs whose mean would be as sure
     variance: float  # of one run
     freedom: int
     departures: Array  # from the median

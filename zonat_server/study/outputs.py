@@ -8,17 +8,18 @@ import numpy as np
 from scipy import special
 
 from zonat_client.records import Best, Estimate, LimitEstimate
-from zonat_client.terms import Constraint, Output, Share, Sum, real
+from zonat_client.terms import Constraint, Share, Sum, real
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import Excesses
 from zonat_server.store.rows import TrialRow, outputs_of
 from zonat_server.study.feasibility import BROKEN, SURE, chances
-from zonat_server.study.history import History, possible, two_levels
-from zonat_server.study.intervals import exact_mean, finite, mean_interval, share_interval, unit_of
+from zonat_server.study.history import History, possible, possible_term, two_levels
+from zonat_server.study.intervals import TAIL, exact_mean, finite, mean_interval, share_interval, unit_of
 from zonat_server.study.space import unpack
 
 NEIGHBOURS = 120  # runs of the search
 NEXT_DOOR = 5  # of those, which share one's misfit
+STANDS_OUT = 6.0  # times their interquartile range
 
 
 def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: Excesses, history: History) -> Best:
@@ -34,8 +35,8 @@ def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: E
 
     # The goal and the limits have models, which know more than the nearest runs do.
     pairs = zip(problem.limits, limits, strict=True)
-    outputs = {_plain(limit.excess, limit.sign): Estimate(each.value, each.interval) for limit, each in pairs}
-    outputs["" if problem.goal.constant else _plain(problem.goal, 1)] = Estimate(best.value, best.interval)
+    outputs = {_output_of(limit): Estimate(each.value, each.interval) for limit, each in pairs}
+    outputs[problem.goal.output] = Estimate(best.value, best.interval)
     outputs.pop("", None)
     if any(run.outputs for run in runs) or any(entry.outputs for entry in history.entries):
         offsets, entries = history.nearest_runs(point, NEIGHBOURS)
@@ -50,10 +51,9 @@ def with_outputs(best: Best, point: Array, runs: Sequence[TrialRow], excesses: E
     return dataclasses.replace(best, note=f"{_warning(best, bool((excesses.means > 0).any()))} {best.note}".strip())
 
 
-def _plain(term: Sum, sign: float) -> str:
-    """The name of the output that a term is, if it is no more than that."""
-    (part, weight), *others = term.parts
-    return part.name if isinstance(part, Output) and weight == sign and not others else ""
+def _output_of(limit: Constraint) -> str:
+    """The name of the output that it bounds, if its term is no more than that."""
+    return Sum(tuple((part, limit.sign * weight) for part, weight in limit.excess.parts)).output
 
 
 def _limit(limit: Constraint, excess: float, error: float, chance: float, seen: Array, own: int) -> LimitEstimate:
@@ -74,7 +74,8 @@ def _limit(limit: Constraint, excess: float, error: float, chance: float, seen: 
     else:
         for end in 0, 1:  # as they were before the bound was taken off and put back
             seen = np.where(np.abs(seen - end) <= 1e-12 * abs(limit.bound), end, seen)
-        value, low, high = map(finite, np.clip([value, low, high], *((0, 1) if is_share else possible(seen))))
+        ends = (0, 1) if is_share else possible_term(limit.excess, seen)
+        value, low, high = map(finite, np.clip([value, low, high], *ends))
     return LimitEstimate(limit.text, value, (low, high) if np.isfinite(error) else None, float(chance))
 
 
@@ -95,7 +96,7 @@ def _output(seen: Array, scenarios: Integers, offsets: Array) -> Estimate:
         runs, levels = dict(enumerate(own)), None if exact or scenarios.any() else two_levels(seen)
         # Until the answer has met every scenario, those that it has met are a sample of them.
         strata = ours if scenarios.any() and not missed else None
-        noise = _without_bends(noise, offsets, theirs) * (not exact)
+        noise = _noise(near, noise, offsets, theirs) * (not exact)
         interval = share_interval(runs, levels) if levels else mean_interval(runs, noise, strata)
         if interval and missed:
             interval = interval[0] - 2 * missed * error, interval[1] + 2 * missed * error
@@ -122,16 +123,23 @@ def _evened(own: Array, near: Array, ours: Integers, theirs: Integers) -> tuple[
     return own, near, missed
 
 
-def _without_bends(residuals: Array, offsets: Array, scenarios: Integers) -> Array:
-    """What a plane misses of a curve, a run shares with those next to it in its scenario. Noise is its own."""
-    if not len(residuals) or np.bincount(scenarios)[scenarios].min() <= NEXT_DOOR:
+def _noise(values: Array, residuals: Array, offsets: Array, scenarios: Integers) -> Array:
+    """What a plane misses of a curve, a run shares with those next to it in its scenario. Noise is its own.
+
+    Where those differ among themselves, as on a slope, a large departure is no sign of a rare event.
+    """
+    if not len(values) or np.bincount(scenarios)[scenarios].min() <= NEXT_DOOR:
         return residuals
-    squares = (offsets**2).sum(1)
+    squares, unit = (offsets**2).sum(1), unit_of(values, residuals)
     distances = np.where(scenarios == scenarios[:, None], squares + squares[:, None] - 2 * offsets @ offsets.T, np.inf)
     np.fill_diagonal(distances, np.inf)
-    rest = residuals - np.median(residuals[np.argsort(distances, kind="stable")[:, :NEXT_DOOR]], 1)
-    unit = unit_of(residuals)
-    return rest if np.var(rest / unit) < np.var(residuals / unit) else residuals
+    next_door, rests = np.argsort(distances, kind="stable")[:, :NEXT_DOOR], []
+    for each in values / unit, residuals / unit:
+        low, middle, high = np.quantile(each[next_door], [0.25, 0.5, 0.75], axis=1)
+        rest = each - middle - np.median(each - middle)
+        usual = TAIL * np.median(np.abs(rest))
+        rests.append(np.where(np.abs(rest) > STANDS_OUT * (high - low), rest, rest.clip(-usual, usual)))
+    return min(residuals / unit, *rests, key=np.var) * unit
 
 
 def _repeats_agree(values: Array, offsets: Array) -> bool:

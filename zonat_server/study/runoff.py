@@ -29,6 +29,7 @@ SURPRISE = 3.0  # standard errors by which runs must contradict the model to ove
 MARGIN = 0.05  # of feasibility, by which a candidate counts as the likelier
 RESERVE = 5.0  # standard errors
 LEAST_FAILURE_RATE, UNLUCKY = 0.01, 0.02  # failures with less chance than this rule a candidate out
+PAST_ROUNDS = 3  # with more, the luckiest of their answers would flatter
 SIDES = Role.CONFIRM, Role.CONFIRM_START, Role.COMPARE  # of a comparison: the answer, the start, a user's setting
 ADDED = struct.Struct("<IB")  # the memo of its runs: the comparison's number, and the side
 
@@ -148,9 +149,15 @@ def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array, start
     return min(better, key=lambda other: other.mean, default=leader)
 
 
-def standing(trials: Sequence[TrialRow], found: Recommendation, noise: Array, start: bytes, sign: float) -> Candidate:
-    """The answer by the runs so far, of which some confirm. A published method's stands whatever they show."""
-    candidates = results_by_point(trials, sign)
+def standing(
+    trials: Sequence[TrialRow], past: Sequence[TrialRow], found: Recommendation, noise: Array, start: bytes, sign: float
+) -> Candidate:
+    """The answer by the round's runs, of which some confirm. A published method's stands whatever they show.
+
+    What the latest of the `past` rounds confirmed is there to fall back on, so that more budget loses no good answer.
+    """
+    recent = [t for t in past if t.role == Role.CONFIRM and (past[-1].round or 0) - (t.round or 0) < PAST_ROUNDS]
+    candidates = results_by_point([*recent, *trials], sign)
     last = candidates[[trial.point for trial in trials if trial.role == Role.CONFIRM][-1]]
     return last if found.rivals is None else fallback(last, list(candidates.values()), noise, start)
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from tests.server.dashboard.scenes import PLANE, bowl, run
+from tests.server.study.nights import work
+from tests.server.study.support import SPACE, Clock, open_client
 from zonat_client import Float, TrialState
 from zonat_server.dashboard import history as module
 from zonat_server.dashboard.history import History
@@ -55,6 +57,17 @@ def test_failures_are_grouped_by_cause_and_refunds_are_seen(client):
     assert len(updated(history, study).refunded) == 55
     counts = {cause.headline[:13]: cause.count for cause in history.causes.commonest()}
     assert counts == {"diverged at t": 5, "KeyError: 'z'": 50}
+
+
+def test_a_result_that_comes_after_the_deadline_is_seen():
+    with open_client(clock=(clock := Clock())) as client:
+        study = client.create_study("s", SPACE, budget=1000, method="random", seed=1)
+        study.set_deadline(until := clock.now + 30)
+        (late,) = study.ask()
+        work(study, clock, 2, lambda: 1.0, until)
+        assert late.id not in (history := updated(History(study), study)).results().ids
+        study.tell(late, 7.0)
+        assert updated(history, study).results().values[0] == 7
 
 
 def test_the_points_that_are_kept_are_few_and_evenly_spread(client, monkeypatch):

@@ -7,6 +7,7 @@ from tests.server.study.support import SPACE, bowl, spend
 from zonat_client import Float
 from zonat_client.records import StudyState
 from zonat_server.study.intervals import gain_interval, mean_interval, share_interval
+from zonat_server.study.outputs import _output
 
 
 def test_with_nothing_nearby_the_interval_is_students():
@@ -155,3 +156,38 @@ def test_an_imported_point_far_enough_to_overflow_is_left_out_of_the_answer(clie
     best = study.best()
     assert best.confirmed
     assert best.interval == pytest.approx((best.value, best.value), abs=0.3)
+
+
+@pytest.mark.parametrize("fault", [{"load": 5.0}, {"value": 50.0}])
+def test_more_budget_loses_no_confirmed_answer(client, fault):
+    def run(trial):
+        return {"value": bowl(trial), "load": float(not any(trial.params.values()))}
+
+    study = client.create_study("demo", SPACE, budget=30, seed=1, confirm=8, constraints=["load <= 0.5"])
+    spend(study, run, batch=8)
+    before = study.best()
+    study.set_budget(50)
+    spend(study, lambda t: run(t) | (fault if t.role in ("confirm", "run-off") and t.params != before.params else {}))
+    after = study.best()
+    assert (after.params, after.confirmed, after.feasible, after.improved) == (before.params, True, True, True)
+    assert "fell back" in after.note
+    study.compare(runs=2)
+    assert before.params in [trial.params for trial in spend(study, run)]
+    assert (study.best().params, study.best().runs) == (before.params, after.runs + 2)
+
+
+def test_the_bends_of_an_output_are_not_its_noise_but_rare_events_are():
+    rng, widths = np.random.default_rng(0), []
+    for _ in range(15):
+        offsets = rng.normal(size=(120, 2))
+        seen = np.r_[np.zeros(9), offsets[:, 0] ** 2] + rng.normal(size=129) / 10
+        events = 20 * (np.arange(129) % 20 == 19)
+        widths.append([np.ptp(_output(each, np.zeros(129, int), offsets).interval) for each in (seen, seen + events)])
+    smooth, eventful = np.median(widths, 0)
+    assert smooth < 0.6 < 4 < eventful
+
+
+def test_a_risk_beside_another_part_is_not_held_to_what_single_runs_give(client):
+    study = client.create_study("demo", SPACE, budget=40, seed=1, goal="minimize cvar(value, 0.6) - value")
+    spend(study, batch=20)
+    assert study.best().interval[1] > study.best().value > 0
