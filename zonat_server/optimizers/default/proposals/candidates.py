@@ -20,6 +20,7 @@ from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.random_search import scatter
 
 CANDIDATES = 160
+BLENDS = np.array([0.4, 0.7, 0.85, 0.95])[:, None, None]
 STRIDE = 0.4  # steps in each real parameter, by which a run may leave the one nearest to the leader
 LEAST_OPTIMISM, MOST_OPTIMISM, MOST_ON_REALS = 0.7, 5.6, 4.0
 
@@ -78,7 +79,7 @@ class CandidateFamily(Family[Position, Process]):
     def moved(self, at: Position, fit: Fit[Process], checks: Checks, turn: Turn) -> Position:
         """Search the model for its best point, and for the points that may be better still."""
         rows, heights = fit.posterior.points, checks.sample.targets[:, 0] - checks.residuals / 2
-        pool = np.r_[rows[np.argsort(heights, kind="stable")[:8]], rows[-8:]]
+        pool = np.r_[rows[np.argsort(heights, kind="stable")[:8]], rows if fit.limits else rows[-8:]]
         for remaining in reversed(range(3 if self.embedding.listing is None else 2)):
             leaders = leaders_of(np.r_[at.leaders, pool], fit)
             at = replace(at, leaders=leaders, near=neighbourhood.survey(self.embedding, fit, leaders[0]))
@@ -115,4 +116,7 @@ class CandidateFamily(Family[Position, Process]):
             pool = self.domain.snap(ran + offsets / shrinkage)
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
+            # The leader may be far inside the limits, where their slopes say nothing, and its contenders just outside.
+            blends = at.leaders[0] + BLENDS * (at.leaders[1:9] - at.leaders[0])
+            pool = np.r_[pool, self.encode(self.decode(blends.reshape(-1, embedding.size)))]
         return pool
