@@ -123,11 +123,15 @@ class Day:
         }
 
 
+def one_day(params: dict, seed: int) -> dict[str, float]:
+    return Day(params, seed).run()
+
+
 def simulate(params: dict, seed: int) -> dict[str, float]:
     """Means over 20 working days.
 
     `cost` is of waiting, doctors' time and overtime. `late` is the share of booked patients who wait over
     half an hour, and `wait` is their mean wait.
     """
-    days = [Day(params, 20 * seed + day).run() for day in range(20)]
+    days = [one_day(params, 20 * seed + day) for day in range(20)]
     return {name: fmean(day[name] for day in days) for name in days[0]}

@@ -55,6 +55,22 @@ def test_clinic(tmp_path):
 
 
 @pytest.mark.slow
+def test_front(tmp_path):
+    front = run(EXAMPLES / "front/study.toml", tmp_path)["front"]
+    assert len(front) >= 8
+    assert all(each["confirmed"] for each in front)
+    one_day, true = runpy.run_path(str(EXAMPLES / "clinic/clinic.py"))["one_day"], []
+    for params in front[0]["params"], front[len(front) // 2]["params"], front[-1]["params"], start_of("front"):
+        days = [one_day(params, HELD_OUT + number) for number in range(1000)]
+        true.append((fmean(day["cost"] for day in days), fmean(sorted(day["wait"] for day in days)[900:])))
+    costs, bad_waits = zip(*true, strict=True)
+    assert costs[0] < costs[1] < costs[2]
+    assert bad_waits[3] > bad_waits[0] > bad_waits[1] > bad_waits[2]
+    assert costs[0] < 2050 < costs[3]
+    assert bad_waits[2] < 12
+
+
+@pytest.mark.slow
 def test_mixed(tmp_path):
     best = run(EXAMPLES / "mixed/study.toml", tmp_path)
     assert best["improved"]
