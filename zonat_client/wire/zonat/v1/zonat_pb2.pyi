@@ -82,7 +82,9 @@ class _TrialStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     TRIAL_STATE_SUCCEEDED: _TrialState.ValueType  # 3
     TRIAL_STATE_FAILED: _TrialState.ValueType  # 4
     TRIAL_STATE_REFUNDED: _TrialState.ValueType  # 5
-    """Issued before the objective first worked. It uses no budget and informs no model."""
+    """Issued before the objective first worked, or still out at the deadline. It uses no budget and informs no model.
+    A later Tell of one that missed the deadline is accepted if the budget has room.
+    """
 
 class TrialState(_TrialState, metaclass=_TrialStateEnumTypeWrapper): ...
 
@@ -93,7 +95,9 @@ TRIAL_STATE_WAITING: TrialState.ValueType  # 2
 TRIAL_STATE_SUCCEEDED: TrialState.ValueType  # 3
 TRIAL_STATE_FAILED: TrialState.ValueType  # 4
 TRIAL_STATE_REFUNDED: TrialState.ValueType  # 5
-"""Issued before the objective first worked. It uses no budget and informs no model."""
+"""Issued before the objective first worked, or still out at the deadline. It uses no budget and informs no model.
+A later Tell of one that missed the deadline is accepted if the budget has room.
+"""
 global___TrialState = TrialState
 
 class _FailureKind:

@@ -228,6 +228,7 @@ class ZonatServiceServicer(object):
 
     def SetBudget(self, request, context):
         """Raises the budget, and the search goes on; or lowers it, as far as the trials that have been handed out.
+        Once the search is over, a lower budget first takes back comparison runs that have not begun.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
