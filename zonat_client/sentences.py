@@ -225,11 +225,15 @@ def as_good(values: Sequence[Scalar], *, of_a_choice: bool) -> str:
     return " to ".join(map(_rounded, (low, high), digits))
 
 
+CHECKED = "the model's estimate, checked by"  # a front's figures draw on all runs
+
+
 def one_of_a_front(best: Best) -> Verdict | None:
-    if not best.goals:
+    if not (best.goals and best.feasible):
         return None
     if best.front_size <= 1:
-        return Verdict("The only answer on the front", "No trade-off between the goals has been found.")
+        rest = f"No trade-off between the goals has been found{'' if best.confirmed else ' yet'}."
+        return Verdict("The only answer on the front", rest)
     rest = "Each of the others is better in one goal and worse in another. This one is the knee."
     return Verdict(f"One of a front of {best.front_size} answers", rest)
 

@@ -11,6 +11,7 @@ from zonat_client.commands.output import as_json_text, one_line, print_json, pri
 from zonat_client.parameters import Bool, Choice, Parameter, Params, element_names
 from zonat_client.records import Best, LimitEstimate
 from zonat_client.sentences import beside, chance, counted, figure
+from zonat_client.spec import StudySpec
 
 RANGES_SHOWN = 20
 
@@ -22,10 +23,17 @@ class Answer(NamedTuple):
     parameters: Mapping[str, Parameter]
     best: Best
     front: Sequence[Best] = ()  # if there are several goals
+    goal: str = ""  # if it needs naming
+
+
+def named_goal(spec: StudySpec) -> str:
+    """The first, unless there is only the mean of one output."""
+    return "" if len(spec.goals) == 1 and spec.problem.goal.output else one_line(spec.goals[0])
 
 
 def fetch(study: Study, best: Best | None = None) -> Answer:
-    return Answer(study.name, study.parameters, best or study.best(), study.front() if len(study.goals) > 1 else ())
+    best, front = best or study.best(), study.front() if len(study.goals) > 1 else ()
+    return Answer(study.name, study.parameters, best, front, named_goal(study.status().spec))
 
 
 def standing(limit: LimitEstimate) -> str:
@@ -34,7 +42,7 @@ def standing(limit: LimitEstimate) -> str:
 
 def has_details(best: Best) -> bool:
     """Beyond its value."""
-    return len(best.outputs) > 1 or bool(best.limits)
+    return len(best.outputs) > 1 or bool(best.limits or best.goals)
 
 
 def _runs(succeeded: int, failed: int) -> str:
@@ -43,13 +51,15 @@ def _runs(succeeded: int, failed: int) -> str:
 
 def _source(best: Best) -> str:
     if best.confirmed:
-        return f"from {_runs(best.runs, best.failed_runs)}"
+        return f"{sentences.CHECKED if best.goals else 'from'} {_runs(best.runs, best.failed_runs)}"
     failed = f"; {counted(best.failed_runs, 'confirmation run')} FAILED there" if best.failed_runs else ""
     return f"the model's estimate, not confirmed{failed}"
 
 
-def value_rows(best: Best) -> Rows:
-    rows = [("value", f"{figure(best.value, best.interval)}, {_source(best)}")]
+def value_rows(best: Best, goal: str) -> Rows:
+    rows = [("goal", goal)] * bool(goal) + [("value", f"{figure(best.value, best.interval)}, {_source(best)}")]
+    if best.goals:  # their values have a section of their own
+        rows = [("goals", _source(best))]
     if best.limits:
         rows.append(("feasibility", f"{chance(best.feasibility)}, the probability that every limit holds"))
     return rows
@@ -88,7 +98,7 @@ def _ranges(answer: Answer) -> Rows:
 
 
 def _front(answer: Answer) -> Iterator[Sequence[str]]:
-    if not answer.front:
+    if len(answer.front) < 2:
         return
     limited = ["feasibility"] * bool(answer.best.limits)
     yield "", *(one_line(goal.goal) for goal in answer.best.goals), *limited, "runs", "parameters"
@@ -98,8 +108,12 @@ def _front(answer: Answer) -> Iterator[Sequence[str]]:
             *(_bracketed(goal.value, goal.interval) for goal in each.goals),
             *(chance(each.feasibility) for _ in limited),
             f"{each.runs:,}" if each.confirmed else "estimate",
-            as_json_text(each.params),
+            " ".join(f"{name}={_short(value)}" for name, value in each.params.items()),
         )
+
+
+def _short(value: Any) -> str:
+    return f"[{','.join(map(_short, value))}]" if isinstance(value, list) else sentences.setting(value)
 
 
 def _bracketed(value: float, interval: tuple[float, float] | None) -> str:
@@ -119,6 +133,7 @@ def param_rows(params: Params) -> Rows:
 
 
 def print_details(best: Best) -> None:
+    print_section("Goals", ((one_line(goal.goal), figure(goal.value, goal.interval)) for goal in best.goals))
     print_section("Outputs", ((name, figure(each.value, each.interval)) for name, each in best.outputs.items()))
     print_section("Limits", ((one_line(limit.constraint), standing(limit)) for limit in best.limits))
 
@@ -136,13 +151,12 @@ def print_answer(answer: Answer, as_json: bool = False) -> None:
         print(printable(opening), end="\n\n")
     print("Recommended parameters")
     print_table(param_rows(best.params), indent="  ")
-    print_section("Goals", ((one_line(goal.goal), figure(goal.value, goal.interval)) for goal in best.goals))
-    if has_details(best):
+    if has_details(best) or answer.goal:
         print_details(best)
-    scenarios = best.scenarios.items()
-    print_section("Scenarios", ((sentences.setting(name), figure(e.value, e.interval)) for name, e in scenarios))
+    scenarios = ((sentences.setting(name), figure(e.value, e.interval)) for name, e in best.scenarios.items())
+    print_section("Scenarios, the mean in each" + f" ({answer.goal})" * bool(best.goals and answer.goal), scenarios)
     print()
-    print_table([*value_rows(best), *_start_rows(best), ("evaluations", f"{best.evaluations:,}")])
+    print_table([*value_rows(best, answer.goal), *_start_rows(best), ("evaluations", f"{best.evaluations:,}")])
     print_section(sentences.COMPARISONS, _comparisons(best))
     print_section(sentences.RANGES, _ranges(answer))
     for other in best.alternatives:

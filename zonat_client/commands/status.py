@@ -11,7 +11,15 @@ import click
 from zonat_client import sentences
 from zonat_client.causes import Cause, Causes
 from zonat_client.client import Study
-from zonat_client.commands.answer import as_data, fetch, has_details, print_answer, print_details, value_rows
+from zonat_client.commands.answer import (
+    as_data,
+    fetch,
+    has_details,
+    named_goal,
+    print_answer,
+    print_details,
+    value_rows,
+)
 from zonat_client.commands.options import Target, json_option, name_argument, with_target
 from zonat_client.commands.output import note, one_line, print_json, print_section, print_table, printable
 from zonat_client.errors import NoAnswerError
@@ -96,10 +104,10 @@ def _print_status(current: Status, answer: Best | None, effects: list[Effect], c
     for text in filter(None, (*news(current), current.note)):
         print(f"\n{printable(text)}")
     if answer and has_details(answer):
-        print("\nAt the recommended parameters")
+        print(f"\n{sentences.one_of_a_front(answer) or 'At the recommended parameters'}")
         print_details(answer)
         print()
-        print_table(value_rows(answer))
+        print_table(value_rows(answer, named_goal(current.spec)))
     print_section(
         "Strongest effects (how much the objective varies when each varies by one step)",
         ((" * ".join(e.parameters), sentences.figure(e.size, e.interval)) for e in effects[:EFFECTS_SHOWN]),

@@ -8,7 +8,7 @@ import numpy as np
 from zonat_client.errors import brief
 from zonat_client.records import Best, Estimate
 from zonat_server.optimizers.base import Excesses, Prospect
-from zonat_server.store.rows import TrialRow
+from zonat_server.store.rows import LogEntry, TrialRow
 from zonat_server.study.feasibility import updated
 from zonat_server.study.history import History, possible
 from zonat_server.study.intervals import finite
@@ -23,8 +23,9 @@ def with_scenarios(best: Best, prospect: Prospect, runs: Sequence[TrialRow], his
     means, errors, noises = (each[parts] for each in prospect.channels)
     prior = np.array([means.sum(0), np.hypot.reduce(errors, 0, initial=0), np.hypot.reduce(noises, 0, initial=0)])
     numbers, found, broken = learner.numbers(own)[:, parts].sum(1, keepdims=True), {}, []
+    every: list[LogEntry | TrialRow] = [*history.entries, *runs]
     for at, name in enumerate(learner.spec.scenarios):
-        values = [run.value for run in (*history.entries, *runs) if run.scenario == at]
+        values = [run.value for run in every if run.scenario == at]
         if not (seen := [value for value in values if value is not None]):
             broken += [name] * (len(values) >= FAILURES)
             continue

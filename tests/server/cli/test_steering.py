@@ -199,7 +199,7 @@ def test_a_front_with_scenarios_and_ranges_is_printed(capsys):
     print_answer(answer)
     text = " ".join(capsys.readouterr().out.split())
     assert text.startswith("One of a front of 2 answers")
-    for part in ("Scenarios winter 3", "x 1.5 to 2.25 c 1, 8", '* 2.0 (1.5 to 2.5) 4 4 {"x": 2.0, "c": 1}'):
+    for part in ("the mean in each winter 3", "x 1.5 to 2.25 c 1, 8", "* 2.0 (1.5 to 2.5) 4 4 x=2 c=1", "checked by 4"):
         assert part in text
     print_answer(answer, as_json=True)
     assert [each["goals"][1]["value"] for each in json.loads(capsys.readouterr().out)["front"]] == [2, 4]

@@ -59,7 +59,7 @@ def test_a_risk_is_not_called_a_mean_and_each_scenario_has_its_value(client, mon
     best = dataclasses.replace(ANSWER, scenarios={MARKUP: Estimate(2.0, (1.5, 2.5)), 7: Estimate(3.0, None)})
     shown = text(page(client, monkeypatch, best, goal="minimize worst(cost)", scenarios=[MARKUP, 7]))
     assert "are we? worst(cost) at the recommendation" in shown
-    assert "What each trial put into worst(cost), which is not their mean, in its own scenario" in shown
+    assert "The result of each trial, in its own scenario (worst(cost) sums up many, and is not their mean)" in shown
     assert f"{MARKUP}2.01.5 to 2.5 73\u2013" in shown
 
 
