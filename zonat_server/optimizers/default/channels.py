@@ -22,6 +22,7 @@ from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.weighing import Selection, weigh
 
 HIGHEST = 3  # of the runs that were expected to keep a limit, this many may lie on the link's bend
+LEAST_TOSS = 0.05  # the variance of a run that gives 0 or 1
 HEIGHTS = 0.2, 50.0  # of a mean over a floor, as a multiple of the limit's
 UNBENT = 0.9  # the share of the runs that were expected to be good that lie below it
 
@@ -56,8 +57,10 @@ def fit_channel(
         sample = replace(
             sample, rises=0 * sample.rises, counts=precisions, weights=precisions, coarse=nature.scales is not None
         )
+    levels = np.unique(runs.values[~runs.failed])
+    if not nature.limit and len(levels) == 2:  # a chance may be noisy on its slope alone, where few runs have been
+        sample = replace(sample, allowances=sample.allowances + LEAST_TOSS * np.ptp(likelihood.link(levels)) ** 2)
     if nature.limit and not probit:
-        levels = np.unique(runs.values[~runs.failed])
         # A count may sit on its bound exactly, and no model can say so.
         allowed = levels[levels > 0][0] / 2 if runs.exact and 0 in levels[:-1] else 0.0
         sample, threshold = replace(sample, smooth=True), float(likelihood.link(np.array(allowed)))
