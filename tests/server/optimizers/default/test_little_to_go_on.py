@@ -50,3 +50,30 @@ def test_a_lucky_early_centre_is_not_the_answer_when_values_are_zero_or_one():
     run = tune(lambda x, _: float(rng.random() < 0.02 + sphere(x) / 6), [0], 600, **BOX)
     assert run.values[0] == 0
     assert run.x == pytest.approx([1], abs=0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_game_is_not_played_so_widely_that_the_plateau_hides_the_wins(seed):
+    rng = np.random.default_rng(seed)
+    run = tune(lambda x, _: float(rng.random() > 0.1 + 0.7 * np.exp(-2 * x @ x)), [0.3] * 2, 100, seed=seed, **BOX)
+    assert run.optimizer.describe(run.state).spread.max() < 0.6
+
+
+@pytest.mark.slow
+def test_a_game_with_a_plateau_ends_near_its_best():
+    def chance(x):
+        return 0.9 - 0.7 * np.exp(-2 * sphere(x + 0.6))
+
+    rng = np.random.default_rng(0)
+    runs = [tune(lambda x, _: float(rng.random() < chance(x)), [0] * 3, 600, seed=seed, **BOX) for seed in range(7)]
+    assert np.median([chance(run.x) for run in runs]) < 0.3  # from 0.63
+
+
+@pytest.mark.slow
+def test_a_game_that_is_level_at_the_scale_of_a_step_is_played_more_widely():
+    def chance(x):
+        return 0.9 - 0.7 * np.exp(-sphere(x - 3) / 60)
+
+    rng = np.random.default_rng(0)
+    runs = [tune(lambda x, _: float(rng.random() < chance(x)), np.zeros(3), 600, seed=seed) for seed in range(5)]
+    assert np.median([chance(run.x) for run in runs]) < 0.4  # from 0.59

@@ -6,7 +6,7 @@ Evidence sets the size of each, and the metric that the first ones are taken in.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
@@ -35,20 +35,36 @@ MIXED = Prior(2.0, 2.0)
 REALS = Prior(8.0, 0.7, 8.0, 100)
 
 
-class Sites(NamedTuple):
+@dataclass(frozen=True)
+class Sites:
     """Points as the kernel sees them."""
 
     whitened: Array
     features: Array  # the statistics that are sums over single coordinates
 
+    @cached_property
+    def firsts(self) -> Integers:
+        """Points that rounding cannot tell apart count as one, and so do chains of them, or no covariance results."""
+        firsts = (_products(self.whitened, self.whitened)[1] == 0).argmax(1)
+        while (firsts != firsts[firsts]).any():
+            firsts = firsts[firsts]
+        return firsts
 
-def _radial(left: Array, right: Array) -> tuple[Array, Array, Array, Mask]:
-    """Inner products, distances, exp(-distance), and where the points coincide."""
+
+def _products(left: Array, right: Array) -> tuple[Array, Array]:
+    """Inner products, and squared distances: 0 where they are within rounding."""
     inner = left @ right.T
     norms = np.add.outer((left**2).sum(1), (right**2).sum(1))
     squared = norms - 2 * inner
-    same = squared <= 1e-14 * norms
-    squared[same] = 0
+    squared[squared <= 1e-14 * norms] = 0
+    return inner, squared
+
+
+def _radial(left: Sites, right: Sites) -> tuple[Array, Array, Array, Mask]:
+    """Inner products, distances, exp(-distance), and where the points coincide."""
+    inner, squared = _products(left.whitened, right.whitened)
+    close = squared == 0
+    same = np.where(close.any(1), right.firsts[close.argmax(1)], -1)[:, None] == right.firsts
     distance = np.sqrt(squared, out=squared)
     return inner, distance, np.exp(-np.minimum(distance, 60)), same
 
@@ -107,7 +123,7 @@ class Kernel:
         return Sites(offsets @ self.root_metric, np.hstack(parts) / root)
 
     def between(self, variances: Array, left: Sites, right: Sites) -> Array:
-        inner, distance, decay, same = _radial(left.whitened, right.whitened)
+        inner, distance, decay, same = _radial(left, right)
         total = (left.features * variances[self.layout[1]]) @ right.features.T
         total += (variances[QUADRATIC] * inner + self.linear_variance(variances)) * inner + LEVEL_VARIANCE
         total += variances[SMOOTH] * _matern(distance, decay) + variances[ROUGH] * _rough(decay)
@@ -180,7 +196,7 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
     sample = sample[np.sort(np.argsort(np.isin(np.arange(len(sample)), promising), kind="stable")[-window - fresh :])]
 
     known, diagonals = kernel.sites(sample.points), sample.own
-    geometry = _radial(known.whitened, known.whitened)
+    geometry = _radial(known, known)
     grams = _grams(kernel, known, geometry, sample)
     sizes = np.r_[diagonals.sum(1), np.einsum("kii->k", grams)] / len(sample)
     largest = 1e4 * (1 + np.mean(sample.targets[:, 0] ** 2)) / np.maximum(sizes, 1e-12)

@@ -55,9 +55,9 @@ class CandidateFamily(Family[Position, Process]):
     def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
         count = self.due(at, progress.proposed - progress.running)
         if not fit:
-            points = neighbourhood.first_points(self.embedding, count, rng)
-            points = self.domain.snap(points * STRIDE) if self.domain.continuous else points
-            return Draws.first(points, self.domain.start, progress)
+            start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
+            points = self.domain.snap(start + (points - start) * STRIDE) if self.domain.continuous else points
+            return Draws.first(points, start, progress)
         haste = np.sqrt(1 + progress.running / 4)  # many workers leave few rounds in which to travel
         candidates = np.r_[at.leaders, self._pool(at, fit, rng, haste), rng.permutation(fit.posterior.points)[:48]]
         design = Design.of(candidates, self.encode(progress.unseen_points()), fit)

@@ -23,6 +23,7 @@ from zonat_server.optimizers.default.proposals.width import (
     most_growth,
     noise_balance,
     reshape,
+    widest_in_a_game,
 )
 from zonat_server.optimizers.domain import Domain
 
@@ -49,6 +50,11 @@ class Position:
     retired: float = 0.0  # useful results that have left the archive, and live on in the average
     since: int = 0  # the first arrival after the last restart
     restarts: int = 0
+
+
+def _is_game(runs: Observations) -> bool:
+    """Whether runs give one of two values, by chance."""
+    return bool(runs.gaps.any()) and len(np.unique(runs.values[~runs.failed])) == 2
 
 
 class GaussianFamily(Family[Position, Quadratic]):
@@ -115,18 +121,18 @@ class GaussianFamily(Family[Position, Quadratic]):
 
         # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
         flat = len(latest) > self.window and (np.ptp(latest, axis=0) <= RESOLUTION * np.abs(latest).max(0)).all()
-        flat = flat and not (runs.mostly_equal and runs.gaps.any())  # a game has its streaks
+        flat = flat and not ((runs.mostly_equal and runs.gaps.any()) or _is_game(turn.runs))  # a game has its streaks
         too_narrow = np.abs(gaussian.inverse * (np.abs(gaussian.mean) + 1e-3)).max() > 1 / RESOLUTION
         if too_narrow or (flat and turn.runs[~turn.lost].differ):
             fresh = self.around(best.points[0], FIRST_WIDTH * 2.0 ** min(at.restarts + 1, 40))
             return replace(fresh, since=int(turn.runs.arrivals[-1]) + 1, restarts=at.restarts + 1)
 
-        # Imports that hold the best results: settle among those.
+        # Imports that hold the best results: settle among those. They may huddle where an earlier search was held back.
         top, quarter = ranked[: min(self.size + 1, len(runs) // 4)], ranked[: len(runs) // 4]
         if turn.imported > self.size + 1 and len(top) and (top >= len(runs) - turn.count).mean() > 0.75:
             mean = np.clip(runs.points[top].mean(0), self.lower, self.upper)
             widths = np.sqrt(((runs.points[quarter] - mean) ** 2).mean(0))
-            return replace(self.around(mean, np.where(widths > 1e-6, widths, FIRST_WIDTH)), since=at.since)
+            return replace(self.around(mean, np.maximum(widths, FIRST_WIDTH)), since=at.since)
         return None
 
     def near(self, at: Position, turn: Turn) -> tuple[Integers, Integers]:
@@ -166,6 +172,9 @@ class GaussianFamily(Family[Position, Quadratic]):
 
         error = error_variance(variances, 1.0, sample.typical_rise)
         widest = self._widest(mean) if lasting_noise(variances) > 0.3 * error else self._clear_of_bounds(mean)
+        if sample.tied and _is_game(turn.runs):
+            most = widest_in_a_game(gaussian, checks, turn.count, self.budget, FIRST_WIDTH)
+            widest = np.minimum(widest, np.minimum(most, (self.upper - self.lower) / 8))
         leader, retired = self._averaged(at, posterior, move, mean, turn.count)
         retired += int((sample.members < len(turn.runs) - self.capacity).sum())
         at = replace(at, gaussian=Gaussian(mean, factor).limited(widest), leaders=leader[None], moves=moves)

@@ -21,6 +21,7 @@ SURVEYING = -1
 WIDEST = 12  # parameters
 # Runs for each parameter, and one more: the survey has up to FEW to itself, and otherwise takes SURVEY.
 FEW, SURVEY = 16, 10
+FOLLOWING_EXACT = 4  # in the same measure, its runs after imports that have no noise
 TIGHT = 40  # runs for each parameter, above which so short a survey gains nothing
 AMPLE = 40  # runs, times the square of the number of parameters: enough to look for other basins
 FEWEST_TO_RACE = 300  # runs, below which a racer's leg would be too short to judge it by
@@ -122,6 +123,8 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def _surveyed(self, at: Position, fit: Fit[Process], turn: Turn) -> Position:
         """Name the racers once the survey is over."""
         seen, least = len(turn.runs), SURVEY * (self.size + 1) * (1 + self.ample)
+        if seen - turn.spent >= least and not self.ample:
+            return self._after_imports(at, fit, turn)
         astray = np.abs(at.leaders[0]).max() > FARTHEST_SURVEYED
         if self.budget > TIGHT * self.size and seen >= least / 1.5 and (astray or _drowned(fit, turn.runs)):
             # The survey's runs cluster where it was misled, so the racer leaves them out.
@@ -140,6 +143,14 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         heat, estimates = tuple(range(len(racers))), np.full((len(racers), 2), np.inf)
         at = replace(at, racers=tuple(racers), estimates=estimates, unit=fit.likelihood.link.unit)
         return replace(at, waiting=heat, heat=heat)
+
+    def _after_imports(self, at: Position, fit: Fit[Process], turn: Turn) -> Position:
+        """They have done most of the survey's work. It only goes where they point, or it would huddle like them."""
+        exact, rounds = turn.runs.exact, np.array([turn.spent, self.budget]) / (self.size + 1)
+        if rounds[0] < (FOLLOWING_EXACT if exact else 1) or (exact and rounds[1] <= FEW - FOLLOWING_EXACT):
+            return at
+        width = basins.widths(fit, at.leaders[0]) if exact else gaussian.FIRST_WIDTH
+        return replace(self._alone(at), racers=(self.close.around(at.leaders[0], width),))
 
     def alternatives(self, at: Position) -> tuple[Rival, ...]:
         """The other basins that come close to the running racer's."""

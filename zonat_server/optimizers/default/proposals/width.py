@@ -10,7 +10,7 @@ from zonat_server.arrays import Array
 from zonat_server.families.gaussian import Gaussian
 from zonat_server.optimizers.default.models.basis import Group, squared_radii
 from zonat_server.optimizers.default.models.quadratic import CENTRAL, SLOTS, Misfit, Quadratic
-from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Noise, Sample
+from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, Sample
 from zonat_server.optimizers.default.proposals.newton import Move
 
 # Rates are for as many new results as there are parameters.
@@ -23,6 +23,8 @@ ORDINARY_NOISE = 4.0  # a variance in units; Gaussian noise sets the unit, and s
 EVENT_ERROR = 0.1  # in units: the standard error of what events add to the mean, above which to widen
 WALL = 2.0  # in units, of which a typical run has 1
 SEED_SHARE = 0.03  # of the noise that a seed cancels counts all the same, or jumps in a seed's values would go unseen
+PATIENCE, DOUBLING = 0.2, 0.07  # shares of the budget
+VISIBLE = 1.0  # variances, by which the model lessens the sum of the squared errors of left-out rows
 
 
 def lasting_noise(variances: Array) -> float:
@@ -62,6 +64,16 @@ def most_growth(sample: Sample, whitened: Array) -> float:
     central = np.flatnonzero(squared_radii(whitened) < CENTRAL)
     central = central[np.sort(np.unique(sample.sites[central], return_index=True)[1])][-4:]
     return -0.5 if len(central) == 4 and sample.targets[central, 0].min() > WALL else 0.7
+
+
+def widest_in_a_game(gaussian: Gaussian, checks: Checks, count: int, budget: int, first: float) -> float:
+    """Noise calls for width because a quadratic rises ever more steeply. A chance levels off, and width then hides it.
+
+    So the distribution passes its `first` width only slowly, while many runs show no more than a constant would.
+    """
+    rows, gain = len(checks.sample), 1 - np.mean(checks.residuals**2) / (checks.sample.targets[:, 0].var() + 1e-30)
+    blind = rows > PATIENCE * budget and rows * gain < VISIBLE
+    return float(max(first, gaussian.spread.max()) * 2 ** (blind * min(count / (DOUBLING * budget), 1)))
 
 
 def reshape(
