@@ -1,5 +1,7 @@
 """Rare events in mixed spaces."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,10 @@ from tests.server.optimizers.default.spaces import SWITCH, choice, domain_of, in
 from tests.server.optimizers.driver import drive
 from zonat_server.optimizers.checkpoint import dump_state
 from zonat_server.optimizers.default import build
-from zonat_server.optimizers.default.observations import VALUE_SCALE
+from zonat_server.optimizers.default.noise.events import judge
+from zonat_server.optimizers.default.noise.likelihood import Likelihood
+from zonat_server.optimizers.default.noise.link import LARGEST, Link
+from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 
 DOMAIN = domain_of(real(0, 1), integer(0, 20), choice(3), SWITCH)
 
@@ -65,3 +70,17 @@ def test_a_checkpoint_changes_nothing_with_events():
         return dump_state(state)
 
     assert answer(reload=False) == answer(reload=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("one_sided", [False, True])
+def test_many_events_on_one_side_are_lopsided_although_repeats_show_both_signs(one_sided, seed):
+    """At the first four points, which ran twice, an outbreak is as likely as none."""
+    rng, rows = np.random.default_rng(seed), np.arange(158)
+    points, expected = rng.normal(size=(len(rows), 2)), np.r_[[16.0, 16, 0, 0] * 2, np.zeros(150)]
+    points[4:8] = points[:4]
+    events = np.r_[-16, -16, 16, 16, np.zeros(124), 16 * np.resize([1, 1 if one_sided else -1], 30)]
+    runs = Observations.of(points, (expected + events + 0.1 * rng.normal(size=len(rows))) / VALUE_SCALE, 1 + rows)
+    runs = replace(runs, expected=expected, deviations=np.full(len(rows), 0.1))
+    verdict = judge(runs, rows, Likelihood(Link(0.0, 3.0, LARGEST)))
+    assert (verdict.shown, verdict.lopsided) == (4, one_sided)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from zonat_server.arrays import Array, Integers, Mask
-from zonat_server.optimizers.default.noise.likelihood import Likelihood, leans
+from zonat_server.optimizers.default.noise.likelihood import LEAN, Likelihood, leans
 from zonat_server.optimizers.default.observations import Observations
 
 SURPRISE = 6.0  # in robust standard deviations
@@ -54,8 +54,10 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     latest = rows[-BURST:][lone[-BURST:]]
     if special.bdtrc((event_sizes[latest] > 0).sum() - 1, BURST, max(np.mean(event_sizes > 0), LEAST_RATE)) < UNLIKELY:
         event_sizes[latest] = np.minimum(event_sizes[latest], 0)
+    # Where events strike half of the runs, repeats show them with either sign. The large ones among all runs then tell.
+    signs = np.sign(event_sizes[rows]) * (sizes > size / 2)
+    lopsided = leans(runs.points[shown], errors[shown]) or bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))
     # One long tail that runs on from the core, as a log-normal's does, is skew.
-    lopsided = leans(runs.points[shown], errors[shown])
     skewed = lopsided and np.sum(sizes > size / 2) < np.sum((size / 8 < sizes) & (sizes <= size / 2))
     if skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE:
         event_sizes[rows], lopsided = 0, False
