@@ -22,7 +22,7 @@ PARTS = [
     part("events", "spikes", ("noise/events.py", "if not shown.any() or", "if True or")),
     part("running surprises again", "spikes", ("repeats.py", "surprises.max() / SURPRISE", "0")),
     part("exact runs lead", "spikes", ("nomination.py", "len(runs.gaps) > 2 and", "False and")),
-    part("lopsided events", "rare cost", ("noise/events.py", "lopsided = leans(", "lopsided = False and leans(")),
+    part("lopsided events", "rare cost", ("noise/events.py", "skewed = lopsided", "skewed = lopsided = False")),
     part("widening for them", "rare cost", ("proposals/width.py", "EVENT_ERROR = 0.1", "EVENT_ERROR = 1e30")),
     part("scouting", "risks", ("fit.py", "return MOST_SCOUTING *", "return 0 *")),
     part("weights of long tails", "tails", ("weighing.py", "OUTLYING = 2.5, 5.0", "OUTLYING = 1e9, 1e9")),
