@@ -6,6 +6,8 @@ from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import Excesses
 from zonat_server.optimizers.terms import Measure, Part, Terms
 
+DOUBT = 1.3  # standard errors of a threshold's level
+
 
 def above(values: Array, thresholds: Array, tail: float) -> Array:
     """Rockafellar and Uryasev: the mean of these is the CVaR if the thresholds are the quantile, and never less."""
@@ -64,4 +66,7 @@ def _of_runs(part: Part, values: Array, weights: Array) -> Array:
     # A threshold from the runs themselves makes the estimate too low, and one that leaves each run out too high.
     first, thresholds = place(1 - tail), np.empty(len(values))
     thresholds[order] = np.where(np.arange(len(values)) < first, 1, 0.5) * (ordered[first] - ordered[max(first - 1, 0)])
-    return above(values, ordered[max(first - 1, 0)] + thresholds, tail)
+    estimate = weights @ above(values, ordered[max(first - 1, 0)] + thresholds, tail)
+    # The true threshold may be lower, and the few runs above this one would then hide their scatter.
+    scatter = above(values, ordered[place(1 - tail - DOUBT * np.sqrt(tail / len(values)))], tail)
+    return estimate + scatter - weights @ scatter

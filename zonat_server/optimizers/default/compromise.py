@@ -9,10 +9,11 @@ import numpy as np
 from zonat_server.arrays import Array, distinct
 from zonat_server.optimizers.base import Excesses, Prospect, Recommendation, Rival
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.noise.risk import FEWEST
+from zonat_server.optimizers.default.noise.risk import FEWEST, NEARBY
 from zonat_server.optimizers.default.nomination import NOISE_SAMPLE, SAFER
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.trade import TradeFamily
+from zonat_server.optimizers.influence import scores
 from zonat_server.optimizers.terms import Terms
 
 LATEST = 100  # settings that have run, among which a rival is sought
@@ -41,6 +42,8 @@ def nominate_trade(family: TradeFamily, runs: Observations, position: Any, fit: 
         named.append(Rival(point, True, value, error, doubt, Excesses(*(each[limits] for each in terms))))
     (best, *rivals), prospect = named, prospects(points[:1])[0]
     noise = _noise(family.terms, runs, fit, prospect.terms.noises[0])
+    if any(family.terms.parts[at].term == 0 for at in family.terms.risks):
+        noise = _noise_of_risk(family, runs, fit, pool[:1], prospect)
     # Until there are runs enough, the model is of a milder tail.
     error = best.standard_error if len(runs) * family.terms.tail >= FEWEST else np.nan
     found = Recommendation(best.point, best.value, error, tuple(rivals), noise)
@@ -53,8 +56,24 @@ def _noise(terms: Terms, runs: Observations, fit: Fit, deviation: float) -> Arra
     rows = np.flatnonzero(np.isfinite(runs.deviations))[-NOISE_SAMPLE:]
     own = [(runs.channel(at), fit.channels[at]) for at, part in enumerate(terms.channels) if part.term == 0]
     sizes = np.array([each.likelihood.link.unit * each.noise for _, each in own])
-    scores = [each.likelihood.scores(channel, rows)[0].clip(-1e3, 1e3) for channel, each in own]
-    return np.nan_to_num(deviation * (sizes / np.hypot.reduce(sizes, initial=0)) @ scores)
+    errors = [each.likelihood.scores(channel, rows)[0].clip(-1e3, 1e3) for channel, each in own]
+    return np.nan_to_num(deviation * (sizes / np.hypot.reduce(sizes, initial=0)) @ errors)
+
+
+def _noise_of_risk(family: TradeFamily, runs: Observations, fit: Fit, best: Array, prospect: Prospect) -> Array:
+    """The scores that the nearest runs would have had at the best setting. The model's own are steadier than those."""
+    terms, settings = family.terms, family.scenarios.settings(runs.points)
+    order = np.argsort(((settings - best) ** 2).sum(1), kind="stable")
+    rows = order[np.isfinite(runs.expected[order])][: max(round(NEARBY / terms.tail), NOISE_SAMPLE)]
+    own, numbers = family.scenarios.of(runs.points[rows]), np.zeros((len(rows), len(terms.parts)))
+    for at in (at for at, part in enumerate(terms.parts) if part.term == 0):
+        channel, scale = runs.channel(at)[rows], fit.channels[at].scale
+        ratios = scale.at(best) / scale.at(settings[rows]) if scale else 1.0
+        # Noise that is less on average may be only rarer, and then a tail shrinks more slowly.
+        residuals = (channel.values - channel.expected) * np.maximum(ratios, np.sqrt(ratios)) / VALUE_SCALE
+        numbers[:, at] = prospect.channels.means[at, own] + np.nan_to_num(residuals)
+    found = np.nan_to_num(scores(terms, numbers, own, prospect.channels)[:, 0])
+    return found - (found / len(found)).sum()
 
 
 @np.errstate(over="ignore", invalid="ignore")
