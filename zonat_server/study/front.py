@@ -48,13 +48,11 @@ def checks(database: Database, learner: Learner, study: StudyRow) -> list[TrialR
     turns = [in_turn(each, [], left // len(points) + 1) for each in shares]
     blobs, params = pack(points), pack(space.to_rows(points))
     seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), left).tolist()
-    return [
-        TrialRow(
-            0, 0, group, Role.CONFIRM, seed, study.round, params=params[at], point=blobs[at], scenario=turns[at][lap]
-        )
-        for group, seed in enumerate(seeds)
-        for lap, at in [divmod(group, len(points))]
-    ]
+    trials = [TrialRow(0, 0, group, Role.CONFIRM, seed, study.round) for group, seed in enumerate(seeds)]
+    for trial in trials:
+        lap, at = divmod(trial.grp, len(points))
+        trial.params, trial.point, trial.scenario = params[at], blobs[at], turns[at][lap]
+    return trials
 
 
 def front(database: Database, learner: Learner, study: StudyRow) -> list[Best]:
@@ -74,9 +72,8 @@ def _answers(database: Database, learner: Learner, study: StudyRow, only_knee: b
     if not found.prospects:  # too few results differ
         return [_first_answer(answer(database, learner, study), learner)]
 
-    ran = [
-        each.point for each in results_by_point(done, 1).values() if each.values and not each.fails(found.failure_rate)
-    ]
+    checked = results_by_point(done, 1).values()
+    ran = [each.point for each in checked if each.values and not each.fails(found.failure_rate)]
     confirmed = bool(ran) and 2 * len(done) > len(planned)
     with single_threaded():
         points = unpack(ran, learner.space.domain.size) if confirmed else _chosen(learner, found, limits.FRONT)

@@ -8,9 +8,9 @@ import numpy as np
 
 from zonat_server.arrays import Integers, among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
-from zonat_server.optimizers.default.channels import Nature, fit_channel, fit_terms
+from zonat_server.optimizers.default.channels import Nature, fit_channel
 from zonat_server.optimizers.default.compromise import nominate_trade
-from zonat_server.optimizers.default.failures import Hazard, lost_runs, outage_begins, worth_repeating
+from zonat_server.optimizers.default.failures import Hazard, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.limits import close_to_noisy
 from zonat_server.optimizers.default.noise.events import Verdict, judge
@@ -21,6 +21,7 @@ from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.repeats import overdue, surprising
+from zonat_server.optimizers.default.term_fits import fit_terms
 from zonat_server.optimizers.default.weighing import Selection, weigh
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.optimizers.random_search import scatter
@@ -81,14 +82,7 @@ class Search:
             state = replace(state, suspects=runs.points[~runs.failed][-1:])
             if first < len(runs):
                 return replace(state, runs=runs[:first], outage=True)
-        turn = Turn(
-            runs,
-            family.lost(runs) if isinstance(family, TradeFamily) else lost_runs(runs),
-            len(new),
-            min(imported, len(new)),
-            state.spent,
-            rng,
-        )
+        turn = Turn(runs, family.lost(runs), len(new), min(imported, len(new)), state.spent, rng)
         state = replace(state, runs=runs, outage=False)
         if turn.lost[-len(new) :].any() and not len(state.suspects) and worth_repeating(runs, turn.lost):
             state = replace(state, suspects=runs.points[turn.lost][-1:])
@@ -146,15 +140,11 @@ class Search:
     def _fit_limits(
         self, position: Any, turn: Turn, earlier: Fit | None, fit: Fit, chosen: Selection
     ) -> tuple[Observations, Fit]:
-        runs, chosen = turn.runs, chosen._replace(blamed=chosen.blamed[:0])
+        runs, chosen, leader = turn.runs, chosen._replace(blamed=chosen.blamed[:0]), position.leaders[0]
         for at, rng in enumerate(turn.rng.spawn(self.domain.limits), 1):  # so that a slack limit changes nothing
-            fitted, before = (
-                partial(self._fitted, position, Hazard(), replace(turn, rng=rng)),
-                earlier and earlier.channels[at],
-            )
-            own, limit, _ = fit_channel(
-                runs.channel(at), Nature(limit=True), chosen, before, position.leaders[0], fitted
-            )
+            fitted = partial(self._fitted, position, Hazard(), replace(turn, rng=rng))
+            before = earlier.channels[at] if earlier else None
+            own, limit, _ = fit_channel(runs.channel(at), Nature(limit=True), chosen, before, leader, fitted)
             runs, fit = runs.with_channel(at, own), replace(fit, limits=(*fit.limits, limit))
         return runs, fit
 
@@ -181,12 +171,8 @@ class Search:
         if not self.family.shares_seeds:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = draw_seeds(rng, draws.groups.max() + 1)[draws.groups]
-        if (
-            len(seeds) == 1
-            and self.family.shares_seeds
-            and len(runs := state.runs)
-            and not len(progress.unseen_points())
-        ):
+        alone = len(seeds) == 1 and self.family.shares_seeds and not len(progress.unseen_points())
+        if alone and len(runs := state.runs):
             # A run that is alone in its batch shares the seed of the runs before, so that they can be compared.
             sharers = runs.points[runs.seeds == runs.seeds[-1]]
             if runs.seeds[-1] and len(sharers) < SHARERS and not among(self.family.encode(draws.points), sharers)[0]:

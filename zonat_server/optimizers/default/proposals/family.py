@@ -9,6 +9,7 @@ import numpy as np
 
 from zonat_server.arrays import Array, Integers, Mask, first_of_each
 from zonat_server.optimizers.base import Progress, Rival, Summary
+from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -64,6 +65,10 @@ class Family(ABC, Generic[Position, Model]):
     capacity: int  # runs in the archive
     intake: int  # results a fit; an import is taken in pieces
     shares_seeds = True
+
+    def lost(self, runs: Observations) -> Mask:
+        """The runs with no usable value."""
+        return lost_runs(runs)
 
     def local(self, at: Position) -> bool:
         """Whether the model holds only near the distribution."""
