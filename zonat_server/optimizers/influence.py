@@ -61,7 +61,7 @@ def _of_runs(part: Part, values: Array, weights: Array) -> Array:
         reach = max(tail / 2, 1.5 / len(values))
         low, high = max(part.level - reach, 0), min(part.level + reach, 1)
         threshold = np.interp(part.level, np.cumsum(weights[order]) - weights[order] / 2, ordered)
-        beyond = values >= ordered[place(part.level)]
+        beyond = values >= ordered[place(part.level)] if part.level >= 0.5 else values > ordered[place(part.level)]
         return threshold + (beyond - weights @ beyond) * (ordered[place(high)] - ordered[place(low)]) / (high - low)
     # A threshold from the runs themselves makes the estimate too low, and one that leaves each run out too high.
     first, thresholds = place(1 - tail), np.empty(len(values))

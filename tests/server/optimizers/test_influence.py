@@ -19,7 +19,8 @@ def test_scores_estimate_a_measure_and_its_error(part, truth, count):
     table = np.array([scores(Terms((part,), 0), each, np.zeros(count, int))[:, 0] for each in samples])
     spread = table.mean(1).std()
     assert abs(table.mean() - truth) < spread / 3
-    assert np.sqrt(table.var(1, ddof=1).mean() / count) == pytest.approx(spread, rel=0.35)
+    # The error allows for that of the threshold, which is large when under two runs are in the tail.
+    assert 0.8 < np.sqrt(table.var(1, ddof=1).mean() / count) / spread < (1.35 if count > 100 else 2)
 
 
 def test_scenarios_count_equally_however_often_they_ran_and_their_differences_are_no_noise():

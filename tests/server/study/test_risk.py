@@ -30,7 +30,7 @@ def test_the_worst_runs_of_a_profit_are_its_lowest():
     x = best.params["x"]
     assert x == pytest.approx(0.25, abs=0.15)
     assert best.value == pytest.approx(x - 2 * x**2, abs=np.ptp(best.interval))
-    assert np.ptp(best.interval) < 0.25
+    assert np.ptp(best.interval) < 0.4
 
 
 def test_a_limit_on_a_risk_holds_the_mean_back():

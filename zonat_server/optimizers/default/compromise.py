@@ -9,7 +9,7 @@ import numpy as np
 from zonat_server.arrays import Array, distinct
 from zonat_server.optimizers.base import Excesses, Prospect, Recommendation, Rival
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.noise.risk import FEWEST, NEARBY
+from zonat_server.optimizers.default.noise.risk import FEWEST
 from zonat_server.optimizers.default.nomination import NOISE_SAMPLE, SAFER
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.trade import TradeFamily
@@ -17,6 +17,7 @@ from zonat_server.optimizers.influence import scores
 from zonat_server.optimizers.terms import Terms
 
 LATEST = 100  # settings that have run, among which a rival is sought
+IN_TAIL = 12  # of the nearest runs, which tell the noise of a risk measure
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -64,7 +65,7 @@ def _noise_of_risk(family: TradeFamily, runs: Observations, fit: Fit, best: Arra
     """The scores that the nearest runs would have had at the best setting. The model's own are steadier than those."""
     terms, settings = family.terms, family.scenarios.settings(runs.points)
     order = np.argsort(((settings - best) ** 2).sum(1), kind="stable")
-    rows = order[np.isfinite(runs.expected[order])][: max(round(NEARBY / terms.tail), NOISE_SAMPLE)]
+    rows = order[np.isfinite(runs.expected[order])][: round(IN_TAIL / terms.tail)]
     own, numbers = family.scenarios.of(runs.points[rows]), np.zeros((len(rows), len(terms.parts)))
     for at in (at for at, part in enumerate(terms.parts) if part.term == 0):
         channel, scale = runs.channel(at)[rows], fit.channels[at].scale
