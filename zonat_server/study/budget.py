@@ -27,7 +27,8 @@ def usual_runs(learner: "Learner", budget: int) -> int:
     """Risks, scenarios and fronts call for more than a mean does."""
     terms = learner.parts.terms
     runs = max(IN_TAIL / terms.tail * (terms.tail < 1), A_SCENARIO * terms.scenarios * (terms.scenarios > 1))
-    runs = max(runs, 1) * limits.FRONT if len(terms.goals) > 1 else runs
+    if len(terms.goals) > 1:  # the models learn from these runs too, so each answer needs few
+        return max(confirmation_runs(budget), min(limits.FRONT * (A_SCENARIO if runs else 1), budget // 3))
     return max(confirmation_runs(budget), math.floor(min(runs, MOST_SHARE * budget)))
 
 
