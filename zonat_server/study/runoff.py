@@ -26,6 +26,7 @@ FAIR_TRIAL = 8  # runs of the start
 SHORTEST_STAGE = 3  # pairs that are worth another wait for results
 HOPE = 1.0  # standard errors by which a rival may trail and still race
 SURPRISE = 3.0  # standard errors by which runs must contradict the model to overrule it
+RARE_COST = 25  # runs for each that it strikes, at least
 MARGIN = 0.05  # of feasibility, by which a candidate counts as the likelier
 RESERVE = 5.0  # standard errors
 LEAST_FAILURE_RATE, UNLUCKY = 0.01, 0.02  # failures with less chance than this rule a candidate out
@@ -162,6 +163,11 @@ def standing(
     return last if found.rivals is None else fallback(last, list(candidates.values()), noise, start)
 
 
+def _skewness(noise: Array) -> float:
+    centred = (noise - exact_mean(noise)) / unit_of(noise) if len(noise) else noise
+    return float(np.mean(centred**3) / centred.std() ** 3) if centred.any() else 0.0
+
+
 class RunOff:
     def __init__(self, trials: Sequence[TrialRow], found: Recommendation, start: bytes, sign: float) -> None:
         self.found, self.start, self.noise = found, start, np.empty(0) if found.noise is None else found.noise
@@ -221,6 +227,9 @@ class RunOff:
 
     def _hopeful(self, leader: Candidate, left: int) -> list[Candidate]:
         """The rivals that may win, if the race is long enough to tell, and any that the model takes for a tie."""
+        # A skewness of s is about that of a cost in one run of s². A race that would miss it favours the risky.
+        if _skewness(self.noise) > max(RARE_COST, RACE_SHARE * left / 3) ** 0.5:
+            return []
         resolution = self._deviation() / np.sqrt(RACE_SHARE * left / 3)
         rivals = [rival for rival in self.rivals if rival is not leader and rival.point != self.start]
         return [each for each in rivals if each.gap <= HOPE * each.doubt and not 0 < each.doubt < resolution / 2]

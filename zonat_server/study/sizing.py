@@ -19,6 +19,7 @@ AT_ANSWER = 32  # neighbours
 AT_START, START_SHARE = (24, 60), 0.04  # neighbours: the fewest and the most; their share of all runs
 LENT_RUNS = 2  # the noise at the answer counts as that of so many repeats near the start
 LIKELY_ENOUGH = 0.25  # a chance below which the gain counts as one that cannot be shown
+RAREST = 15.0  # a kurtosis, about that of an event in one run of 17
 AMPLE = 0.9  # a chance with which the usual runs will do
 
 
@@ -30,6 +31,8 @@ def runs_to_show(history: History, found: Recommendation, usual: int, most: int,
     unit = unit_of(history.values, found.noise)
     to_start, to_answer = history.distances(start_point)[ran], history.distances(found.point)[ran]
     values, sites, noise = history.results[ran] / unit, history.sites[ran], float(np.var(found.noise / unit))
+    if np.mean((values - values.mean()) ** 4) > RAREST * values.var() ** 2:
+        return 0  # only the search can learn where rare events strike, and it needs every run for that
     squares, repeats = _pure_error(values[to_start < to_answer], sites[to_start < to_answer])
     start_noise = max((squares + LENT_RUNS * noise) / (repeats + LENT_RUNS), noise)
     if not (start_noise and _pure_error(values, sites)[0]):  # what is left where all repeats agree is misfit
