@@ -14,6 +14,7 @@ from zonat_server.optimizers.insight.axes import commonest, varied
 
 CLEARLY = 1.96  # standard errors
 VAGUEST = 0.7  # the largest of those that counts, over the doubt about one run at the answer
+LEEWAY = 0.5  # standard errors of a limit. An answer stands at its margin, so any move is a little less sure
 RESOLUTION = 1e-3  # in the link's units: a smaller loss is no loss
 # Shares of the way to the farthest run. The first that is clearly worse is then approached in FINE steps.
 RUNGS = np.array([1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.004, 0.012, 0.03, 0.06, 0.12, 0.2, 0.32, 0.5, 0.75, 1])
@@ -79,8 +80,10 @@ class Surroundings:
             )
             good[rows] &= losses <= CLEARLY * errors + RESOLUTION
             encoded = self.family.encode(np.r_[self.answer[None], points[rows]])
-            short, safety = shortfalls(*self.fit.margins(encoded)), self.fit.hazard.safety(encoded)
-            good[rows] &= (short[1:] <= 1.001 * short[0]) & (safety[1:] >= safety[0] / 2)
+            (excesses, deviations), safety = self.fit.margins(encoded), self.fit.hazard.safety(encoded)
+            excesses[1:] -= LEEWAY * deviations[0]
+            short = shortfalls(excesses, deviations)
+            good[rows] &= (short[1:] <= short[0]) & (safety[1:] >= safety[0] / 2)
         settings = points[np.arange(len(points)), coordinates]
         return settings, good | (settings == self.answer[coordinates])
 
