@@ -19,6 +19,7 @@ State = TypeVar("State")
 
 LARGEST_SEED = 2**31 - 1
 CONFIDENCE = 0.95  # with which an answer should keep all its limits
+NOISE_SAMPLE = 1000  # runs, at most, that show the noise at an answer
 OUTSIDE = -1  # the group of a result that the method did not propose
 
 

@@ -36,6 +36,7 @@ class Terms:
     parts: tuple[Part, ...]
     limits: int
     scenarios: int = 1
+    answers: int = 1  # that are wanted, along the front of several goals
 
     @property
     def count(self) -> int:
@@ -44,6 +45,15 @@ class Terms:
     @property
     def goals(self) -> list[int]:
         return [0, *range(1 + self.limits, self.count)]
+
+    @property
+    def of_limits(self) -> slice:
+        return slice(1, 1 + self.limits)
+
+    @property
+    def owners(self) -> list[int]:
+        """The term of each channel."""
+        return [channel.term for channel in self.channels]
 
     @property
     def tail(self) -> float:

@@ -168,7 +168,7 @@ def _costs(terms: Terms, prospects: Sequence[Prospect]) -> tuple[Array, Array]:
 
 
 def _limits(terms: Terms, prospect: Prospect) -> Excesses:
-    return Excesses(*(each[1 : 1 + terms.limits] for each in prospect.terms))
+    return Excesses(*(each[terms.of_limits] for each in prospect.terms))
 
 
 def _feasible(terms: Terms, prospects: Sequence[Prospect], least: float) -> Integers:

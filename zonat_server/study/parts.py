@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from zonat_client.errors import InvalidInputError
+from zonat_client.limits import FRONT
 from zonat_client.spec import StudySpec
 from zonat_client.terms import Risk, Sum, real
 from zonat_server.optimizers.terms import Measure, Part, Terms
@@ -36,7 +37,7 @@ class Parts:
         # As in `Problem.measure`, a run that sits on a strict limit exceeds it.
         strict = {at for at, limit in enumerate(spec.problem.limits, 1) if limit.relation == "<"}
         self._zeros = [1e-300 * (part.term in strict) for part in parts]
-        self.terms = Terms(parts, len(spec.problem.limits), max(len(spec.scenarios), 1))
+        self.terms = Terms(parts, len(spec.problem.limits), max(len(spec.scenarios), 1), FRONT if others else 1)
         # Then a trial's value and its excesses say all.
         self.plain = not (others or len(spec.scenarios) > 1 or any(part.measure for part in parts))
 

@@ -55,6 +55,6 @@ def scored(learner: Learner, trials: Sequence[TrialRow], found: Recommendation) 
         model = found.prospects(points)[0].channels if found.prospects else None
         table = scores(terms, learner.numbers(runs), np.array([run.scenario for run in runs]), model)
         table = np.nan_to_num(table)
-        for at, value, excesses in zip(places, table[:, 0].tolist(), pack(table[:, 1 : 1 + terms.limits]), strict=True):
+        for at, value, excesses in zip(places, table[:, 0].tolist(), pack(table[:, terms.of_limits]), strict=True):
             result[at] = dataclasses.replace(trials[at], value=learner.sign * value, excesses=excesses)
     return result

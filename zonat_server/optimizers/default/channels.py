@@ -1,9 +1,8 @@
-"""The fits beside that of a plain goal: of a limit, equation (17), or of any channel of the terms.
+"""How runs enter the fit of a limit, equation (17), or of any channel of the terms.
 
 No run is discounted in them, since that would flatter the answer.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from zonat_server.arrays import Array
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.binary import STRAIGHT, Probit
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
-from zonat_server.optimizers.default.noise.sample import Checks, Sample
+from zonat_server.optimizers.default.noise.sample import Sample
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.weighing import Selection, weigh
 
@@ -22,8 +21,6 @@ LEAST_TOSS = 0.05  # the variance of a run that gives 0 or 1
 HEIGHTS = 0.2, 50.0  # of a mean over a floor, as a multiple of the limit's
 UNBENT = 0.9  # the share of the runs that were expected to be good that lie below it
 
-Fitter = Callable[[Fit | None, Likelihood, Sample], tuple[Fit, Checks]]
-
 
 class Nature(NamedTuple):
     limit: bool = False  # its mean must be at most 0
@@ -31,15 +28,10 @@ class Nature(NamedTuple):
     scales: Array | None = None  # of each run's noise, where they are known apart from its value
 
 
-def fit_channel(
-    runs: Observations, nature: Nature, chosen: Selection, earlier: Fit | None, leader: np.ndarray, fitted: Fitter
-) -> tuple[Observations, Fit, Checks]:
-    """`runs` hold the channel's values. They come back with what the new fit expects of them."""
-    probit, threshold = Probit.of(runs) if nature.limit else None, 0.0
-    if earlier and earlier.probit == probit:
-        runs, earlier = earlier.foresee(runs, chosen.usable, leader)
-    elif earlier:
-        runs, earlier = replace(runs, expected=runs.expected * np.nan, deviations=runs.deviations * np.nan), None
+def weigh_channel(
+    runs: Observations, nature: Nature, chosen: Selection, earlier: Fit | None, probit: Probit | None
+) -> tuple[Likelihood, Sample, float, float]:
+    """`runs` hold the channel's values. Last come its fit's threshold and floor."""
     if probit:
         likelihood, sample = Likelihood(STRAIGHT), probit.sample(runs, chosen.usable, chosen.fresh)
     else:
@@ -52,12 +44,11 @@ def fit_channel(
         sample = _scaled(sample, np.sqrt(np.clip(1 - np.nan_to_num(runs.expected) / floor, *HEIGHTS)))
     if not nature.limit and len(levels) == 2:  # a chance may be noisy on its slope alone, where few runs have been
         sample = replace(sample, allowances=sample.allowances + LEAST_TOSS * np.ptp(likelihood.link(levels)) ** 2)
-    if nature.limit and not probit:
-        # A count may sit on its bound exactly, and no model can say so.
-        allowed = levels[levels > 0][0] / 2 if runs.exact and 0 in levels[:-1] else 0.0
-        sample, threshold = replace(sample, smooth=True), float(likelihood.link(np.array(allowed)))
-    fit, checks = fitted(earlier, likelihood, sample)
-    return fit.review(runs, checks), replace(fit, probit=probit, threshold=threshold, floor=floor), checks
+    if not nature.limit or probit:
+        return likelihood, sample, 0.0, floor
+    # A count may sit on its bound exactly, and no model can say so.
+    allowed = levels[levels > 0][0] / 2 if runs.exact and 0 in levels[:-1] else 0.0
+    return likelihood, replace(sample, smooth=True), float(likelihood.link(np.array(allowed))), floor
 
 
 def _scaled(sample: Sample, scales: Array) -> Sample:

@@ -2,11 +2,23 @@
 
 import numpy as np
 
-from zonat_server.arrays import Array
+from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import Excesses
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.sample import noise_variance
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations, sites_of
+
+SAFER = 2.4, 2.9, 3.9, 5.5  # standard errors by which spare answers keep the limits
+
+
+def model_weight(variances: Array, noises: Array, counts: Integers) -> Array:
+    """Equation (14): beside it, a point's own runs count where the model's doubt is beyond the noise."""
+    return noises / (noises + counts * (variances - noises).clip(0))
+
+
+def surer(order: Integers, sureness: Array, leader: int) -> Integers:
+    """In case runs tell against the leader: for each margin, the first in `order` to keep the limits by more."""
+    return np.concatenate([order[sureness[order] > max(least, sureness[leader])][:1] for least in SAFER])
 
 
 def close_to_noisy(runs: Observations, fit: Fit, point: np.ndarray) -> bool:
@@ -15,7 +27,7 @@ def close_to_noisy(runs: Observations, fit: Fit, point: np.ndarray) -> bool:
 
 
 def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Array]:
-    """As `Fit.margins`, but a point's own runs count where the model's doubt is beyond the noise: equation (14)."""
+    """As `Fit.margins`, but each point's own runs count too."""
     excesses, deviations = fit.margins(points)
     if not fit.limits:
         return excesses, deviations
@@ -28,7 +40,7 @@ def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Ar
         own = runs.of_limit(at)
         observed = limit.likelihood.link(np.bincount(ran, own.values, len(sites))[asked] / counts.clip(1))
         noises = noise_variance(limit.posterior.variances, excesses[:, at].clip(0)) * (not own.exact) + 1e-60
-        trust = noises / (noises + counts * (deviations[:, at] ** 2 - noises).clip(0))
+        trust = model_weight(deviations[:, at] ** 2, noises, counts)
         excesses[:, at] = trust * excesses[:, at] + (1 - trust) * (observed - limit.threshold)
         deviations[:, at] *= np.sqrt(trust)
     return excesses, deviations

@@ -6,21 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zonat_server.arrays import Array, Mask, among, distinct, first_of_each
-from zonat_server.optimizers.base import Recommendation, Rival
-from zonat_server.optimizers.default.failures import lost_runs
+from zonat_server.optimizers.base import NOISE_SAMPLE, Recommendation, Rival
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.idle import NOISELESS, idle_parameters
-from zonat_server.optimizers.default.limits import in_users_units, margins
+from zonat_server.optimizers.default.limits import in_users_units, margins, model_weight, surer
 from zonat_server.optimizers.default.noise.sample import noise_variance
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.family import Family
 from zonat_server.optimizers.domain import Domain
 
 RIVALS = 3
-SAFER = 2.4, 2.9, 3.9, 5.5  # standard errors by which spare answers keep the limits
 LUCK = 3.0  # standard deviations of noise by which a run must beat the model to lead
 FAR_NOISE = 2.0  # times the variance at the answer: the luckiest runs come from where the noise is large
-SHORTLIST, NOISE_SAMPLE = 64, 1000  # points that have run; runs
+SHORTLIST = 64  # points that have run
 
 
 class Table(NamedTuple):
@@ -43,7 +41,9 @@ class Table(NamedTuple):
 @np.errstate(over="ignore", invalid="ignore")
 def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None, walls: bool) -> Recommendation:
     """The model's optimum leads, unless it may fail or break a limit, or a point that has run clearly beats it."""
-    if not len(runs := runs[~lost_runs(runs)]):
+    if own := family.own_answer(position, fit, runs := runs[~family.lost(runs)]):
+        return own
+    if not len(runs):
         return Recommendation(family.domain.start, np.nan, np.nan, ())
     if not fit:
         best, *others = distinct(family.decode(runs.points[runs.ranked[: 1 + RIVALS]]))
@@ -99,12 +99,11 @@ def _modelled(answers: np.ndarray, count: int, runs: Observations, fit: Fit) -> 
     (excesses, deviations), (means, variances) = margins(runs, fit, pool), fit.posterior.predict(pool)
     order = np.argsort(shortfalls(excesses, deviations)[: len(answers)], kind="stable")
     sureness = (-excesses / deviations).min(1) * (fit.hazard.safety(pool) > 0.9) * (variances < 1 + variances[order[0]])
-    sure = [np.flatnonzero(sureness > max(least, sureness[order[0]])) for least in SAFER]
-    return answers[order[:count]], distinct(pool[[rows[means[rows, 0].argmin()] for rows in sure if len(rows)]])
+    return answers[order[:count]], distinct(pool[surer(np.argsort(means[:, 0], kind="stable"), sureness, order[0])])
 
 
 def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:
-    """Equation (14): a point's own runs count where the model's doubt about it is beyond the noise."""
+    """The model's figures, corrected by each point's own runs."""
     link, (ran, observed, expected, scatter, counts) = fit.likelihood.link, _shortlist(runs, fit)
     points, known = np.r_[modelled, ran], slice(len(modelled), None)
     means, covariance = fit.posterior.joint(points)
@@ -115,7 +114,7 @@ def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:
     # These are the luckiest of many runs, so they count only as far as they beat both luck and what was expected.
     own = np.maximum(own, np.minimum(own + np.sqrt(2 * np.log(len(runs)) * FAR_NOISE * noises / counts), then))
 
-    trust = np.r_[np.ones(len(modelled)), noises / (noises + counts * (covariance.diagonal()[known] - noises).clip(0))]
+    trust = np.r_[np.ones(len(modelled)), model_weight(covariance.diagonal()[known], noises, counts)]
     targets = means[:, 0] + (1 - trust) * (np.r_[means[: len(modelled), 0], own] - means[:, 0])
     covariance = np.outer(trust, trust) * covariance + np.diag(trust * (1 - trust) * covariance.diagonal())
     return Table(points, targets, covariance, np.r_[np.zeros(len(modelled)), np.sqrt(noises / counts)])

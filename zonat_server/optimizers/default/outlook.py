@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zonat_server.arrays import Array
+from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.default.embedding import Embedding
-from zonat_server.optimizers.default.fit import LEAST_DOUBT, Fit
+from zonat_server.optimizers.default.fit import LEAST_DOUBT, Fit, shortfalls
 from zonat_server.optimizers.default.models.posterior import Posterior
 from zonat_server.optimizers.terms import Measure, Terms
 
+CAUTION = 0.5  # standard errors added to a mean before it can be called the best
 AT_ONCE = 128  # rows of one covariance
 DRAWS = 64
 
@@ -19,8 +20,10 @@ DRAWS = 64
 class Scenarios:
     """If there are several, they are the domain's last coordinate. A setting is a vector in the first of them."""
 
-    def __init__(self, embedding: Embedding, count: int) -> None:
-        self.count, self.columns = count, (embedding.owners == embedding.domain.size - 1) & (count > 1)
+    def __init__(self, embedding: Embedding, terms: Terms) -> None:
+        self.embedding, self.terms, self.count = embedding, terms, (count := terms.scenarios)
+        self.size = embedding.domain.size - (count > 1)  # of a setting, in the domain's coordinates
+        self.columns = embedding.owners == self.size
         points = np.tile(embedding.domain.start, (count, 1))
         points[:, -1] = np.arange(count) if count > 1 else points[:, -1]
         self.codes = embedding.embed(points)[:, self.columns]
@@ -36,6 +39,10 @@ class Scenarios:
         vectors = vectors.copy()
         vectors[:, self.columns] = codes
         return vectors
+
+    def points(self, vectors: Array) -> Array:
+        """As a study sees them, with no scenario."""
+        return self.embedding.points(vectors)[:, : self.size]
 
     def of(self, vectors: Array) -> np.ndarray:
         return np.abs(vectors[:, None, self.columns] - self.codes).sum(2).argmin(1)
@@ -55,9 +62,12 @@ class Outlook:
     means: Array  # (settings, terms)
     errors: Array
     channels: Channels
+    safety: Array  # (settings, scenarios)
+    terms: Terms
 
     @classmethod
-    def of(cls, vectors: Array, fit: Fit, terms: Terms, scenarios: Scenarios) -> "Outlook":
+    def of(cls, vectors: Array, fit: Fit, scenarios: Scenarios) -> "Outlook":
+        terms = scenarios.terms
         means, errors = np.zeros((2, len(vectors), terms.count))
         table, rows = np.empty((4, len(vectors), len(terms.channels), scenarios.count)), scenarios.each(vectors)
         for at, (channel, own) in enumerate(zip(terms.channels, fit.channels, strict=True)):
@@ -69,10 +79,28 @@ class Outlook:
             table[:, :, at] = values, np.hypot.reduce(roots, 2, initial=0), slopes, shares
             means[:, channel.term] += mean
             errors[:, channel.term] = np.hypot(errors[:, channel.term], error)
-        return cls(means, errors, Channels(*table))
+        return cls(means, errors, Channels(*table), fit.hazard.safety(rows).reshape(len(vectors), -1), terms)
 
     def __getitem__(self, rows: np.ndarray) -> "Outlook":
-        return Outlook(self.means[rows], self.errors[rows], Channels(*(each[rows] for each in self.channels)))
+        channels = Channels(*(each[rows] for each in self.channels))
+        return Outlook(self.means[rows], self.errors[rows], channels, self.safety[rows], self.terms)
+
+    @property
+    def costs(self) -> Array:
+        """Of each goal, by a cautious reckoning."""
+        return (self.means + CAUTION * self.errors)[:, self.terms.goals]
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """The excesses, and their standard errors."""
+        return self.means[:, self.terms.of_limits], self.errors[:, self.terms.of_limits]
+
+    def ranked(self, costs: Array, optimism: float) -> tuple[Integers, Integers, Array]:
+        """Best first; of those, the ones that are as safe and as feasible as any; and each setting's shortfall."""
+        excesses, errors = self.limits
+        short, unsafe = shortfalls(excesses, optimism * errors, relative=True), np.round(-np.log(self.safety.min(1)))
+        order = np.lexsort((costs, short, unsafe))
+        return order, order[(unsafe[order] == unsafe[order[0]]) & (short[order] == short[order[0]])], short
 
     @property
     def loadings(self) -> Array:

@@ -1,28 +1,21 @@
 """The one loop: observe, weigh, fit, move; propose; nominate. docs/default-method.md has the symbols and equations."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from zonat_server.arrays import Integers, among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
-from zonat_server.optimizers.default.channels import Nature, fit_channel
-from zonat_server.optimizers.default.compromise import nominate_trade
 from zonat_server.optimizers.default.failures import Hazard, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.fitting import Fitting
 from zonat_server.optimizers.default.limits import close_to_noisy
-from zonat_server.optimizers.default.noise.events import Verdict, judge
-from zonat_server.optimizers.default.noise.likelihood import Likelihood
-from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.nomination import nominate
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
-from zonat_server.optimizers.default.proposals.trade import TradeFamily
 from zonat_server.optimizers.default.repeats import overdue, surprising
-from zonat_server.optimizers.default.term_fits import fit_terms
-from zonat_server.optimizers.default.weighing import Selection, weigh
+from zonat_server.optimizers.default.weighing import Selection
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.optimizers.random_search import scatter
 
@@ -96,22 +89,19 @@ class Search:
         return state
 
     def _learn(self, state: State, turn: Turn) -> State:
-        family, position, earlier = self.family, state.position, state.fit if state.carried else None
+        family, position = self.family, state.position
         near, recent = family.near(position, turn)
         usable, lost, fresh = near[~turn.lost[near]], near[turn.lost[near]], len(turn.runs) - turn.count
         if not len(usable) or not (turn.runs[usable].differ or len(lost)):
             return state
 
-        hazard, local, leader = Hazard.of(turn.runs, turn.lost, near), family.local(position), position.leaders[0]
+        hazard, local = Hazard.of(turn.runs, turn.lost, near), family.local(position)
         chosen = Selection(usable, recent, hazard.blamed(turn.runs, lost), fresh)
-        if isinstance(family, TradeFamily):
-            fitted = partial(self._fitted, position, hazard, turn)
-            runs, fit, checks = fit_terms(turn.runs, family, chosen, earlier, leader, fitted)
-            verdict = Verdict(runs, np.zeros(len(usable)))
-        else:
-            verdict, runs, fit, checks = self._fit_goal(position, hazard, turn, earlier, near, chosen)
-            runs, fit = self._fit_limits(position, replace(turn, runs=runs), earlier, fit, chosen)
-        position = family.moved(position, fit, checks, turn)
+        earlier = state.fit.channels if state.fit and state.carried else ()
+        fitting = Fitting(family.model(position, turn), turn.runs, near, chosen, earlier, position.leaders[0], turn.rng)
+        family.fit_channels(position, fitting)
+        runs, fit, verdict = fitting.runs, fitting.whole(hazard), fitting.verdict
+        position = family.moved(position, fit, fitting.checks, turn)
 
         walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
         surprise = surprising(verdict, usable, fresh * local, state.checks)
@@ -119,41 +109,6 @@ class Search:
         state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
         suspects = runs.points[again] if len(again) else state.suspects
         return replace(state, suspects=suspects, checks=state.checks + len(surprise))
-
-    def _fit_goal(
-        self, position: Any, hazard: Hazard, turn: Turn, earlier: Fit | None, near: Integers, chosen: Selection
-    ) -> tuple[Verdict, Observations, Fit, Checks]:
-        verdict = Verdict(turn.runs, np.zeros(len(chosen.usable)))
-        if earlier:
-            runs, earlier = earlier.foresee(turn.runs, near, position.leaders[0])
-            verdict = judge(runs, chosen.usable, earlier.likelihood)
-        # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
-        whole = verdict.lopsided and self.family.local(position)
-        runs = replace(verdict.runs, event_sizes=0 * verdict.runs.event_sizes) if whole else verdict.runs
-        likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, whole)
-        if whole:
-            sizes = likelihood.link.units(likelihood.link.level + verdict.runs.event_sizes[chosen.usable])
-            sample = replace(sample, unremoved=float(np.mean(sizes**2)))
-        fit, checks = self._fitted(position, hazard, turn, earlier, likelihood, sample)
-        return verdict, fit.review(runs, checks), fit, checks
-
-    def _fit_limits(
-        self, position: Any, turn: Turn, earlier: Fit | None, fit: Fit, chosen: Selection
-    ) -> tuple[Observations, Fit]:
-        runs, chosen, leader = turn.runs, chosen._replace(blamed=chosen.blamed[:0]), position.leaders[0]
-        for at, rng in enumerate(turn.rng.spawn(self.domain.limits), 1):  # so that a slack limit changes nothing
-            fitted = partial(self._fitted, position, Hazard(), replace(turn, rng=rng))
-            before = earlier.channels[at] if earlier else None
-            own, limit, _ = fit_channel(runs.channel(at), Nature(limit=True), chosen, before, leader, fitted)
-            runs, fit = runs.with_channel(at, own), replace(fit, limits=(*fit.limits, limit))
-        return runs, fit
-
-    def _fitted(
-        self, position: Any, hazard: Hazard, turn: Turn, earlier: Fit | None, likelihood: Likelihood, sample: Sample
-    ) -> tuple[Fit, Checks]:
-        posterior, checks = self.family.fit(position, earlier.posterior if earlier else None, sample, turn)
-        link = likelihood.link.refitted(checks.sample.targets, checks.squares, checks.relevance)
-        return Fit(replace(likelihood, link=link), posterior, hazard, typical_rise=sample.typical_rise), checks
 
     def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
         finished = progress.proposed - progress.running
@@ -170,14 +125,17 @@ class Search:
             draws = Draws(np.r_[suspects, draws.points], np.r_[0, draws.groups + 1], ("repeat", *draws.roles))
         if not self.family.shares_seeds:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
+        seeds = self._seeds(state.runs, draws, rng, progress)
+        return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
+
+    def _seeds(self, runs: Observations, draws: Draws, rng: np.random.Generator, progress: Progress) -> Integers:
+        """A run that is alone in its batch shares the seed of the runs before, so that they can be compared."""
         seeds = draw_seeds(rng, draws.groups.max() + 1)[draws.groups]
-        alone = len(seeds) == 1 and self.family.shares_seeds and not len(progress.unseen_points())
-        if alone and len(runs := state.runs):
-            # A run that is alone in its batch shares the seed of the runs before, so that they can be compared.
+        if len(seeds) == 1 and self.family.shares_seeds and not len(progress.unseen_points()) and len(runs):
             sharers = runs.points[runs.seeds == runs.seeds[-1]]
             if runs.seeds[-1] and len(sharers) < SHARERS and not among(self.family.encode(draws.points), sharers)[0]:
-                seeds = runs.seeds[-1:]
-        return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
+                return runs.seeds[-1:]
+        return seeds
 
     def _has_found_nothing(self, state: State, finished: int) -> bool:
         """Whether all runs have failed, which a study does not pass on, or tied, be it only on a broken limit."""
@@ -190,8 +148,6 @@ class Search:
         return bool(stuck.any() or not (state.fit or runs.differ)) and len(np.unique(runs.sites)) >= 4
 
     def recommend(self, state: State) -> Recommendation:
-        if isinstance(self.family, TradeFamily):
-            return nominate_trade(self.family, state.runs, state.position, state.fit)
         return nominate(self.family, state.runs, state.position, state.fit, state.walls)
 
     def describe(self, state: State) -> Summary:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from zonat_server.arrays import Array, distinct, first_of_each
+from zonat_server.arrays import Array, Integers, distinct, first_of_each
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.noise.sample import Noise
+from zonat_server.optimizers.default.outlook import CAUTION
 
 CONTENDERS = 24
 MOST_PENDING = 128
-CAUTION = 0.5  # standard deviations added to a candidate's mean before it can be called the best
 
 
 def expected_gain(gaps: Array, deviations: Array) -> Array:
@@ -24,6 +24,17 @@ def expected_gain(gaps: Array, deviations: Array) -> Array:
 def kept_by(excesses: Array, deviations: Array) -> Array:
     """The chance that each limit holds, with heavy tails for the same reason."""
     return special.stdtr(5, np.clip(-excesses / deviations, -1e6, 1e6))
+
+
+def contenders(gains: Array, scores: Array, chances: Array, unsure: bool) -> tuple[Integers, Array]:
+    """Those that may gain the most, and what is at stake in each one's goal and limits.
+
+    Each doubt counts by the chance that it is what rules a contender out. `scores` are the gaps to the best in standard
+    errors, which rule none out while the best is `unsure` of its limits. `chances` has a column for each limit.
+    """
+    top = np.argsort(-(gains := gains * chances.prod(1)), kind="stable")[:CONTENDERS]
+    risks = np.c_[special.ndtr(scores) * (not unsure), 1 - chances][top] + 1e-9
+    return top, gains[top, None] * (risks / risks.sum(1, keepdims=True))
 
 
 def leaders_of(pool: np.ndarray, fit: Fit) -> np.ndarray:
@@ -104,14 +115,12 @@ class Design:
         gains = expected_gain(goal.gaps + negligible, optimism * np.sqrt(doubts))
         gains[0] = 0
         chances = np.array([kept_by(each.gaps, np.sqrt(max(optimism, 1) * each.variances)) for each in self.limits])
-        gains = (gains + self.unsure) * self.safety * chances.prod(0)
-        top = np.argsort(-gains, kind="stable")[:CONTENDERS]
-        shares = goal.shares(covariance[top] - covariance[0], doubts[top])
-        if self.limits:  # each doubt counts by the chance that it is what rules a contender out
-            risks = np.r_[[special.ndtr(goal.gaps / np.sqrt(doubts)) * (not self.unsure)], 1 - chances][:, top] + 1e-9
-            tables = [shares, *(each.shares(each.covariance[top], each.variances[top]) for each in self.limits)]
-            shares = np.einsum("kj,kjx->jx", risks / risks.sum(0), np.array(tables))
-        index = int(np.argmax(gains[top] @ shares * self.safety * preference))
+        gains, chances = (gains + self.unsure) * self.safety, chances.reshape(-1, len(gains)).T
+        top, stakes = contenders(gains, goal.gaps / np.sqrt(doubts), chances, self.unsure)
+        worth = stakes[:, 0] @ goal.shares(covariance[top] - covariance[0], doubts[top])
+        for stake, limit in zip(stakes.T[1:], self.limits, strict=True):
+            worth += stake @ limit.shares(limit.covariance[top], limit.variances[top])
+        index = int(np.argmax(worth * self.safety * preference))
         self._observe(index)
         return index
 

@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from zonat_server.arrays import Array, Integers, Mask, first_of_each
-from zonat_server.optimizers.base import Progress, Rival, Summary
+from zonat_server.optimizers.base import Progress, Recommendation, Rival, Summary
+from zonat_server.optimizers.default.channels import Nature
 from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.fitting import Fitting, Modeller
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import Observations
@@ -95,8 +97,20 @@ class Family(ABC, Generic[Position, Model]):
     @abstractmethod
     def fit(self, at: Position, earlier: Model | None, sample: Sample, turn: Turn) -> tuple[Model, Checks]: ...
 
+    def model(self, at: Position, turn: Turn) -> Modeller:
+        return lambda earlier, sample, rng: self.fit(at, earlier, sample, replace(turn, rng=rng))
+
+    def fit_channels(self, at: Position, fitting: Fitting) -> None:
+        fitting.goal(self.local(at))
+        for limit in range(self.domain.limits):
+            fitting.channel(1 + limit, Nature(limit=True))
+
     @abstractmethod
     def moved(self, at: Position, fit: Fit[Model], checks: Checks, turn: Turn) -> Position: ...
+
+    def own_answer(self, at: Position, fit: Fit[Model] | None, runs: Observations) -> Recommendation | None:
+        """If the goal is more than the first channel's mean, which is all that the nomination compares."""
+        return None
 
     def answers(self, at: Position, fit: Fit[Model]) -> np.ndarray:
         """The points that the model would name. With limits, some should stand further back from them than others."""

@@ -1,13 +1,12 @@
 """Choosing runs, each a setting and a scenario, when terms combine several models: equation (13), with (24)."""
 
 import numpy as np
-from scipy import special
 
 from zonat_server.arrays import Array
-from zonat_server.optimizers.default.fit import Fit, shortfalls
+from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.outlook import Outlook, Scenarios
-from zonat_server.optimizers.default.proposals.design import CONTENDERS, Belief, expected_gain, kept_by
-from zonat_server.optimizers.terms import Measure, Terms
+from zonat_server.optimizers.default.proposals.design import Belief, contenders, expected_gain, kept_by
+from zonat_server.optimizers.terms import Measure
 
 
 class Inquiry:
@@ -16,12 +15,10 @@ class Inquiry:
     A run's worth is the share of the doubt about each question that it removes, weighted by what is at stake.
     """
 
-    def __init__(
-        self, rows: Array, pending: Array, outlook: Outlook, fit: Fit, terms: Terms, scenarios: Scenarios
-    ) -> None:
+    def __init__(self, rows: Array, pending: Array, outlook: Outlook, fit: Fit, scenarios: Scenarios) -> None:
         """`rows` are the settings of the `outlook`, each in every scenario."""
-        self.outlook, self.terms, self.size, self.safety = outlook, terms, len(rows), fit.hazard.safety(rows)
-        self.owners = np.array([channel.term for channel in terms.channels])
+        self.outlook, self.terms, self.size = outlook, outlook.terms, len(rows)
+        self.owners = np.array(self.terms.owners)
         self.beliefs = [Belief.of(np.r_[rows, pending], own, False) for own in fit.channels]
         for belief, own in zip(self.beliefs, fit.channels, strict=True):
             belief.noises *= own.scale.at(scenarios.settings(np.r_[rows, pending])) ** 2 if own.scale else 1
@@ -30,25 +27,17 @@ class Inquiry:
 
     def pick(self, costs: Array, weights: Array, optimism: float) -> int:
         """`costs` rank the settings, and `weights` say how they move with each term."""
-        outlook, limits, count = self.outlook, slice(1, 1 + self.terms.limits), len(costs)
-        safety = self.safety.reshape(count, -1).min(1)
-        short = shortfalls(outlook.means[:, limits], outlook.errors[:, limits], relative=True)
-        best = np.lexsort((costs, short, np.round(-np.log(safety))))[0]
-
+        outlook, (excesses, errors), count = self.outlook, self.outlook.limits, len(costs)
+        (best, *_), _, short = outlook.ranked(costs, 1.0)
         levels = np.einsum("jcs,jk->jcks", outlook.loadings, np.eye(count))
-        gaps = (levels - levels[best]) * weights[self.owners, None, None]
-        shares, doubts = self._shares(gaps)
-        chances = kept_by(outlook.means[:, limits], max(optimism, 1) ** 0.5 * outlook.errors[:, limits])
-        gains = expected_gain(costs - costs[best], optimism * doubts) * (np.arange(count) != best)
-        gains = (np.ones(count) if short[best] else gains) * safety * chances.prod(1)
-        top = np.argsort(-gains, kind="stable")[:CONTENDERS]
-        # Each doubt counts by the chance that it is what rules a contender out.
-        risks = np.c_[special.ndtr((costs - costs[best]) / doubts) * (not short[best]), 1 - chances][top] + 1e-9
-        stakes = gains[top, None] * risks / risks.sum(1, keepdims=True)
+        shares, doubts = self._shares((levels - levels[best]) * weights[self.owners, None, None])
+        gaps, chances = costs - costs[best], kept_by(excesses, max(optimism, 1) ** 0.5 * errors)
+        gains = np.ones(count) if short[best] else expected_gain(gaps, optimism * doubts) * (np.arange(count) != best)
+        top, stakes = contenders(gains * outlook.safety.min(1), gaps / doubts, chances, short[best])
         worth = stakes[:, 0] @ shares[top]
         for term in range(1, 1 + self.terms.limits):
             worth += stakes[:, term] @ self._shares(levels[top] * (self.owners == term)[:, None, None])[0]
-        index = int(np.argmax((worth + self._of_binding(best, weights, optimism)) * self.safety))
+        index = int(np.argmax((worth + self._of_binding(best, weights, optimism)) * outlook.safety.ravel()))
         self._observe(index)
         return index
 

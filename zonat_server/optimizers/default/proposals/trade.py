@@ -5,25 +5,27 @@ from functools import cached_property
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers, Mask, distinct
-from zonat_server.optimizers.base import Progress, Summary
+from zonat_server.arrays import Array, Mask, distinct
+from zonat_server.optimizers.base import Progress, Recommendation, Summary
+from zonat_server.optimizers.default.compromise import nominate_trade
 from zonat_server.optimizers.default.failures import lost_runs
-from zonat_server.optimizers.default.fit import Fit, shortfalls
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.fitting import Fitting
 from zonat_server.optimizers.default.models.kernel import MIXED, REALS, Process
 from zonat_server.optimizers.default.noise.sample import Checks
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.outlook import Outlook, Scenarios
 from zonat_server.optimizers.default.proposals import candidates, neighbourhood
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily
-from zonat_server.optimizers.default.proposals.design import CAUTION
 from zonat_server.optimizers.default.proposals.family import Draws, Turn
 from zonat_server.optimizers.default.proposals.inquiry import Inquiry
+from zonat_server.optimizers.default.term_fits import fit_terms
 from zonat_server.optimizers.domain import Domain, Kind
 from zonat_server.optimizers.hypervolume import Frame, rays
 from zonat_server.optimizers.random_search import scatter
 from zonat_server.optimizers.terms import Terms
 
-FRONT, SPARE = 20, 30  # leaders of several goals; and settings between them, or behind the leader of one
+SPARE = 30  # leaders between the answers of a front
 GENERATIONS, LAST_GENERATIONS, LATE = 2, 10, 0.88  # of the search on the models; from that share of the budget on
 BROOD, PARENTS = 160, 4  # settings in a generation, with one scenario; leaders that they are drawn around
 ROWS, PICKS, MOST_PENDING = 360, 8, 64  # of an inquiry
@@ -40,8 +42,9 @@ class Position(candidates.Position):
 class TradeFamily(CandidateFamily):
     def __init__(self, domain: Domain, budget: int, terms: Terms) -> None:
         super().__init__(domain, budget)
-        self.terms, self.scenarios = terms, Scenarios(self.embedding, terms.scenarios)
-        self.size = domain.size - (terms.scenarios > 1)
+        self.terms, self.scenarios = terms, Scenarios(self.embedding, terms)
+        self.size, self._several = self.scenarios.size, terms.answers > 1
+        self._brood = round(BROOD / terms.scenarios**0.5)
         self.prior = REALS if (domain.kinds[: self.size] == Kind.REAL).all() else MIXED
         self.shares_seeds = not terms.risks  # only a new seed can show more of a tail
         self.window = max(self.window, min(320 + 10 * self.embedding.size, 512))
@@ -62,18 +65,16 @@ class TradeFamily(CandidateFamily):
                 lost[own == scenario] |= lost_runs(runs[own == scenario].channel(at))
         return lost
 
-    def outlook(self, vectors: Array, fit: Fit) -> Outlook:
-        return Outlook.of(vectors, fit, self.terms, self.scenarios)
+    def fit_channels(self, at: candidates.Position, fitting: Fitting) -> None:
+        fit_terms(fitting, self.scenarios)
 
     def moved(self, at: candidates.Position, fit: Fit[Process], checks: Checks, turn: Turn) -> Position:
         """Search the models for the best settings."""
-        rows, late = (
-            self.scenarios.settings(fit.posterior.points),
-            turn.spent >= LATE * self.budget > turn.imported == 0,
-        )
+        rows = self.scenarios.settings(fit.posterior.points)
+        late = turn.spent >= LATE * self.budget and not turn.imported  # so the checks of a front start no long search
         at = self._led(np.r_[at.leaders, turn.rng.permutation(rows)[: self._brood], rows[-8:]], fit)
         for _ in range(LAST_GENERATIONS if late else GENERATIONS):
-            parents = turn.rng.permutation(at.leaders[:FRONT])[:PARENTS] if self._several else at.leaders[:1]
+            parents = turn.rng.permutation(at.leaders[: self.terms.answers])[:PARENTS]
             at = self._led(np.r_[at.leaders, self._children(at, parents, fit, turn.rng)], fit)
         ran = turn.runs[~turn.lost]
         return replace(at, blind=not all(np.ptp(ran.channel(part).values) for part in range(len(self.terms.parts))))
@@ -95,11 +96,11 @@ class TradeFamily(CandidateFamily):
 
         goals, frame = self.terms.goals, at.frame
         direction = rng.choice(rays(len(goals)), 1)
-        depths = frame.depths(self.outlook(at.leaders, fit).means[:, goals], direction)[:, 0]
+        depths = frame.depths(Outlook.of(at.leaders, fit, scenarios).means[:, goals], direction)[:, 0]
         leaders = at.leaders[np.argsort(-depths, kind="stable")] if self._several else at.leaders
         ran = scenarios.settings(rng.permutation(fit.posterior.points)[: self._brood // 8])
         pool = distinct(np.r_[leaders[:4], self._children(at, leaders[:1], fit, rng), ran])
-        outlook = self.outlook(pool, fit)
+        outlook = Outlook.of(pool, fit, scenarios)
         costs, weights = -frame.depths(outlook.means[:, goals], direction)[:, 0], np.zeros(self.terms.count)
         weights[goals] = direction[0] / frame.spans
         # Half of those that are asked about may gain the most. The others lend their leverage.
@@ -108,7 +109,7 @@ class TradeFamily(CandidateFamily):
         kept = np.r_[order[:half], rng.permutation(order[half:])[:half]]
 
         rows, pending = scenarios.each(pool[kept]), self.encode(progress.unseen_points()[-MOST_PENDING:])
-        inquiry = Inquiry(rows, pending, outlook[kept], fit, self.terms, scenarios)
+        inquiry = Inquiry(rows, pending, outlook[kept], fit, scenarios)
         # Repeats take no room in the table of runs. So under noise, there are so many that the budget's runs fit it.
         crowding = 2 * np.sqrt(progress.proposed / self.budget) * min(self.budget, self.capacity) / self.window
         repeats = max(int(crowding), 1) if max(own.noise for own in fit.channels) > 0.01 else 1
@@ -119,41 +120,24 @@ class TradeFamily(CandidateFamily):
 
     def describe(self, at: candidates.Position, fit: Fit[Process] | None, runs: Observations) -> Summary:
         spread = self.decode(runs.points[-32:]).std(0) if fit else np.ones(self.size)
-        return Summary(self.decode(at.leaders[:1])[0, : self.size], spread[: self.size])
+        return Summary(self.scenarios.points(at.leaders[:1])[0], spread[: self.size])
 
-    def shortfalls(self, outlook: Outlook) -> Array:
-        limits = slice(1, 1 + self.terms.limits)
-        return shortfalls(outlook.means[:, limits], Process.optimism * outlook.errors[:, limits], relative=True)
-
-    def ranked(self, vectors: Array, outlook: Outlook, fit: Fit) -> tuple[Integers, Integers, Array]:
-        """Best first by the first goal; those that are as safe and as feasible as any; and cautious costs."""
-        costs, short = (outlook.means + CAUTION * outlook.errors)[:, self.terms.goals], self.shortfalls(outlook)
-        safety = fit.hazard.safety(self.scenarios.each(vectors)).reshape(len(vectors), -1).min(1)
-        order = np.lexsort((costs[:, 0], short, unsafe := np.round(-np.log(safety))))
-        return order, order[(unsafe[order] == unsafe[order[0]]) & (short[order] == short[order[0]])], costs
+    def own_answer(self, at: candidates.Position, fit: Fit[Process] | None, runs: Observations) -> Recommendation:
+        return nominate_trade(self.scenarios, runs, at.leaders, fit)
 
     @cached_property
     def _anywhere(self) -> Array:
         """Drawn once, as that is slow under rules."""
         return scatter(self.domain, ANYWHERE, np.random.default_rng(0))
 
-    @property
-    def _several(self) -> bool:
-        return len(self.terms.goals) > 1
-
-    @property
-    def _brood(self) -> int:
-        return round(BROOD / self.scenarios.count**0.5)
-
     def _led(self, pool: Array, fit: Fit[Process]) -> Position:
-        outlook = self.outlook(pool := distinct(pool), fit)
-        order, allowed, costs = self.ranked(pool, outlook, fit)
+        outlook = Outlook.of(pool := distinct(pool), fit, self.scenarios)
+        order, allowed, _ = outlook.ranked((costs := outlook.costs)[:, 0], Process.optimism)
         errors = np.median(outlook.errors[allowed][:, self.terms.goals], 0)
         frame, ends = Frame.of(costs[allowed], Process.optimism * errors + 1e-290)
         if self._several and len(allowed) > 1:
-            return Position(
-                distinct(pool[allowed[np.r_[frame.chosen(costs[allowed], FRONT, SPARE), ends]]]), frame=frame
-            )
+            chosen = np.r_[frame.chosen(costs[allowed], self.terms.answers, SPARE), ends]
+            return Position(distinct(pool[allowed[chosen]]), frame=frame)
         return Position(pool[order[:8]], frame=frame)
 
     def _children(self, at: Position, parents: Array, fit: Fit[Process], rng: np.random.Generator) -> Array:
@@ -161,11 +145,11 @@ class TradeFamily(CandidateFamily):
         if embedding.listing is not None:
             return distinct(scenarios.settings(self.encode(embedding.listing)))
         assert at.frame
-        points, outlook = [rng.choice(self._anywhere, count // 8)], self.outlook(parents, fit)
+        points, outlook = [rng.choice(self._anywhere, count // 8)], Outlook.of(parents, fit, scenarios)
         for parent, loadings in zip(parents, outlook.loadings, strict=True):
             weights = np.zeros(self.terms.count)
             weights[self.terms.goals] = rng.exponential(size=len(at.frame.spans)) / at.frame.spans
-            near = self._neighbourhood(parent, loadings * weights[[[each.term] for each in self.terms.channels]], fit)
+            near = self._neighbourhood(parent, loadings * weights[self.terms.owners, None], fit)
             points += [
                 neighbourhood.around(embedding, near, parent[None], count // 2 // len(parents), rng),
                 neighbourhood.along_axes(embedding, near, count // 4 // len(parents), rng),

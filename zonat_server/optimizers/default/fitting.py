@@ -1,0 +1,90 @@
+"""One update's fits: of the goal, and then of each other channel."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from zonat_server.arrays import Integers
+from zonat_server.optimizers.default.channels import Nature, weigh_channel
+from zonat_server.optimizers.default.failures import Hazard
+from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.noise.binary import Probit
+from zonat_server.optimizers.default.noise.events import Verdict, judge
+from zonat_server.optimizers.default.noise.likelihood import Likelihood
+from zonat_server.optimizers.default.noise.sample import Checks, Sample
+from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.weighing import Selection, weigh
+
+Modeller = Callable[[Any, Sample, np.random.Generator], tuple[Any, Checks]]  # goes on from an earlier posterior
+
+
+@dataclass
+class Fitting:
+    """Gathers the fits, and notes in `runs` what each expects of them."""
+
+    model: Modeller
+    runs: Observations
+    near: Integers
+    chosen: Selection
+    earlier: tuple[Fit, ...]  # the last fit's channels, if these go on from them
+    leader: np.ndarray
+    rng: np.random.Generator
+    fits: dict[int, Fit] = field(default_factory=dict)
+    checks: Checks = field(init=False)  # of the first channel
+    verdict: Verdict = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.verdict = Verdict(self.runs, np.zeros(len(self.chosen.usable)))
+
+    def before(self, at: int) -> Fit | None:
+        return self.earlier[at] if self.earlier else None
+
+    def goal(self, local: bool) -> None:
+        """The first channel, with its rare events set aside."""
+        usable = self.chosen.usable
+        if earlier := self.before(0):
+            runs, earlier = earlier.foresee(self.runs, self.near, self.leader)
+            self.verdict = judge(runs, usable, earlier.likelihood)
+        # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
+        judged, whole = self.verdict.runs, self.verdict.lopsided and local
+        runs = replace(judged, event_sizes=0 * judged.event_sizes) if whole else judged
+        likelihood, sample = weigh(runs, self.chosen, earlier, self.verdict.lopsided, whole)
+        if whole:
+            sizes = likelihood.link.units(likelihood.link.level + judged.event_sizes[usable])
+            sample = replace(sample, unremoved=float(np.mean(sizes**2)))
+        self.fits[0], self.checks = self._fitted(self.rng, earlier, likelihood, sample)
+        self.runs = self.fits[0].review(runs, self.checks)
+
+    def channel(self, at: int, nature: Nature) -> None:
+        """With every run in full."""
+        own, self.fits[at], checks = self.beside(self.runs.channel(at), nature, self.before(at), priced=not at)
+        self.runs, self.checks = self.runs.with_channel(at, own), self.checks if at else checks
+
+    def beside(
+        self, runs: Observations, nature: Nature, earlier: Fit | None, priced: bool = False
+    ) -> tuple[Observations, Fit, Checks]:
+        """Of any other values of the same runs. Failures count as bad values only if `priced`."""
+        probit = Probit.of(runs) if nature.limit else None
+        if earlier and earlier.probit == probit:
+            runs, earlier = earlier.foresee(runs, self.chosen.usable, self.leader)
+        elif earlier:
+            runs, earlier = replace(runs, expected=runs.expected * np.nan, deviations=runs.deviations * np.nan), None
+        chosen = self.chosen if priced else self.chosen._replace(blamed=self.chosen.blamed[:0])
+        likelihood, sample, threshold, floor = weigh_channel(runs, nature, chosen, earlier, probit)
+        # It has random numbers of its own, so that a slack limit changes nothing.
+        fit, checks = self._fitted(self.rng.spawn(1)[0], earlier, likelihood, sample)
+        return fit.review(runs, checks), replace(fit, probit=probit, threshold=threshold, floor=floor), checks
+
+    def whole(self, hazard: Hazard) -> Fit:
+        first, *others = (self.fits[at] for at in sorted(self.fits))
+        count = self.runs.limits.shape[1]
+        return replace(first, hazard=hazard, limits=tuple(others[:count]), sides=tuple(others[count:]))
+
+    def _fitted(
+        self, rng: np.random.Generator, earlier: Fit | None, likelihood: Likelihood, sample: Sample
+    ) -> tuple[Fit, Checks]:
+        posterior, checks = self.model(earlier.posterior if earlier else None, sample, rng)
+        link = likelihood.link.refitted(checks.sample.targets, checks.squares, checks.relevance)
+        return Fit(replace(likelihood, link=link), posterior, Hazard(), typical_rise=sample.typical_rise), checks
