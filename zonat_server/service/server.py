@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Any, Self, TypeVar
 
 import grpc
@@ -60,7 +60,7 @@ class Server:
             dispatcher = Dispatcher(Handlers(studies), commits, self.metrics)
             stack.callback(dispatcher.close)
             clock.start(studies)
-            self._loop = asyncio.new_event_loop()
+            self._loop = stack.enter_context(closing(asyncio.new_event_loop()))
             thread = threading.Thread(target=self._loop.run_forever, name="zonat-server", daemon=True)
             thread.start()
             stack.callback(thread.join)

@@ -148,6 +148,12 @@ def test_a_second_server_is_refused_the_port_and_the_file(server, tmp_path):
         Server(tmp_path / "a.db")
 
 
+def test_a_closed_server_has_closed_its_event_loop():
+    with Server(None) as server:
+        assert not server._loop.is_closed()
+    assert server._loop.is_closed()
+
+
 def test_the_first_call_waits_for_a_server_and_then_gives_up(server, tmp_path):
     server.close()
     with connect(server.address, wait=0.1) as impatient, pytest.raises(UnavailableError, match=server.address):

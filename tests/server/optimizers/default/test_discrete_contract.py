@@ -9,7 +9,7 @@ from zonat_server.optimizers.base import OUTSIDE, Progress, Results, UnsuitableE
 from zonat_server.optimizers.checkpoint import dump_state
 from zonat_server.optimizers.registry import build as build_by_name
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
+pytestmark = pytest.mark.filterwarnings("error")
 
 SWITCHES = domain_of(*[SWITCH] * 10)
 CASES = {

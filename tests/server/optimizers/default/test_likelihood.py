@@ -10,7 +10,7 @@ from zonat_server.optimizers.default.noise.sample import Sample
 from zonat_server.optimizers.default.noise.trend import RIDGES, Trend, _ridges
 from zonat_server.optimizers.default.observations import Observations
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
+pytestmark = pytest.mark.filterwarnings("error")
 
 
 def runs_of(points, values):

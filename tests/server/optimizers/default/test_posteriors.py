@@ -19,7 +19,7 @@ DOMAINS = {
     "kernel": domain_of(real(-2, 2, step=1), integer(-3, 3, step=2), SWITCH, choice(3)),
     "sparse": domain_of(*[SWITCH] * 11, choice(3)),
 }
-pytestmark = [pytest.mark.parametrize("name", DOMAINS), pytest.mark.filterwarnings("error", "ignore::ResourceWarning")]
+pytestmark = [pytest.mark.parametrize("name", DOMAINS), pytest.mark.filterwarnings("error")]
 NOISE = 0.1
 
 
