@@ -1,14 +1,13 @@
 """How a budget is shared between search and confirmation."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from zonat_client import limits
+from zonat_client.spec import StudySpec
 from zonat_server.store.rows import StudyRow
 from zonat_server.store.tables import Tables
-
-if TYPE_CHECKING:
-    from zonat_server.study.learner import Learner
+from zonat_server.study.parts import Parts
 
 STRAGGLER_SHARE = 0.1  # of a round's search trials may still be out when its recommendation is frozen
 HURRIED_SHARE = 1 / 3  # or so many, if a deadline has ended the search
@@ -18,37 +17,44 @@ IN_TAIL, A_SCENARIO = 15, 3  # confirmation runs
 RESIZING = 0.7  # the noise's claim is weighed again whenever the runs that are left have shrunk to this
 
 
+class Question(Protocol):
+    """What a study asks about."""
+
+    spec: StudySpec
+    parts: Parts
+
+
 def confirmation_runs(budget: int) -> int:
     """3 of 40, 13 of 200, 44 of 2,000, 224 of 10,000. The run-off comes out of these."""
     return min(round(1.5 * max(0.65 * math.sqrt(budget), 0.015 * budget) - 0.5), budget // 3, max(budget // 14, 3))
 
 
-def usual_runs(learner: "Learner", budget: int) -> int:
+def usual_runs(asked: Question, budget: int) -> int:
     """Risks, scenarios and fronts call for more than a mean does."""
-    terms = learner.parts.terms
+    terms = asked.parts.terms
     runs = max(IN_TAIL / terms.tail * (terms.tail < 1), A_SCENARIO * terms.scenarios * (terms.scenarios > 1))
     if len(terms.goals) > 1:  # the models learn from these runs too, so each answer needs few
         return max(confirmation_runs(budget), min(limits.FRONT * (A_SCENARIO if runs else 1), budget // 3))
     return max(confirmation_runs(budget), math.floor(min(runs, MOST_SHARE * budget)))
 
 
-def reserve(learner: "Learner", budget: int) -> int:
+def reserve(asked: Question, budget: int) -> int:
     """The runs kept for the answer, before the noise is known."""
-    if learner.spec.confirm is not None:
-        return min(learner.spec.confirm, budget - 1)
-    return usual_runs(learner, budget)
+    if asked.spec.confirm is not None:
+        return min(asked.spec.confirm, budget - 1)
+    return usual_runs(asked, budget)
 
 
-def round_reserve(learner: "Learner", study: StudyRow, budget: int) -> int:
+def round_reserve(asked: Question, study: StudyRow, budget: int) -> int:
     """A short later round keeps less, or it would be mostly confirmation."""
-    runs = reserve(learner, budget)
-    if study.round and learner.spec.confirm is None:
+    runs = reserve(asked, budget)
+    if study.round and asked.spec.confirm is None:
         return min(runs, max((budget - study.round_start) // 3, (runs + 1) // 2, 3))  # with fewer, the start gets none
     return runs
 
 
-def search_end(learner: "Learner", study: StudyRow) -> int:
-    return study.budget - round_reserve(learner, study, study.budget)
+def search_end(asked: Question, study: StudyRow) -> int:
+    return study.budget - round_reserve(asked, study, study.budget)
 
 
 def search_room(study: StudyRow) -> int:
@@ -58,10 +64,10 @@ def search_room(study: StudyRow) -> int:
     return min(study.search_end, study.budget - for_noise) - study.planned
 
 
-def reserve_is_due(learner: "Learner", study: StudyRow) -> bool:
+def reserve_is_due(asked: Question, study: StudyRow) -> bool:
     """Whether to ask now how many runs the noise calls for after the search."""
     due_with = min(MOST_SHARE * study.budget, RESIZING * study.sized_with or math.inf)
-    spec = learner.spec
+    spec = asked.spec
     free = spec.confirm is None and spec.method == "auto" and len(spec.goals) == 1 and study.search_end < study.budget
     return bool(free and study.succeeded and search_room(study) > 0 and study.budget - study.planned <= due_with)
 
