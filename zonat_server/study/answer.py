@@ -14,7 +14,7 @@ from zonat_server.store.rows import StudyRow, TrialRow
 from zonat_server.study.blas import single_threaded
 from zonat_server.study.comparing import named_settings
 from zonat_server.study.feasibility import LIKELY, unknown, updated
-from zonat_server.study.gains import compared, gain_over
+from zonat_server.study.gains import compared, gain_over, value_interval
 from zonat_server.study.history import History
 from zonat_server.study.intervals import exact_mean
 from zonat_server.study.learner import Learner
@@ -144,7 +144,7 @@ def _confirmed(
     best = Best(
         params=space.to_params(own[0].params),
         value=sign * runs.mean + 0.0,
-        interval=history.interval(runs.values, noise),
+        interval=value_interval(runs.values, noise, history, at_answer=winner.point != origin),
         evaluations=study.succeeded + study.failed,
         confirmed=True,
         start_value=sign * start.mean + 0.0 if start.values else None,

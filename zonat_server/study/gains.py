@@ -10,10 +10,18 @@ from zonat_server.optimizers.base import Recommendation
 from zonat_server.store.rows import TrialRow
 from zonat_server.study.feasibility import unknown
 from zonat_server.study.history import History
-from zonat_server.study.intervals import Runs, exact_mean, finite, gain_interval
+from zonat_server.study.intervals import Runs, exact_mean, finite, gain_interval, mean_interval, share_interval
 from zonat_server.study.looks import miss_at, runs_to_settle
 from zonat_server.study.runoff import is_added, results_by_point
 from zonat_server.study.scoring import scored
+
+
+def value_interval(runs: Runs, noise: Array, history: History, at_answer: bool) -> Interval | None:
+    """For the mean of one point's runs, in the user's terms."""
+    levels = history.levels(noise)
+    return history.in_users_terms(
+        share_interval(runs, levels) if levels else mean_interval(runs, noise, None, at_answer)
+    )
 
 
 def gain_over(
@@ -63,7 +71,7 @@ def compared(
     return Comparison(
         params=params,
         value=sign * other.mean + 0.0,
-        interval=history.interval(other.values, noise),
+        interval=value_interval(other.values, noise, history, at_answer=False),
         gain=gain,
         gain_interval=gains,
         runs=len(other.values),

@@ -70,14 +70,17 @@ class Sample(NamedTuple):
         return cls(exact_mean(means), count, variance, freedom, np.concatenate(departures))
 
 
-def mean_interval(runs: Runs, noise: Array, strata: Integers | None = None) -> Interval | None:
-    """With a stratum for each run, for the mean that weighs the strata equally."""
+def mean_interval(runs: Runs, noise: Array, strata: Integers | None = None, at_answer: bool = False) -> Interval | None:
+    """With a stratum for each run, for the mean that weighs the strata equally.
+
+    Only `at_answer` is `noise` the runs' own. It then lends a degree of freedom: two runs have t = 4.3, not 13.
+    """
     unit = unit_of(values := np.array(list(runs.values())), noise)
     if strata is None:
         sample = Sample.of(values / unit)
     else:
         sample = Sample.of_strata([Sample.of(values[strata == each] / unit) for each in np.unique(strata)])
-    interval = _around_mean(sample, noise / unit)
+    interval = _around_mean(sample, noise / unit, lent=int(at_answer and noise.any()))
     return interval and (finite(interval[0] * unit), finite(interval[1] * unit))
 
 

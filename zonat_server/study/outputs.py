@@ -97,7 +97,7 @@ def _output(seen: Array, scenarios: Integers, offsets: Array) -> Estimate:
         # Until the answer has met every scenario, those that it has met are a sample of them.
         strata = ours if scenarios.any() and not missed else None
         noise = _noise(near, noise, offsets, theirs) * (not exact)
-        interval = share_interval(runs, levels) if levels else mean_interval(runs, noise, strata)
+        interval = share_interval(runs, levels) if levels else mean_interval(runs, noise, strata, at_answer=True)
         if interval and missed:
             interval = interval[0] - 2 * missed * error, interval[1] + 2 * missed * error
         value = exact_mean(own if strata is None else [exact_mean(own[ours == each]) for each in np.unique(ours)])

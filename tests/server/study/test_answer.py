@@ -25,6 +25,16 @@ def test_nine_runs_and_the_noise_nearby_cover_the_mean(noise):
     assert np.mean([low <= 0 <= high for low, high in intervals]) >= 0.93
 
 
+def test_the_searchs_noise_narrows_the_interval_of_two_runs_and_it_still_covers():
+    samples = np.random.default_rng(1).normal(size=(500, 15))
+    alone, lent = (
+        np.array([mean_interval(dict(enumerate(each[:2])), each[2:], at_answer=at_answer) for each in samples])
+        for at_answer in (False, True)
+    )
+    assert np.mean((lent[:, 0] <= 0) & (lent[:, 1] >= 0)) >= 0.95
+    assert np.median(np.diff(lent)) < np.median(np.diff(alone)) / 2
+
+
 @pytest.mark.parametrize(("pairs", "runs"), [(2, 5), (4, 9), (15, 29)])
 @pytest.mark.parametrize("shared", [0, 0.9])
 def test_the_gain_is_covered_where_the_start_is_noisier(pairs, runs, shared):
