@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zonat_client import Choice, Float, Int
+from zonat_client import Bool, Choice, Float, Int
 
 HALF, STEP = 4, 2  # every number lies between -HALF and HALF, so its default step is STEP
 LEVELS = 3  # of a choice
@@ -74,7 +74,7 @@ class Problem:
     @property
     def space(self):
         numbers = {"float": Float(-HALF, HALF, step=None if self.step == STEP else self.step), "int": Int(-HALF, HALF)}
-        made = numbers | {"choice": Choice(list(range(LEVELS)))}
+        made = numbers | {"choice": Choice(list(range(LEVELS))), "switch": Bool()}
         return {f"p{i}": made[kind] for i, kind in enumerate(self.kinds)}
 
     def row(self, params):
