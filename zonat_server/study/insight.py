@@ -10,7 +10,7 @@ import numpy as np
 from zonat_client.parameters import Scalar
 from zonat_client.records import Best, Forecast
 from zonat_server.arrays import Array
-from zonat_server.optimizers.insight.forecast import FEWEST_RUNS, Course, forecast
+from zonat_server.optimizers.insight.forecast import FEWEST_RUNS, Signs, forecast, least_worthwhile
 from zonat_server.store.database import Database
 from zonat_server.store.rows import StudyRow
 from zonat_server.study.blas import single_threaded
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from zonat_server.optimizers.insight.ranges import Surroundings
 
 MOST_RANGED = 200  # parameters
-WINDOW = 400  # results before each moment of the search's course
+WINDOW = 400  # results before the search's last quarter, and before its end
 LAG = 0.1  # the share of results that a fit may not have seen, which saves making another
 BORROWED_RUNS, BORROWED_WIDTH = 200, 40  # of the default method's fit, for a method that has none
 
@@ -105,13 +105,17 @@ def _forecast(
     # The confirmation runs correct the model, which is the sharper where they agree.
     low, high = sorted(learner.sign * end for end in best.interval or (best.value, best.value))
     value = min(max(near.value, low), high)
-    course = Course(values(0, last - own // 2), values(0, last - own // 8), values(last - own // 4, last))
+    before, lately = values(0, last - own // 4), values(last - own // 4, last)
+    if not (len(before) and len(lately)):
+        return None
     start = values(0, 1) if best.start_value is None else np.array([learner.sign * best.start_value])
-    start = np.r_[start, course.halfway[:1], value]
-    floor = min(learner.sign * end for end in possible(learner.sign * np.concatenate([*course, start])))
+    start = np.r_[start, before][0]
+    if not (least := least_worthwhile(value, abs(start - value) or abs(np.median(lately) - value), near.noise)):
+        return None
+    floor = min(learner.sign * end for end in possible(learner.sign * np.r_[before, lately, start, value]))
     tried_all = not near.noise and math.log(len(np.unique(near.runs.sites)) + 0.5) > np.log(domain.levels).sum()
     room = 0.0 if tried_all else max(high - floor, 0.0)
-    found = forecast(course, value, float(start[0]), near.noise, last / domain.size**2, room)
-    if not (found and np.isfinite(found).all()):
+    found = forecast(Signs(near.doubt, before.min() - lately.min(), near.scatter, room, domain.size), least, near.noise)
+    if not np.isfinite(found).all():
         return None
     return Forecast(found.gain, (found.low, found.high), found.worthwhile)

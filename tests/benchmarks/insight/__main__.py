@@ -1,10 +1,11 @@
-"""How right effects and forecasts are: python tests/benchmarks/insight effects|forecast [STUDIES [FIRST_SEED]]"""
+"""How right effects and forecasts are: python tests/benchmarks/insight effects|forecast|unseen [STUDIES [SEED]]"""
 
 import sys
 
 import numpy as np
 from problems import problem, valley
 from truth import true_effect
+from wider import UNSEEN, wider
 
 from zonat_server import open_local
 from zonat_server.optimizers.insight.forecast import least_worthwhile
@@ -52,7 +53,14 @@ def effects(seed):
 def forecast(seed):
     """Of every twelve problems six are hard and one is a valley, so that neither constant answer does well."""
     kind = np.random.default_rng(seed).integers(12)
-    case = problem(seed, hard=kind > 5) if kind else valley(seed)
+    return doubled(problem(seed, hard=kind > 5) if kind else valley(seed))
+
+
+def unseen(seed):
+    return doubled(wider(seed, UNSEEN))
+
+
+def doubled(case):
     with open_local() as client:
         best = case.spend(study := case.create(client))
         study.set_budget(2 * case.budget)
@@ -68,14 +76,13 @@ def forecast(seed):
             "worth it in truth": worth,
             "right where it was worth it": right if worth else np.nan,
             "right where it was not": np.nan if worth else right,
-            "gains within their range (a loss counts as no gain)": bool(said)
-            and said.interval[0] <= max(value - later, 0) <= said.interval[1],
+            "gains within their range": bool(said) and said.interval[0] <= value - later <= said.interval[1],
         },
     )
 
 
 def main(what, count=None, first=20_000):
-    measure, usual = {"effects": (effects, 200), "forecast": (forecast, 100)}[what]
+    measure, usual = {"effects": (effects, 200), "forecast": (forecast, 100), "unseen": (unseen, 100)}[what]
     rows = []
     for seed in range(int(first), int(first) + int(count or usual)):
         case, right, row = measure(seed)

@@ -11,7 +11,7 @@ from zonat_client.records import EarlierResult
 from zonat_server.optimizers.base import Results
 from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.insight import anova, ranges
-from zonat_server.optimizers.insight.forecast import least_worthwhile
+from zonat_server.optimizers.insight.forecast import Signs, forecast, least_worthwhile
 
 WIDE = Float(-8, 8, step=1)
 
@@ -195,6 +195,26 @@ def test_more_budget_is_worth_it_in_a_valley_and_not_at_the_bottom_of_a_bowl(cli
 )
 def test_what_is_worth_it(value, gained, noise, least):
     assert least_worthwhile(value, gained, noise) == pytest.approx(least)
+
+
+@pytest.mark.parametrize("noise", [0.0, 2.0])
+def test_a_forecast_grows_with_the_doubt_and_keeps_within_its_range_and_the_room(noise):
+    found = [forecast(Signs(doubt, 0.5, noise, 12.0, 5), 1.0, noise) for doubt in np.logspace(-3, 3, 25)]
+    gains, lows, highs, verdicts = np.array(found).T
+    assert (np.diff(gains) >= 0).all()
+    assert ((lows < gains) & (gains <= highs) & (highs <= 12)).all()
+    assert (verdicts == (gains > 1)).all()
+    assert (verdicts[0], verdicts[-1]) == (False, True)
+    assert (lows[0] < 0) == bool(noise)  # only noise can make a later answer worse
+
+
+def test_more_budget_is_worth_it_for_a_noisy_bowl_only_while_runs_are_few(client):
+    def bowl(x):
+        return 500 + float(((np.array(x) - 3) ** 2).sum())
+
+    assert solved(client, {"x": Float(-8, 8, step=1, size=14)}, bowl, 40, noise=1.0).best().forecast.worthwhile
+    client.delete_study("demo")
+    assert not solved(client, {"x": Float(-8, 8, step=1, size=3)}, bowl, 200, noise=1.0).best().forecast.worthwhile
 
 
 def test_looking_changes_nothing_and_repeats():

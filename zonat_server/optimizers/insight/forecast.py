@@ -1,4 +1,4 @@
-"""The gain from twice the runs, by how the latest ones went."""
+"""The gain from twice the runs, by what the model does not know yet and whether records are still being set."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,14 @@ import numpy as np
 from zonat_server.arrays import Array
 
 FEWEST_RUNS = 12
-# A censored regression of the logarithm of the gain on those of the three signs below, all over `least_worthwhile`, and
-# on that of the runs for each squared parameter. It was fitted to 392 studies like those of tests/benchmarks/insight.
-LEVEL, POWERS, CROWDING = -1.75, np.array([0.37, 0.24, 0.6]), -0.94
-SIGNS, RUNS = (0.1, 1000.0), (0.2, 30.0)  # the ranges that the fit holds for
-SCATTER = 10.0  # a factor either way, for 80%
+# A censored regression of the logarithm of the gain, over `least_worthwhile`, on `Signs.logarithms`. It and the table
+# were fitted to 891 doubled studies like those of tests/benchmarks/insight, with none of the shapes in its UNSEEN.
+LEVEL, POWERS = -1.77, np.array([1.32, 0.21, -0.29, 1.11, 1.0])
+FAINTEST, STRONGEST, MOST_PARAMETERS = 0.03, 300.0, 30  # the ranges that the fit holds for
+# At these results of the regression: the gain's quantiles at 10%, 50% and 90%, over `least_worthwhile`.
+KNOTS = -9, -3, 0, 3, 7
+QUANTILES = np.array([[1e-6, 4e-4, 0.045, 2, 3], [1e-5, 0.015, 1, 20, 25], [0.005, 1, 14, 150, 300]])
+SLIPPING = 0.03  # of the noise, by which more runs may lead to a worse answer
 
 
 class Forecast(NamedTuple):
@@ -21,12 +24,20 @@ class Forecast(NamedTuple):
     worthwhile: bool
 
 
-class Course(NamedTuple):
-    """The values of the runs that led up to three moments of the search. Less is better."""
+class Signs(NamedTuple):
+    """In the goal's units, but for the last."""
 
-    halfway: Array
-    lately: Array  # when seven eighths were in
-    now: Array  # the last quarter
+    doubt: float  # the model's, about how settings close by compare with the answer
+    record: float  # by how much the last quarter of the runs beat all before
+    scatter: float  # of runs about the model, be it noise or roughness; it makes records without any progress
+    room: float  # the most that there can be to gain
+    parameters: int
+
+    def logarithms(self, least: float) -> Array:
+        sizes = np.clip(np.array([self.doubt, self.record, self.scatter]) / least, 0, STRONGEST) + FAINTEST
+        # A cost that has come close to its floor tends to go on falling by a share of itself, until no room is left.
+        closeness = -abs(np.log(np.clip(self.room / least, 1, 100) / 10))
+        return np.r_[np.log(sizes), np.log(min(self.parameters, MOST_PARAMETERS)), closeness]
 
 
 def least_worthwhile(value: float, gained: float, noise: float) -> float:
@@ -34,16 +45,8 @@ def least_worthwhile(value: float, gained: float, noise: float) -> float:
     return max(float(np.clip(abs(value) / 10, gained / 10_000, gained / 100)), noise / 4)
 
 
-def forecast(course: Course, value: float, start: float, noise: float, crowding: float, room: float) -> Forecast | None:
-    """`crowding` is the runs for each squared parameter, and `room` the most that there can be to gain."""
-    if not all(map(len, course)):
-        return None
-    best, spread = min(map(np.min, course)), float(np.median(course.now)) - value
-    if not (least := least_worthwhile(value, abs(start - value) or abs(spread), noise)):
-        return None
-    # The records that were set since each moment, and how far above the answer the search still runs.
-    signs = np.array([course.halfway.min() - best, course.lately.min() - best, spread]) / least
-    gain = least * np.exp(LEVEL + POWERS @ np.log(signs.clip(*SIGNS)) + CROWDING * np.log(np.clip(crowding, *RUNS)))
-    low, high = gain / SCATTER - least / 20, gain * SCATTER + noise / 20
-    gain, low, high = np.clip([gain, low, high], 0, room).tolist()
-    return Forecast(gain, low, high, gain > least)
+def forecast(signs: Signs, least: float, noise: float) -> Forecast:
+    promise = LEVEL + POWERS @ signs.logarithms(least)
+    low, gain, high = least * np.exp([np.interp(promise, KNOTS, row) for row in np.log(QUANTILES)])
+    low, gain, high = np.clip([low - least / 20, gain, high], 0, signs.room).tolist()
+    return Forecast(gain, low - SLIPPING * noise, high, gain > least)

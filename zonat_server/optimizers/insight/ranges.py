@@ -1,4 +1,4 @@
-"""Moving one parameter from the answer, by the search's own fit: how far it may go, and if a bound is in the way."""
+"""The search's own fit about the answer: how far each parameter may go, if a bound is in the way, and its doubt."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,11 +56,34 @@ class Surroundings:
         return float(self.fit.likelihood.mean(np.array(self._at_answer[0]))) / VALUE_SCALE
 
     @property
+    def _unit(self) -> float:
+        """Of the link's scale at the answer, in the goal's units."""
+        return float(self.fit.likelihood.link.slope(np.array(self._at_answer[0]))) / VALUE_SCALE
+
+    @property
+    def scatter(self) -> float:
+        """The standard deviation of a run at the answer, as the model takes it."""
+        return self.fit.noise * self._unit
+
+    @property
     def noise(self) -> float:
-        """The standard deviation of a run at the answer."""
-        if len(self.runs.gaps) and not self.runs.gaps.any() and not self.runs.mostly_equal:
+        """The same, unless all repeats have agreed."""
+        agree = len(self.runs.gaps) and not self.runs.gaps.any() and not self.runs.mostly_equal
+        return 0.0 if agree else self.scatter
+
+    @property
+    def doubt(self) -> float:
+        """The typical standard error of the loss opposite the nearest runs: ahead, if the search still travels."""
+        domain, ran = self.family.domain, self._ran
+        squares = (np.where(domain.kinds == Kind.CATEGORICAL, ran != self.answer, ran - self.answer) ** 2).sum(1)
+        order = np.argsort(squares, kind="stable")
+        nearest = order[squares[order] > 1e-20][: max(2 * domain.size, len(ran) // 8, 6)]
+        if not len(nearest):
             return 0.0
-        return self.fit.noise * float(self.fit.likelihood.link.slope(np.array(self._at_answer[0]))) / VALUE_SCALE
+        ran = ran[nearest[:: 1 + len(nearest) // CHUNK]]
+        opposite = domain.rounded(np.where(domain.unordered, ran, 2 * self.answer - ran))
+        _, covariance = self._losses(np.where(domain.active(opposite), opposite, domain.start))
+        return float(np.median(np.sqrt(covariance.diagonal().clip(0)))) * self._unit
 
     def _losses(self, points: Array) -> tuple[Array, Array]:
         """Against the answer, on the link's scale; and their covariance."""
