@@ -16,7 +16,7 @@ from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.store.database import Database
 from zonat_server.store.rows import LogEntry, StudyRow, TrialRow
 from zonat_server.study.blas import single_threaded
-from zonat_server.study.intervals import Runs, finite, mean_interval, share_interval, unit_of
+from zonat_server.study.intervals import finite, unit_of
 from zonat_server.study.learner import Learner
 from zonat_server.study.space import unpack
 
@@ -97,11 +97,6 @@ class History:
         """The search's values at exactly this point. A risk's scores cannot be set beside them."""
         values = self.results[[at for at, entry in enumerate(self.entries) if entry.point == point]]
         return values[~np.isnan(values) & self.learner.parts.plain]
-
-    def interval(self, runs: Runs, noise: Array) -> Interval | None:
-        """For the mean of one point's runs, in the user's terms."""
-        levels = self.levels(noise)
-        return self.in_users_terms(share_interval(runs, levels) if levels else mean_interval(runs, noise))
 
     def in_users_terms(self, interval: Interval | None) -> Interval | None:
         """With the user's sign, and within what the output can be."""

@@ -115,7 +115,8 @@ def _forecast(
     floor = min(learner.sign * end for end in possible(learner.sign * np.r_[before, lately, start, value]))
     tried_all = not near.noise and math.log(len(np.unique(near.runs.sites)) + 0.5) > np.log(domain.levels).sum()
     room = 0.0 if tried_all else max(high - floor, 0.0)
-    found = forecast(Signs(near.doubt, before.min() - lately.min(), near.scatter, room, domain.size), least, near.noise)
+    signs = Signs(near.doubt, before.min() - lately.min(), near.scatter, near.caution, room, domain.size)
+    found = forecast(signs, least, near.noise)
     if not np.isfinite(found).all():
         return None
     return Forecast(found.gain, (found.low, found.high), found.worthwhile)

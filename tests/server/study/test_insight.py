@@ -199,7 +199,7 @@ def test_what_is_worth_it(value, gained, noise, least):
 
 @pytest.mark.parametrize("noise", [0.0, 2.0])
 def test_a_forecast_grows_with_the_doubt_and_keeps_within_its_range_and_the_room(noise):
-    found = [forecast(Signs(doubt, 0.5, noise, 12.0, 5), 1.0, noise) for doubt in np.logspace(-3, 3, 25)]
+    found = [forecast(Signs(doubt, 0.5, noise, 0.0, 12.0, 5), 1.0, noise) for doubt in np.logspace(-3, 3, 25)]
     gains, lows, highs, verdicts = np.array(found).T
     assert (np.diff(gains) >= 0).all()
     assert ((lows < gains) & (gains <= highs) & (highs <= 12)).all()
@@ -215,6 +215,20 @@ def test_more_budget_is_worth_it_for_a_noisy_bowl_only_while_runs_are_few(client
     assert solved(client, {"x": Float(-8, 8, step=1, size=14)}, bowl, 40, noise=1.0).best().forecast.worthwhile
     client.delete_study("demo")
     assert not solved(client, {"x": Float(-8, 8, step=1, size=3)}, bowl, 200, noise=1.0).best().forecast.worthwhile
+
+
+@pytest.mark.parametrize(("noise", "worthwhile"), [(0.0, False), (3.0, True)])
+def test_more_budget_wins_back_the_margin_from_a_noisy_limit(client, noise, worthwhile):
+    def run(trial):
+        x = trial.params["x"]
+        return {"cost": x, "late": 10 - x + noise * np.random.default_rng([trial.seed, trial.id]).normal()}
+
+    space = {"x": Float(0, 20, start=18)}
+    study = client.create_study("demo", space, budget=60, seed=1, goal="minimize cost", constraints=["late <= 0"])
+    spend(study, run)
+    ahead = study.best().forecast
+    assert ahead.worthwhile == worthwhile
+    assert ahead.gain <= 0.01 + 5 * noise / 60**0.5  # the margin is a few standard errors
 
 
 def test_looking_changes_nothing_and_repeats():

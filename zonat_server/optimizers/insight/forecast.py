@@ -14,6 +14,7 @@ FAINTEST, STRONGEST, MOST_PARAMETERS = 0.03, 300.0, 30  # the ranges that the fi
 # At these results of the regression: the gain's quantiles at 10%, 50% and 90%, over `least_worthwhile`.
 KNOTS = -9, -3, 0, 3, 7
 QUANTILES = np.array([[1e-6, 4e-4, 0.045, 2, 3], [1e-5, 0.015, 1, 20, 25], [0.005, 1, 14, 150, 300]])
+REGAINED = np.array([-0.1, 0.45, 1.2])  # the same, of the caution; from 45 studies with a noisy limit
 SLIPPING = 0.03  # of the noise, by which more runs may lead to a worse answer
 
 
@@ -30,6 +31,7 @@ class Signs(NamedTuple):
     doubt: float  # the model's, about how settings close by compare with the answer
     record: float  # by how much the last quarter of the runs beat all before
     scatter: float  # of runs about the model, be it noise or roughness; it makes records without any progress
+    caution: float  # what the answer gives up to be sure of the limits
     room: float  # the most that there can be to gain
     parameters: int
 
@@ -47,6 +49,7 @@ def least_worthwhile(value: float, gained: float, noise: float) -> float:
 
 def forecast(signs: Signs, least: float, noise: float) -> Forecast:
     promise = LEVEL + POWERS @ signs.logarithms(least)
-    low, gain, high = least * np.exp([np.interp(promise, KNOTS, row) for row in np.log(QUANTILES)])
-    low, gain, high = np.clip([low - least / 20, gain, high], 0, signs.room).tolist()
+    shares = np.exp([np.interp(promise, KNOTS, row) for row in np.log(QUANTILES)])
+    shares[0] = max(shares[0] - 0.05, 0)  # so that it holds a gain of exactly 0, which is common
+    low, gain, high = np.minimum(least * shares + REGAINED * signs.caution, signs.room).tolist()
     return Forecast(gain, low - SLIPPING * noise, high, gain > least)

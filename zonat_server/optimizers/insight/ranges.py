@@ -23,6 +23,11 @@ CHUNK = 96  # points a joint prediction
 ON_THE_BOUND = 0.02  # steps
 LEAST_SLOPE = 0.05  # at a bound, over the mean slope further in: below it the optimum is at the bound itself
 STRIDES = np.array([0.003, 0.03, 0.1, 0.25, 0.5])  # steps from a bound, over which its slope is taken
+FARTHEST_SHARE = 3.0  # of the way to a run, for which its slopes are taken to hold
+
+
+def _thinned(points: Array) -> Array:
+    return points[:: 1 + len(points) // CHUNK]
 
 
 @dataclass(frozen=True)
@@ -76,14 +81,22 @@ class Surroundings:
         """The typical standard error of the loss opposite the nearest runs: ahead, if the search still travels."""
         domain, ran = self.family.domain, self._ran
         squares = (np.where(domain.kinds == Kind.CATEGORICAL, ran != self.answer, ran - self.answer) ** 2).sum(1)
-        order = np.argsort(squares, kind="stable")
-        nearest = order[squares[order] > 1e-20][: max(2 * domain.size, len(ran) // 8, 6)]
-        if not len(nearest):
-            return 0.0
-        ran = ran[nearest[:: 1 + len(nearest) // CHUNK]]
-        opposite = domain.rounded(np.where(domain.unordered, ran, 2 * self.answer - ran))
+        order = np.lexsort((squares, squares < 1e-20))  # the answer's own runs come last
+        nearest = _thinned(ran[order[: max(2 * domain.size, len(ran) // 8, 6)]])
+        opposite = domain.rounded(np.where(domain.unordered, nearest, 2 * self.answer - nearest))
         _, covariance = self._losses(np.where(domain.active(opposite), opposite, domain.start))
         return float(np.median(np.sqrt(covariance.diagonal().clip(0)))) * self._unit
+
+    @property
+    def caution(self) -> float:
+        """What the answer gives up to be sure of the limits: the most to gain towards a run, until one is just met."""
+        if not self.fit.limits:
+            return 0.0
+        points = _thinned(self._ran)
+        excesses, deviations = self.fit.margins(self.family.encode(np.r_[self.answer[None], points]))
+        shares = (-excesses[0] / (excesses[1:] - excesses[0]).clip(1e-300)).clip(0, FARTHEST_SHARE).min(1)
+        gains = -self._losses(points)[0] * shares * (shortfalls(excesses, deviations)[1:] > 0)
+        return float(gains.max(initial=0)) * self._unit
 
     def _losses(self, points: Array) -> tuple[Array, Array]:
         """Against the answer, on the link's scale; and their covariance."""
