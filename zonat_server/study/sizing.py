@@ -14,11 +14,12 @@ from zonat_server.study.looks import FIRST_MISS
 from zonat_server.study.runoff import FEWEST_AT_START
 
 LEAST_BUDGET = 100  # below this, the search needs every run
-PRICE = 0.8  # a tenth of the budget must add this many tenths to the chance that the gain is shown
+# A tenth of the budget must add so many tenths to the chance that the gain is shown: where the noise fades towards the
+# answer, so that the search is still quick; and where it does not, so that it gains only as the root of its runs.
+PRICES = 0.8, 0.3
 AT_ANSWER = 32  # neighbours
 AT_START, START_SHARE = (24, 60), 0.04  # neighbours: the fewest and the most; their share of all runs
 LENT_RUNS = 2  # the noise at the answer counts as that of so many repeats near the start
-LIKELY_ENOUGH = 0.25  # a chance below which the gain counts as one that cannot be shown
 RAREST = 15.0  # a kurtosis, about that of an event in one run of 17
 AMPLE = 0.9  # a chance with which the usual runs will do
 
@@ -39,15 +40,18 @@ def runs_to_show(history: History, found: Recommendation, usual: int, most: int,
         return 0
 
     start, doubt = _level(values, to_start, start_noise)
-    # A model that smooths over a narrow optimum expects less of it than the runs around it give.
-    best = np.fmin(found.value / unit, values[np.argsort(to_answer, kind="stable")[:AT_ANSWER]].mean())
+    # A model that smooths over a narrow optimum expects less of it than the runs around it give. But their luck has
+    # drawn the answer to them, by about a standard error.
+    near, luck = values[np.argsort(to_answer, kind="stable")[:AT_ANSWER]].mean(), noise / AT_ANSWER
+    best, doubt = np.fmin(found.value / unit, near + luck**0.5), doubt + luck
     pairs = np.unique(np.geomspace(FEWEST_AT_START, max(most // 2, FEWEST_AT_START), 60).round())
     pairs, runs = np.r_[max(usual / 3, FEWEST_AT_START), pairs], np.r_[usual, 2 * pairs]
     variances = (start_noise / pairs + noise / (runs - pairs)) * found.unshared**0.5
     margins = special.stdtrit(pairs - 1, 1 - FIRST_MISS / 2) * np.sqrt(variances)
     chances = special.ndtr((start - best - margins) / np.sqrt(variances + doubt))
-    chosen = np.argmax(chances - PRICE * np.maximum(runs, usual) / budget)
-    return int(runs[chosen]) * bool(runs[chosen] > usual and chances[chosen] > LIKELY_ENOUGH and chances[0] < AMPLE)
+    price = np.interp(noise / start_noise, (0, 1), PRICES)
+    chosen = np.argmax(chances - price * np.maximum(runs, usual) / budget)
+    return int(runs[chosen]) * bool(runs[chosen] > usual and chances[0] < AMPLE)
 
 
 def _pure_error(values: Array, sites: Integers) -> tuple[float, int]:
