@@ -26,6 +26,15 @@ def close_to_noisy(runs: Observations, fit: Fit, point: np.ndarray) -> bool:
     return any(excess > -1 and not runs.of_limit(at).exact for at, excess in enumerate(fit.margins(point[None])[0][0]))
 
 
+def above_floor(runs: Observations) -> Integers:
+    """At most one run to make again, if a limit has been repeated only on its lowest value, where any runs agree."""
+    for own in map(runs.of_limit, range(runs.limits.shape[1])):
+        above = own.values > np.fmin.reduce(own.values)
+        if own.mostly_equal and not own.gaps.any() and (above & own.repeated).sum() < 4:
+            return np.flatnonzero(above & ~own.repeated)[-1:]
+    return np.empty(0, np.int64)
+
+
 def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Array]:
     """As `Fit.margins`, but each point's own runs count too."""
     excesses, deviations = fit.margins(points)

@@ -33,7 +33,7 @@ class Zone:
 
     directions: Array
     struck: Array
-    edges: Array  # a row for each measure of depth, from the least of any run to the least of a disaster
+    edges: Array  # a row for each measure of depth, from the least in the space to the least of a disaster
     chances: Array  # that the edge is that of this row, and no deeper than this
     everywhere: float = 1.0
     least: float = 0.0  # the chance that the safest run is in it
@@ -41,18 +41,18 @@ class Zone:
     size: float = 0.0  # of what is cut off a disaster, on average
 
     @classmethod
-    def of(cls, points: Array, amounts: Array) -> "Zone":
+    def of(cls, points: Array, amounts: Array, anywhere: Array) -> "Zone":
+        """The edge may be as far off as points `anywhere` in the space, where nothing has run."""
         struck, size, rng = amounts > 0, points.shape[1], np.random.default_rng(0)
         slants = rng.normal(size=(size, SLANTS)) * (rng.random((size, SLANTS)) < 3 / size)
         zone = cls(np.c_[np.eye(size), -np.eye(size), slants], points[struck], np.empty(0), np.empty(0))
         depths, count = zone._depths(points, struck), struck.sum()
-        edges = np.linspace(depths.min(1), depths[:, struck].min(1), EDGES + 1, axis=1)
-        beyond = np.array(
-            [len(row) - np.searchsorted(np.sort(row), own[1:]) for row, own in zip(depths, edges, strict=True)]
-        )
+        span = np.c_[depths, zone._depths(anywhere)]
+        edges = np.linspace(span.min(1), depths[:, struck].min(1), EDGES + 1, axis=1)
+        beyond = len(points) - np.array(list(map(np.searchsorted, np.sort(depths), edges[:, 1:])))
 
         priors = np.repeat(np.divide(PRIORS[:3], kinds := [2 * size, SLANTS, 1]), kinds)
-        priors *= np.ptp(edges, axis=1) / (np.ptp(depths, axis=1) + 1e-300) / EDGES
+        priors *= np.ptp(edges, axis=1) / (np.ptp(span, axis=1) + 1e-300) / EDGES
         runs, priors = np.r_[len(points), beyond.ravel()], np.r_[PRIORS[3], np.repeat(priors, EDGES)]
         log_odds = np.log(priors + 1e-300) + special.betaln(RATE[0] + count, RATE[1] + runs - count)
         weights = special.softmax(log_odds)
