@@ -11,7 +11,7 @@ from zonat_server.optimizers.base import CONFIDENCE
 from zonat_server.optimizers.default.failures import Hazard
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.binary import Probit
-from zonat_server.optimizers.default.noise.events import SURPRISE
+from zonat_server.optimizers.default.noise.disasters import Zone
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, noise_variance
 from zonat_server.optimizers.default.observations import Observations
@@ -36,6 +36,7 @@ class Fit(Generic[Model]):
     floor: float = -np.inf  # that no value goes below
     sides: tuple["Fit[Model]", ...] = ()  # as in `Observations`
     scale: "Scale | None" = None  # of the noise, if it has a model of its own
+    zone: Zone | None = None  # of the disasters that were cut off its values
 
     @property
     def channels(self) -> tuple["Fit[Model]", ...]:
@@ -100,21 +101,6 @@ class Fit(Generic[Model]):
         expected[rows], slopes = self.likelihood.ordinary(means, runs.points[rows])
         deviations[rows] = np.nan_to_num(slopes * np.sqrt(variances))
         return replace(runs, expected=expected, deviations=deviations)
-
-    def deviates(self, runs: Observations, rows: Integers, point: np.ndarray, target: float, walls: bool) -> Array:
-        """A sample of the noise at a point with this `target`, from that of `rows`. Events count in full.
-
-        With `walls`, outliers have been run again, so those that are no events are the model's fault.
-        """
-        scores, limit = self.likelihood.scores(runs, rows)[0], SURPRISE if walls else np.inf
-        core = self.likelihood.link.slope(np.array(target)) * self.noise * np.clip(scores, -limit, limit)
-        if not runs.repeated.any():  # then nothing tells noise from misfit
-            core = runs.values[rows] - runs.expected[rows]
-        rate = self.likelihood.events.up
-        share = 1 + rate.variation(point[None]) / rate.level if rate.level else 1.0
-        deviates = np.where(runs.event_sizes[rows] != 0, runs.event_sizes[rows] * np.sqrt(share), core)
-        span = np.ptp(runs.values[~runs.failed])  # rescaled, a rare event may come out beyond all that has been seen
-        return np.clip(deviates, -span, span)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def _without_effect(family: Family, runs: Observations, fit: Fit, best: np.ndarr
     ordered = np.r_[0, np.sort(scores), np.inf]
     gaps = (ordered[:-1] < ACTIVE) & (ordered[1:] >= np.maximum(GAP * ordered[:-1], ACTIVE))
     idle = np.isin(np.arange(domain.size), moved[scores <= ordered[:-1][gaps].max(initial=-1)])
-    idle &= bool((scores >= ACTIVE).any())  # a model that sees no effect at all may just be blind
+    idle &= bool((scores >= 2 * ACTIVE).any())  # a model that sees no effect plainly may just be blind
     (loss,), (variance,) = changes(np.where(idle, domain.start, point))
     # The search has followed the noise in each of them, so their joint loss, in standard errors, is chi-distributed.
     by_chance = np.sqrt(variance * special.chdtri(max(idle.sum(), 1), 0.003))

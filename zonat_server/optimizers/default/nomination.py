@@ -7,6 +7,7 @@ import numpy as np
 
 from zonat_server.arrays import Array, Mask, among, distinct, first_of_each
 from zonat_server.optimizers.base import NOISE_SAMPLE, Recommendation, Rival
+from zonat_server.optimizers.default.deviates import deviates
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.idle import NOISELESS, idle_parameters
 from zonat_server.optimizers.default.limits import in_users_units, margins, model_weight, surer
@@ -75,9 +76,7 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     if not settled:
         named = _without_idle(named, idle_parameters(family, runs, fit, points[leader]), family.domain)
 
-    count = np.clip(np.isfinite(runs.deviations).sum() // 2, 1, NOISE_SAMPLE)
-    sharpest, (best, *rivals) = np.argsort(runs.deviations, kind="stable")[:count], named
-    noise = np.nan_to_num(fit.deviates(runs, sharpest, points[leader], targets[leader], walls) / VALUE_SCALE)
+    (best, *rivals), noise = named, deviates(runs, fit, points[leader], targets[leader], walls)
     basins = family.alternatives(position)
     found = Recommendation(best.point, best.value, best.standard_error, (*basins, *rivals), noise, fit.hazard.chance)
     return replace(found, excesses=best.excesses, alternatives=basins, unshared=fit.unshared)

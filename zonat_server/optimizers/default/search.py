@@ -10,7 +10,7 @@ from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendatio
 from zonat_server.optimizers.default.failures import Hazard, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
-from zonat_server.optimizers.default.limits import close_to_noisy
+from zonat_server.optimizers.default.limits import above_floor, close_to_noisy
 from zonat_server.optimizers.default.nomination import nominate
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
@@ -106,6 +106,7 @@ class Search:
         walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
         surprise = surprising(verdict, usable, fresh * local, state.checks)
         again = np.r_[surprise, overdue(runs, usable, local, close_to_noisy(runs, fit, position.leaders[0]))][:1]
+        again = again if len(again) else above_floor(runs)
         state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
         suspects = runs.points[again] if len(again) else state.suspects
         return replace(state, suspects=suspects, checks=state.checks + len(surprise))
