@@ -61,15 +61,17 @@ def _label(value: float, step: float, size: float) -> str:
 
 
 def _even_ticks(scale: Scale, room: Room, whole: bool) -> Scale:
-    """The closest multiples of 1, 2 or 5 times a power of ten that fit."""
-    first = math.floor(math.log10((scale.high - scale.low) / room.ticks))
+    """The closest multiples of 1, 2 or 5 times a power of ten that fit; if that is only one, two of a closer row."""
+    first, two = math.floor(math.log10((scale.high - scale.low) / room.ticks)), None
     for power, leading in itertools.product(range(max(first, 0) if whole else first, max(first, 0) + 4), (1, 2, 5)):
         step = leading * 10.0**power
         ticks = [step * count for count in range(math.ceil(scale.low / step), math.floor(scale.high / step) + 1)]
         labels = [_label(tick, step, max(-scale.low, scale.high)) for tick in ticks]
         if room.holds(scale.share(ticks), labels):
             break
-    return scale._replace(ticks=ticks, labels=labels)
+        ends = scale._replace(ticks=[ticks[0], ticks[-1]], labels=[labels[0], labels[-1]])
+        two = ends if room.holds(scale.share(ends.ticks), ends.labels) else two
+    return two if two and len(ticks) < 2 else scale._replace(ticks=ticks, labels=labels)
 
 
 def linear(values: ArrayLike, room: Room, whole: bool = False) -> Scale:

@@ -28,5 +28,10 @@ def test_a_wild_value_does_not_flatten_the_rest():
     assert scales.of_results(np.array([*np.linspace(-1, 1, 99), 1e9]), [], TALL).high < 3
 
 
+@pytest.mark.parametrize("values", [(2.06e9, 2.9e9), (-1234567.9, -1234567.3)])
+def test_long_labels_still_come_in_twos(values):
+    assert len(scales.linear(values, scales.FLAT).ticks) >= 2
+
+
 def test_whole_numbers_get_whole_ticks():
     assert scales.linear([3, 4], TALL, whole=True).labels == ["3", "4"]
