@@ -16,7 +16,9 @@ ALARM = re.compile(r"error|exception|fatal|panic|assert|fail|fault\b|cannot|coul
 CODE = r"(?i:(?:exit(?:ed with)? (?:code|status)|return code|signal|errno)[ :=]*-?\d+)"
 PATH = r"(?<![\w./\\-])(?:(?:~|\.{0,2}|[A-Za-z]:)[/\\][^\s'\",:;()]+|[\w.-]+(?:/[\w.-]+)+\.[A-Za-z]\w*)"
 NUMBER = r"[-+]?(?<![^\W_])(?:0x[0-9a-fA-F]+|(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?)"
-VARYING = re.compile(rf"({CODE})|{PATH}|\s*{NUMBER}(?:[\s,]+{NUMBER})*\s*")
+HASH = r"(?<![^\W_])[0-9a-fA-F]{8,}(?:-[0-9a-fA-F]{4,})*(?![^\W_])"  # a number in hexadecimal, or a UUID
+VALUE = rf"(?:{HASH}(?!\.\d)|{NUMBER})"
+VARYING = re.compile(rf"({CODE})|{PATH}|\s*{VALUE}(?:[\s,]+{VALUE})*\s*")
 
 Key = tuple[str, ...]
 

@@ -53,6 +53,8 @@ def test_codes_and_words_are_not_folded(one, other):
         ("cannot open '/tmp/a-xq/in.dat'", "cannot open 'runs/b/in.dat'"),
         (r"cannot open C:\runs\a.dat", "cannot open ./run_12.dat"),
         ("no run_3.csv at 0x7ffe12", "no run_41.csv at 0xdeadbeef"),
+        ("job 5dc3b0ed-ab12-4f00-9a1b-00c04fd430c8 died", "job f47ac10b-58cc-4372-a567-0e02b2c3d479 died"),
+        ("no entry fa39a3ee5e6b for 12345678.5", "no entry 123456789012 for 2"),
     ],
 )
 def test_numbers_and_paths_are_folded(one, other):
