@@ -4,6 +4,7 @@ import math
 
 from zonat_client.errors import InvalidInputError
 from zonat_client.records import Steering
+from zonat_client.sentences import moment
 from zonat_server.study import comparing, deadline, views
 from zonat_server.study.allotting import allot, check_method, end_search
 from zonat_server.study.learner import Learner
@@ -54,7 +55,8 @@ def set_deadline(ledger: Ledger, learner: Learner, until: float | None) -> None:
     if until == study.until:
         return
     if until is not None and not ledger.now - DAY < until < math.inf:
-        raise InvalidInputError(f"until must be a time to come, in seconds since 1970, not {until:.15g}")
+        meant = f", which was {moment(until)}" if 0 <= until < ledger.now else ""
+        raise InvalidInputError(f"until must be a time to come, in seconds since 1970, not {until:.15g}{meant}")
     # An earlier one leaves no more time, and must not reopen a search that is over.
     earlier = until is not None and until < (study.until or ledger.now)
     study.until, study.until_set_at, study.pace_due = until, ledger.now, 0.0

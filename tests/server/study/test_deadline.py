@@ -124,7 +124,7 @@ def test_a_broken_objective_stops_at_the_deadline(client, clock):
 
 
 def test_a_deadline_long_past_is_refused(study, clock):
-    with pytest.raises(InvalidInputError, match="a time to come"):
+    with pytest.raises(InvalidInputError, match=r"a time to come.* which was 1970-01-1"):
         study.set_deadline(clock.now - 100_000)
 
 
