@@ -58,9 +58,16 @@ def number(value: float, interval: Interval | None = None) -> str:
 
 
 def beside(value: float, other: float) -> str:
-    """Six digits, or as many more as tell it from `other`: for the start, beside the answer."""
+    """Six digits, or as many more as tell it from `other`: for the start and the answer."""
     last = _last_place(abs(value), abs(value - other))
     return f"{value:z.{PLAIN_DIGITS if last is None else max(_magnitude(value) - last + 1, PLAIN_DIGITS)}g}"
+
+
+def answers_value(best: Best) -> str:
+    """With no noise to limit its digits, it has those that tell it from the start."""
+    if best.start_value is not None and best.interval and is_exact(best.interval):
+        return beside(best.value, best.start_value)
+    return number(best.value, best.interval)
 
 
 def span(interval: Interval) -> str:
@@ -73,11 +80,14 @@ def is_exact(interval: Interval) -> bool:
     return math.isfinite(high - low) and _last_place(max(abs(low), abs(high)), high - low) is None
 
 
+def sureness(interval: Interval | None) -> str:
+    """What follows a number."""
+    return f" ({'no noise seen' if is_exact(interval) else f'95% interval {span(interval)}'})" if interval else ""
+
+
 def figure(value: float, interval: Interval | None = None) -> str:
     """`18.52 (95% interval 18.31 to 18.73)`."""
-    if interval is None:
-        return number(value)
-    return f"{number(value, interval)} ({'no noise seen' if is_exact(interval) else f'95% interval {span(interval)}'})"
+    return number(value, interval) + sureness(interval)
 
 
 def chance(probability: float) -> str:
@@ -127,11 +137,9 @@ def _difference(gain: float, interval: Interval | None, other: str) -> Verdict:
         return Verdict(f"Worse than {other}", f"The loss is {figure(-gain, (-high, -low))}.", "bad")
     if low == high:
         return Verdict(f"The same as {other}", "No run told them apart.")
-    worst, best = number(-low, interval), number(high, interval)
-    known = (
-        f"The runs show a {'gain' if gain >= 0 else 'loss'} of {number(abs(gain), interval)}; "
-        f"the truth lies between a loss of {worst} and a gain of {best} (95% interval)."
-    )
+    worst, best, size = (number(each, interval) for each in (-low, high, abs(gain)))
+    seen = f"a {'gain' if gain >= 0 else 'loss'} of {size}" if float(size) else "next to no difference"
+    known = f"The runs show {seen}; the truth lies between a loss of {worst} and a gain of {best} (95% interval)."
     # From halfway between 0 and the interval's end, a true gain is about five times as likely as a loss.
     if gain - low < 2 * gain:
         return Verdict(f"Probably better than {other}, but not yet clearly", known, "warn")

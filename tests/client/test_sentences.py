@@ -39,6 +39,17 @@ def test_the_start_has_six_digits_or_enough_to_tell_it_from_the_answer():
     assert beside(1 / 3, 1 / 3 + 1e-16) == "0.333333"
 
 
+def test_an_exact_answer_has_the_digits_that_tell_it_from_the_start():
+    exact = dataclasses.replace(ANSWER, value=-1234567.891, interval=(-1234567.891,) * 2, start_value=-1234563.9)
+    assert sentences.answers_value(exact) == "-1234567.9"
+    assert sentences.answers_value(dataclasses.replace(exact, interval=(-1234700, -1234400))) == "-1234568"
+
+
+def test_a_difference_that_rounds_to_nothing_is_not_called_a_loss():
+    verdict = sentences.gain(dataclasses.replace(ANSWER, gain=-0.04, gain_interval=(-0.9, 0.8)))
+    assert verdict.rest.startswith("The runs show next to no difference; the truth lies between a loss of 0.9")
+
+
 def test_a_range_keeps_its_ends_apart():
     assert as_good((1000.1234, 1000.4567), of_a_choice=False) == "1000.12 to 1000.46"
     assert as_good((1.2345e-5, 0.31234), of_a_choice=False) == "1.23e-05 to 0.312"

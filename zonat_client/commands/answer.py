@@ -57,7 +57,8 @@ def _source(best: Best) -> str:
 
 
 def value_rows(best: Best, goal: str) -> Rows:
-    rows = [("goal", goal)] * bool(goal) + [("value", f"{figure(best.value, best.interval)}, {_source(best)}")]
+    value = f"{sentences.answers_value(best)}{sentences.sureness(best.interval)}, {_source(best)}"
+    rows = [("goal", goal)] * bool(goal) + [("value", value)]
     if best.goals:  # their values have a section of their own
         rows = [("goals", _source(best))]
     if best.limits:
