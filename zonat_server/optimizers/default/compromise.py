@@ -32,6 +32,8 @@ def nominate_trade(scenarios: Scenarios, runs: Observations, leaders: Array, fit
     order, (excesses, errors) = outlook.ranked(outlook.costs[:, 0], optimism)[0], outlook.limits
     safer = surer(order, (-excesses / errors / optimism).min(1, initial=np.inf), 0)
     points = scenarios.points(pool[list(dict.fromkeys([0, *order[order > 0][:1], *safer]))])
+    if any(own.zone for own in fit.channels):  # or the run-off would take the start's noise to be the leader's
+        points = distinct(np.r_[points, [start]])
     prospects = _prospects(scenarios, fit, points)
 
     named = []
@@ -88,6 +90,11 @@ def _prospects(scenarios: Scenarios, fit: Fit, points: Array) -> list[Prospect]:
     # A term's noise is that of its scores, when the scenarios run as often as `wanted`.
     spreads = np.hypot.reduce(noises * shares / np.sqrt(wanted[:, None] + 1e-300), 2, initial=0)
     np.hypot.at(of_terms.T, terms.owners, spreads.T)
+    for own, channel in zip(fit.channels, terms.channels, strict=True):
+        if own.zone:  # so that a few quiet runs do not clear a point that may be in it
+            of_terms[:, channel.term] += (
+                own.zone.size * np.sqrt(own.zone.rate * own.zone.reaches(vectors)) / channel.tail
+            )
     tables = [
         np.nan_to_num(np.stack([first, fit.posterior.optimism * second, third], 1) / VALUE_SCALE)
         for first, second, third in ((outlook.means, outlook.errors, of_terms), (means, errors, noises))

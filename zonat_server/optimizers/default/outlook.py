@@ -1,7 +1,7 @@
 """The terms at a setting, from each channel's model of every scenario: equation (24)."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +10,14 @@ from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.default.embedding import Embedding
 from zonat_server.optimizers.default.fit import LEAST_DOUBT, Fit, shortfalls
 from zonat_server.optimizers.default.models.posterior import Posterior
+from zonat_server.optimizers.default.noise.disasters import NEGLIGIBLE
+from zonat_server.optimizers.random_search import scatter
 from zonat_server.optimizers.terms import Measure, Terms
 
 CAUTION = 0.5  # standard errors added to a mean before it can be called the best
 AT_ONCE = 128  # rows of one covariance
 DRAWS = 64
+ANYWHERE = 500  # points across the space
 
 
 class Scenarios:
@@ -27,6 +30,11 @@ class Scenarios:
         points = np.tile(embedding.domain.start, (count, 1))
         points[:, -1] = np.arange(count) if count > 1 else points[:, -1]
         self.codes = embedding.embed(points)[:, self.columns]
+
+    @cached_property
+    def anywhere(self) -> Array:
+        """In the domain's coordinates. Drawn once, as that is slow under rules."""
+        return scatter(self.embedding.domain, ANYWHERE, np.random.default_rng(0))
 
     def each(self, vectors: Array) -> Array:
         """Every vector in every scenario."""
@@ -66,10 +74,11 @@ class Outlook:
     terms: Terms
 
     @classmethod
-    def of(cls, vectors: Array, fit: Fit, scenarios: Scenarios) -> "Outlook":
+    def of(cls, vectors: Array, fit: Fit, scenarios: Scenarios, daring: float = NEGLIGIBLE) -> "Outlook":
         terms = scenarios.terms
         means, errors = np.zeros((2, len(vectors), terms.count))
         table, rows = np.empty((4, len(vectors), len(terms.channels), scenarios.count)), scenarios.each(vectors)
+        safety = fit.hazard.safety(rows).reshape(len(vectors), -1)
         for at, (channel, own) in enumerate(zip(terms.channels, fit.channels, strict=True)):
             targets, blocks = _blocks(own.posterior, rows, scenarios.count)
             values, slopes = own.in_units(targets)
@@ -77,9 +86,13 @@ class Outlook:
             roots = (axes * np.sqrt(spectra.clip(0) + LEAST_DOUBT**2)[:, None]) @ axes.mT * slopes[..., None]
             mean, error, shares = (_highest if channel.measure == Measure.WORST else _average)(values, roots)
             table[:, :, at] = values, np.hypot.reduce(roots, 2, initial=0), slopes, shares
+            if own.zone:
+                cost, reach = own.zone.size * min(own.zone.rate / channel.tail, 1), own.zone.reaches(vectors, daring)
+                mean, error = mean + cost * reach, np.hypot(error, cost * np.sqrt(reach) / 2)
+                safety = safety * (1 - reach[:, None] * bool(cost))
             means[:, channel.term] += mean
             errors[:, channel.term] = np.hypot(errors[:, channel.term], error)
-        return cls(means, errors, Channels(*table), fit.hazard.safety(rows).reshape(len(vectors), -1), terms)
+        return cls(means, errors, Channels(*table), safety, terms)
 
     def __getitem__(self, rows: np.ndarray) -> "Outlook":
         channels = Channels(*(each[rows] for each in self.channels))

@@ -1,7 +1,6 @@
 """Several goals, risk or scenarios: Gaussian-process search on all channels, with the scenario as an input."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
 from zonat_server.optimizers.default.models.kernel import MIXED, REALS, Process
+from zonat_server.optimizers.default.noise.disasters import Zone
 from zonat_server.optimizers.default.noise.sample import Checks
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.outlook import Outlook, Scenarios
@@ -30,7 +30,7 @@ GENERATIONS, LAST_GENERATIONS, LATE = 2, 10, 0.88  # of the search on the models
 BROOD, PARENTS = 160, 4  # settings in a generation, with one scenario; leaders that they are drawn around
 ROWS, PICKS, MOST_PENDING = 360, 8, 64  # of an inquiry
 LEAST_OPTIMISM, MOST_OPTIMISM = 1.6, 4.0
-ANYWHERE = 500  # settings across the space
+PROBING = 0.6  # the share of batches that test where disasters end
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,9 @@ class TradeFamily(CandidateFamily):
 
         if at.blind and rng.random() < 0.5 / (1 + progress.proposed / 100):
             return Draws.of(scatter(self.domain, min(count, PICKS), rng))
+        for zone in (own.zone for own in fit.channels if own.zone):
+            if rng.random() < min(PROBING, 3 * (1 - zone.everywhere)):
+                return Draws.of(self.decode(self._probes(at, fit, zone, rng)[: min(count, PICKS)]))
 
         goals, frame = self.terms.goals, at.frame
         direction = rng.choice(rays(len(goals)), 1)
@@ -125,11 +128,6 @@ class TradeFamily(CandidateFamily):
     def own_answer(self, at: candidates.Position, fit: Fit[Process] | None, runs: Observations) -> Recommendation:
         return nominate_trade(self.scenarios, runs, at.leaders, fit)
 
-    @cached_property
-    def _anywhere(self) -> Array:
-        """Drawn once, as that is slow under rules."""
-        return scatter(self.domain, ANYWHERE, np.random.default_rng(0))
-
     def _led(self, pool: Array, fit: Fit[Process]) -> Position:
         outlook = Outlook.of(pool := distinct(pool), fit, self.scenarios)
         order, allowed, _ = outlook.ranked((costs := outlook.costs)[:, 0], Process.optimism)
@@ -140,12 +138,27 @@ class TradeFamily(CandidateFamily):
             return Position(distinct(pool[allowed[chosen]]), frame=frame)
         return Position(pool[order[:8]], frame=frame)
 
+    def _probes(self, at: Position, fit: Fit[Process], zone: Zone, rng: np.random.Generator) -> Array:
+        """Only runs can clear a place of disasters. First come those that are best if the zone is as small as drawn."""
+        ours, theirs = (
+            rng.choice(at.leaders, self._brood),
+            self.encode(rng.choice(self.scenarios.anywhere, self._brood)),
+        )
+        blends = self.encode(self.decode(ours + rng.random((self._brood, 1)) ** 2 * (theirs - ours)))
+        if zone.size:
+            pool, daring = self.scenarios.settings(blends), rng.random() ** 2
+            outlook = Outlook.of(pool, fit, self.scenarios, daring)
+            order = outlook.ranked(outlook.costs[:, rng.integers(len(self.terms.goals))], 1e-3)[0]
+        else:  # no place is known to be safe
+            order = np.argsort(zone.reaches(pool := self.scenarios.settings(theirs), -1), kind="stable")
+        return self.scenarios.placed(pool[order], rng.choice(self.scenarios.codes, len(pool)))
+
     def _children(self, at: Position, parents: Array, fit: Fit[Process], rng: np.random.Generator) -> Array:
         embedding, scenarios, count = self.embedding, self.scenarios, self._brood
         if embedding.listing is not None:
             return distinct(scenarios.settings(self.encode(embedding.listing)))
         assert at.frame
-        points, outlook = [rng.choice(self._anywhere, count // 8)], Outlook.of(parents, fit, scenarios)
+        points, outlook = [rng.choice(self.scenarios.anywhere, count // 8)], Outlook.of(parents, fit, scenarios)
         for parent, loadings in zip(parents, outlook.loadings, strict=True):
             weights = np.zeros(self.terms.count)
             weights[self.terms.goals] = rng.exponential(size=len(at.frame.spans)) / at.frame.spans
