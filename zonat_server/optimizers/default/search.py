@@ -80,7 +80,8 @@ class Search:
         if turn.lost[-len(new) :].any() and not len(state.suspects) and worth_repeating(runs, turn.lost):
             state = replace(state, suspects=runs.points[turn.lost][-1:])
         if position := family.relocated(state.position, turn):
-            state = replace(state, position=position, carried=False)
+            resumed = family.resumed(position)
+            state = replace(state, position=position, fit=resumed or state.fit, carried=bool(resumed))
         for _ in range(PASSES_FOR_IMPORTS if turn.imported > self.domain.size + 1 and not state.carried else 1):
             state = self._learn(state, replace(turn, runs=state.runs))
         if len(runs) > family.capacity:
@@ -149,7 +150,9 @@ class Search:
         return bool(stuck.any() or not (state.fit or runs.differ)) and len(np.unique(runs.sites)) >= 4
 
     def recommend(self, state: State) -> Recommendation:
-        return nominate(self.family, state.runs, state.position, state.fit, state.walls)
+        position, fit = self.family.standing(state.position, state.fit)
+        own = self.family.own_answer(position, fit, state.runs)
+        return own or nominate(self.family, state.runs, position, fit, state.walls)
 
     def describe(self, state: State) -> Summary:
-        return self.family.describe(state.position, state.fit, state.runs)
+        return self.family.describe(*self.family.standing(state.position, state.fit), state.runs)

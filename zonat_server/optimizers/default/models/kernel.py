@@ -14,9 +14,9 @@ from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.estimators.variance_components import Solution, covariance_of, evidence_step, solve
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, Sample
 
-SEED_SLOPE, LINEAR, QUADRATIC, SMOOTH, ROUGH, OWN, BOWL, AXES, WAVES, RIPPLES = range(len(Noise), len(Noise) + 10)
-FIRST_VARIANCES = np.array([0.03, 0.003, 0.003, 1e-4, 0.003, 0.3, 0.1, 0.5, 0.01, 0.003, 0.1, 0.1, 0.03, 0.01])
-FINE = [Noise.GROWING, Noise.GROWING_SEED, SEED_SLOPE, ROUGH, OWN, WAVES, RIPPLES]
+SEED_SLOPE, LINEAR, QUADRATIC, SMOOTH, ROUGH, APART, OWN, BOWL, AXES, WAVES, RIPPLES = range(len(Noise), len(Noise) + 11)
+FIRST_VARIANCES = np.array([0.03, 0.003, 0.003, 1e-4, 0.003, 0.3, 0.1, 0.5, 0.01, 0.03, 0.003, 0.1, 0.1, 0.03, 0.01])
+FINE = [Noise.GROWING, Noise.GROWING_SEED, SEED_SLOPE, ROUGH, APART, OWN, WAVES, RIPPLES]
 LEVEL_VARIANCE = 4.0
 FREQUENCIES = np.array([1.0, 2.1, 3.4]), np.array([5.0, 7.1, 9.6, 12.7, 16.3, 20.9])  # of waves and of ripples
 LARGEST_TURN, LARGEST_ZOOM = 0.5, 0.2  # a step's change in the logarithm of the metric's shape, and of its size
@@ -28,6 +28,7 @@ class Prior:
     deviation: float  # of its logarithm along an axis
     rows: float = 0.0  # that the first variances are worth
     coarse: int = 0  # rows, below which the fine terms would only mimic the noise
+    grain: float = 0.0  # if not 0, the length of a rough term in each coordinate
 
 
 MIXED = Prior(2.0, 2.0)
@@ -39,6 +40,7 @@ REALS = Prior(8.0, 0.7, 8.0, 100)
 class Sites:
     """Points as the kernel sees them."""
 
+    offsets: Array
     whitened: Array
     features: Array  # the statistics that are sums over single coordinates
 
@@ -120,7 +122,7 @@ class Kernel:
         for each in FREQUENCIES:
             phases = (numbers[:, :, None] * each).reshape(len(numbers), -1).astype(np.float32)  # for speed
             parts += [np.sin(phases) / len(each) ** 0.5, (1 - np.cos(phases)) / len(each) ** 0.5]
-        return Sites(offsets @ self.root_metric, np.hstack(parts) / root)
+        return Sites(offsets, offsets @ self.root_metric, np.hstack(parts) / root)
 
     def between(self, variances: Array, left: Sites, right: Sites) -> Array:
         inner, distance, decay, same = _radial(left, right)
@@ -128,7 +130,12 @@ class Kernel:
         total += (variances[QUADRATIC] * inner + self.linear_variance(variances)) * inner + LEVEL_VARIANCE
         total += variances[SMOOTH] * _matern(distance, decay) + variances[ROUGH] * _rough(decay)
         total[same] += variances[OWN]
-        return total
+        return total + variances[APART] * self.apart(left, right) if self.prior.grain else total
+
+    def apart(self, left: Sites, right: Sites) -> Array:
+        """The mean of a Cauchy kernel in each coordinate."""
+        scaled = (each.offsets.T / self.prior.grain for each in (left, right))
+        return sum(1 / (1 + np.subtract.outer(*pair) ** 2) for pair in zip(*scaled, strict=True)) / self.parameters
 
 
 @dataclass(frozen=True)
@@ -155,7 +162,7 @@ class Process:
         kernel, variances, sites = self.kernel, self.variances, self.kernel.sites(points)
         cross, norms = self._cross(sites), (sites.whitened**2).sum(1)
         prior = (variances[QUADRATIC] * norms + kernel.linear_variance(variances)) * norms + LEVEL_VARIANCE
-        prior += sites.features**2 @ variances[kernel.layout[1]] + variances[SMOOTH : OWN + 1].sum()
+        prior += sites.features**2 @ variances[kernel.layout[1]] + variances[[SMOOTH, ROUGH, OWN]].sum() + bool(kernel.prior.grain) * variances[APART]
         return cross @ self.weights, np.maximum(prior - ((cross @ self.whitener.T) ** 2).sum(1), 1e-14 * prior)
 
     def joint(self, points: Array) -> tuple[Array, Array]:
@@ -233,6 +240,7 @@ def _grams(kernel: Kernel, known: Sites, geometry: tuple[np.ndarray, ...], sampl
     np.multiply(grams[Noise.SEED] * sample.rises.any(), inner, out=grams[SEED_SLOPE])
     grams[LINEAR], grams[QUADRATIC], grams[OWN] = inner, inner * (inner + kernel.tilt), same
     grams[SMOOTH], grams[ROUGH] = _matern(distance, decay), _rough(decay)
+    grams[APART] = kernel.apart(known, known) if kernel.prior.grain else 0
     for group in BOWL, AXES, WAVES, RIPPLES:
         columns = known.features[:, kernel.layout[1] == group]
         np.matmul(columns, columns.T.copy(), out=grams[group])

@@ -33,15 +33,16 @@ class Position:
 
 class CandidateFamily(Family[Position, Process]):
     capacity, intake = 8192, 128
+    negligible = 0.0  # in units, a gain that is not worth a run
 
-    def __init__(self, domain: Domain, budget: int, negligible: float = 0.0) -> None:
-        """A gain below `negligible`, in units, is not worth a run."""
-        self.domain, self.budget, self.negligible = domain, budget, negligible
+    def __init__(self, domain: Domain, budget: int) -> None:
+        self.domain, self.budget = domain, budget
         self.embedding = embedding = Embedding(domain)
         self.encode, self.decode, listing = embedding.embed, embedding.points, embedding.listing
         rows = (260 if domain.continuous else 140) + 10 * embedding.size
         self.window = min(rows, 512) if listing is None else len(listing) + 96  # rows in a fit
         self.prior = REALS if domain.continuous else MIXED
+        self.rounds = 3 if listing is None else 2
 
     def start(self) -> Position:
         return Position(self.encode(self.domain.start[None]))
@@ -50,7 +51,7 @@ class CandidateFamily(Family[Position, Process]):
         if not at.near:
             return max(4, min(self.embedding.size + 6, self.budget // 5, self.intake))
         least = min(2 - self.domain.continuous + self.domain.size // 5 + self.embedding.hot // 25, 32)
-        return int(np.clip(spent // (20 if self.negligible else 40), least, least + 30))
+        return int(np.clip(spent // 40, least, least + 30))
 
     def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
         count = self.due(at, progress.proposed - progress.running)
@@ -58,19 +59,27 @@ class CandidateFamily(Family[Position, Process]):
             start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
             points = self.domain.snap(start + (points - start) * STRIDE) if self.domain.continuous else points
             return Draws.first(points, start, progress)
+        least = max(1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))
+        return Draws.of(self.picks(at, fit, rng, progress, max(count, least)))
+
+    def picks(self, at: Position, fit: Fit[Process], rng: np.random.Generator, progress: Progress, count: int) -> Array:
         haste = np.sqrt(1 + progress.running / 4)  # many workers leave few rounds in which to travel
-        candidates = np.r_[at.leaders, self._pool(at, fit, rng, haste), rng.permutation(fit.posterior.points)[:48]]
+        candidates = np.r_[at.leaders, self.pool(at, fit, rng, haste), rng.permutation(fit.posterior.points)[:48]]
         design = Design.of(candidates, self.encode(progress.unseen_points()), fit)
 
         # A repeat takes no room in the table of runs, so a full table favours repeats.
-        bonus = float(np.clip(progress.proposed / self.window, 1, 4))
+        bonus = float(np.clip(progress.proposed / self.window, 1, 4 - 3 * bool(self.negligible)))
         preference, picks = np.where(among(design.pool, fit.posterior.points), bonus, 1), []
+        for _ in range(count):
+            picks.append(design.pick(self.optimism(progress, rng), preference, self.negligible))
+            preference[picks[-1]] = bonus
+        return self.decode(design.pool[picks])
+
+    def optimism(self, progress: Progress, rng: np.random.Generator) -> float:
+        """A factor on the doubts, which falls as the budget runs out."""
         most = MOST_ON_REALS if self.domain.continuous else MOST_OPTIMISM
         reach = (most / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
-        for _ in range(max(count, 1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))):
-            picks.append(design.pick(LEAST_OPTIMISM * reach ** rng.random(), preference, self.negligible))
-            preference[picks[-1]] = bonus
-        return Draws.of(self.decode(design.pool[picks]))
+        return float(LEAST_OPTIMISM * reach ** rng.random())
 
     def fit(self, at: Position, earlier: Process | None, sample: Sample, turn: Turn) -> tuple[Process, Checks]:
         prior = Kernel.around(at.leaders[0], self.embedding.hot, self.domain.size, self.prior)
@@ -80,10 +89,10 @@ class CandidateFamily(Family[Position, Process]):
         """Search the model for its best point, and for the points that may be better still."""
         rows, heights = fit.posterior.points, checks.sample.targets[:, 0] - checks.residuals / 2
         pool = np.r_[rows[np.argsort(heights, kind="stable")[:8]], rows if fit.limits else rows[-8:]]
-        for remaining in reversed(range(3 if self.embedding.listing is None else 2)):
+        for remaining in reversed(range(self.rounds)):
             leaders = leaders_of(np.r_[at.leaders, pool], fit)
             at = replace(at, leaders=leaders, near=neighbourhood.survey(self.embedding, fit, leaders[0]))
-            pool = self._pool(at, fit, turn.rng) if remaining else pool
+            pool = self.pool(at, fit, turn.rng) if remaining else pool
         return at
 
     def describe(self, at: Position, fit: Fit[Process] | None, runs: Observations) -> Summary:
@@ -98,7 +107,7 @@ class CandidateFamily(Family[Position, Process]):
             gradient, hessian = (np.nan_to_num(slope * each) for each in fit.posterior.derivatives(at.leaders[0]))
         return replace(summary, gradient=gradient, hessian=hessian)
 
-    def _pool(self, at: Position, fit: Fit[Process], rng: np.random.Generator, haste: float = 1.0) -> Array:
+    def pool(self, at: Position, fit: Fit[Process], rng: np.random.Generator, haste: float = 1.0) -> Array:
         embedding, near = self.embedding, at.near
         if embedding.listing is not None:
             return self.encode(distinct(embedding.listing))
@@ -107,7 +116,7 @@ class CandidateFamily(Family[Position, Process]):
         axial = neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)
         anywhere = scatter(self.domain, CANDIDATES // 4 * self.domain.continuous, rng)
         pool = self.encode(np.r_[nearby, axial, anywhere, neighbourhood.downhill(embedding, near)])
-        if self.domain.continuous and not (self.negligible and len(fit.posterior.points) > 5 * (embedding.size + 1)):
+        if self.domain.continuous:
             # A trust region: far runs have leverage only if the model holds that far.
             ran = fit.posterior.points[((fit.posterior.points - near.centre) ** 2).sum(1).argmin()]
             offsets = pool - ran

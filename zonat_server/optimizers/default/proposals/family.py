@@ -89,6 +89,14 @@ class Family(ABC, Generic[Position, Model]):
         """Where to start the model afresh, if this position has nothing to offer."""
         return None
 
+    def resumed(self, at: Position) -> Fit[Model] | None:
+        """The fit to go on from, if the search has relocated to where it was before."""
+        return None
+
+    def standing(self, at: Position, fit: Fit[Model] | None) -> tuple[Position, Fit[Model] | None]:
+        """What the answer comes from: the best so far, while the search looks elsewhere."""
+        return at, fit
+
     def near(self, at: Position, turn: Turn) -> tuple[Integers, Integers]:
         """The runs that bear on the next fit, and of them the usable ones that set the unit."""
         usable = np.flatnonzero(~turn.lost)
