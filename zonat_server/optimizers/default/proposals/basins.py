@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from zonat_server.arrays import Array
+from zonat_server.arrays import Array, distinct
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.basis import squared_radii
 from zonat_server.optimizers.default.models.kernel import Process
@@ -12,12 +13,12 @@ from zonat_server.optimizers.default.models.quadratic import CENTRAL, Quadratic
 from zonat_server.optimizers.default.noise.sample import Sample
 from zonat_server.optimizers.default.proposals import gaussian
 
-SHORTLIST, TESTED = 0.7, 40  # of the runs; points that are not close together
+TESTED = 20  # dips
 RIDGE, CLEARLY = 0.05, 1.0  # its least height, in units and in standard errors
 WAY = np.linspace(0, 1, 7)[:, None]
-CLOSE = 0.1
+CLOSE = 0.05
 APART = 0.2  # steps
-SLACK = 0.5  # of a typical run's rise, by which a descent may yet go lower
+SLACK = 0.3  # of a typical run's rise, by which a descent may yet go lower
 MOST_LEGS, EXHAUSTED = 3, 1 << 30
 WIDTH = 0.5
 
@@ -71,23 +72,28 @@ def contender(descents: tuple[Descent, ...]) -> int | None:
         at
         for at in others
         if not (each := descents[at]).legs
-        or (each.legs < MOST_LEGS and each.value - each.error - SLACK * each.rise < bar)
+        or (each.legs < MOST_LEGS and each.value - min(each.error, each.rise) - SLACK * each.rise < bar)
     ]
     return min([*hopeful, first], key=lambda at: descents[at].legs) if hopeful else None
 
 
+def dips(model: Process, pending: Array) -> tuple[Array, Array]:
+    """The runs that lie lower than their neighbours, lowest first; and how far off, in each parameter, those are."""
+    points = distinct(model.points)
+    heights, count = model.mean(points), 2 * (size := points.shape[1]) + 2
+    distances = cdist(points, np.r_[points, pending]) / size**0.5
+    neighbours = np.argsort(distances[:, : len(points)], axis=1, kind="stable")[:, :count]
+    rows = np.flatnonzero(heights <= heights[neighbours].min(1))
+    rows = rows[np.argsort(heights[rows], kind="stable")]
+    return points[rows], np.sort(distances[rows], axis=1)[:, :count].mean(1)
+
+
 def bottoms(fit: Fit[Process], best: Array, most: int) -> Array:
-    """`best`, and then the lowest point that has run in each other basin."""
-    points = fit.posterior.points[fit.hazard.safety(fit.posterior.points) > 0.5]
-    points = points[np.argsort(fit.posterior.mean(points), kind="stable")[: int(SHORTLIST * len(points))]]
-    found, tested = [best], [best]
-    for point in points:
-        distances = np.linalg.norm(point - tested, axis=1)
-        if len(found) < most and len(tested) < TESTED and distances.min() > APART:
-            # A valley may bend, so the way to the nearest lower point counts as well as those to the bottoms.
-            if all(_ridge_between(fit.posterior, point, other) for other in (tested[distances.argmin()], *found)):
-                found.append(point)
-            tested.append(point)
+    """`best`, and then the lowest dips that a ridge parts from all lower ones."""
+    points, found = dips(fit.posterior, best[None][:0])[0], [best]
+    for point in points[fit.hazard.safety(points) > 0.5][:TESTED]:
+        if len(found) < most and all(_ridge_between(fit.posterior, point, other) for other in found):
+            found.append(point)
     return np.array(found)
 
 

@@ -16,7 +16,7 @@ from zonat_server.optimizers.default.observations import VALUE_SCALE, Observatio
 from zonat_server.optimizers.default.proposals.chart import Chart
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.proposals.lagrangian import AT_THE_END, Lagrangian
-from zonat_server.optimizers.default.proposals.newton import Move
+from zonat_server.optimizers.default.proposals.newton import Move, smoothed_optimum
 from zonat_server.optimizers.default.proposals.width import (
     impatience,
     lasting_noise,
@@ -34,6 +34,7 @@ ROWS = 2000
 # Squared radii. Rows beyond the first agree on some other quadratic, and would outvote the near ones.
 NEAR, OUTSKIRTS, LEFT_BEHIND, OUT_OF_SIGHT = 12.0, 6.0, 30.0, 1e6
 REACH = 0.6  # typical radii by which the mean may pass the nearest run
+LOPSIDED = 0.7  # standard errors by which the smoothed optimum may be worse than the model's own
 MOSTLY_LOST = 0.75
 STALE = 4.0  # an average that is this many times worse than chance explains has fallen behind
 RESOLUTION = 1e-14  # of floating point, for values and for coordinates
@@ -187,10 +188,16 @@ class GaussianFamily(Family[Position, Quadratic]):
         )
 
     def answers(self, at: Position, fit: Fit[Quadratic]) -> Array:
-        """The search keeps to the limits' edge, where it learns the most. The answer stands back."""
-        if not fit.limits:
-            return at.leaders
-        return self.encode(self.decode(Lagrangian(fit, self.chart).standing_back(at.leaders[0])))
+        """The search keeps to the limits' edge, where it learns the most, and the answer stands back.
+
+        Without limits it is the smoothed optimum, which errs less, unless the model sees that to be off centre.
+        """
+        if fit.limits:
+            return self.encode(self.decode(Lagrangian(fit, self.chart).standing_back(at.leaders[0])))
+        centre = self.encode(self.decode(smoothed_optimum(fit.posterior, self.lower, self.upper)[None]))
+        means, covariance = fit.posterior.joint(np.r_[at.leaders, centre])
+        loss, variance = means[1, 0] - means[0, 0], covariance.trace() - 2 * covariance[0, 1]
+        return centre if loss * abs(loss) < LOPSIDED**2 * variance and not at.retired else at.leaders
 
     def describe(self, at: Position, fit: Fit[Quadratic] | None, runs: Observations) -> Summary:
         """After a restart the distribution is the new search's, so it need not be centred on the recommendation."""

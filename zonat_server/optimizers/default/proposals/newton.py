@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zonat_server.arrays import Array
+from zonat_server.optimizers.default.models.basis import Group
 from zonat_server.optimizers.default.models.quadratic import Quadratic
 from zonat_server.optimizers.projection import nearest_within
 
@@ -33,18 +34,31 @@ def descend(model: Quadratic, lower: Array, upper: Array) -> Move:
     return long if means[2, 0] + errors[2] < means[1, 0] + errors[1] else short
 
 
+def smoothed_optimum(model: Quadratic, lower: Array, upper: Array) -> Array:
+    """Where the natural gradient vanishes. On a flat bottom the slope is lost in the noise, but the walls show this."""
+    natural = model.coefficients[model.basis.columns[Group.LINEAR], 0]
+    hessian = model.surface.at(0 * natural)[2]
+    return model.frame.locate(_shift(model, natural, hessian, lower, upper, TRUST_RADIUS * len(lower) ** 0.5)[0])
+
+
 def _step(model: Quadratic, lower: Array, upper: Array, radius: float) -> Move:
     """No move at all if the model itself expects no gain from it."""
-    gaussian, surface, zeros = model.frame, model.surface, np.zeros(len(lower))
+    surface, zeros = model.surface, np.zeros(len(lower))
     value, gradient, hessian = surface.at(zeros)
-    curvatures, axes = np.linalg.eigh(hessian)
+    shift, reactions = _shift(model, gradient, hessian, lower, upper, radius)
+    reached, _, there = surface.at(shift)
+    return Move(gradient, shift, there, reactions) if reached <= value else Move(gradient, zeros, hessian, zeros)
+
+
+def _shift(
+    model: Quadratic, gradient: Array, hessian: Array, lower: Array, upper: Array, radius: float
+) -> tuple[Array, Array]:
+    gaussian, (curvatures, axes) = model.frame, np.linalg.eigh(hessian)
     curvatures = floored(curvatures, model.curvature_error, gradient)
     compliance = (axes / (curvatures + damping(curvatures, gradient @ axes, radius))) @ axes.T
     room = (lower - gaussian.mean) / gaussian.spread, (upper - gaussian.mean) / gaussian.spread
     target, reactions = nearest_within(-compliance @ gradient, compliance, gaussian.normals, *room)
-    shift = target * radius / max(float(np.linalg.norm(target)), radius)
-    reached, _, there = surface.at(shift)
-    return Move(gradient, shift, there, reactions) if reached <= value else Move(gradient, zeros, hessian, zeros)
+    return target * radius / max(float(np.linalg.norm(target)), radius), reactions
 
 
 def floored(curvatures: Array, error: float, gradient: Array) -> Array:

@@ -31,7 +31,7 @@ AMPLE = 40  # runs, times the square of the number of parameters: enough to look
 FEWEST_TO_RACE = 300  # runs, below which a descent's leg would be too short to judge it by
 LEG, FIRST_LEGS = 3, 3  # runs for each term of the quadratic; legs before the first survey
 LOOK, LONG_LOOK = 20, 200  # runs of a survey for each parameter, and one more: the first, and the later ones
-LAST_SURVEY, LAST_LEG = 0.5, 0.7  # shares of the budget
+LAST_SURVEY, LAST_LEG = 0.47, 0.65  # shares of the budget
 BASINS, REMEMBERED = 3, 8  # new descents after a survey; old ones
 CLOSE = 0.05  # in the survey's units: a basin's gap to the best
 
@@ -130,7 +130,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             new = [Descent(self.close.around(each, basins.widths(at.overview, each))) for each in new]
             at = replace(at, descents=(*old, *new))
         best = basins.ranked(at.descents)[0]
-        exhausted, short = at.descents[best].legs >= basins.EXHAUSTED, turn.spent + LOOK * (self.size + 1)
+        exhausted, short = at.descents[best].legs >= basins.EXHAUSTED, turn.spent + max(LOOK * (self.size + 1), min(self.budget // 10, 2 * LOOK * (self.size + 1)))
         chosen = basins.contender(at.descents) if exhausted or turn.spent < LAST_LEG * self.budget else None
         if chosen is None and (exhausted or not at.overview or (at.rugged and short < LAST_SURVEY * self.budget)):
             survey = replace(at.survey, leaders=at.descents[best].position.leaders)

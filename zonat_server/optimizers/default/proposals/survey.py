@@ -1,12 +1,12 @@
 """Gaussian-process search for other basins. It leaves small gains to the descents."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from zonat_server.arrays import Array, distinct
+from zonat_server.arrays import Array
 from zonat_server.optimizers.base import Progress
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.kernel import Prior, Process
+from zonat_server.optimizers.default.proposals.basins import dips
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily, Position
 from zonat_server.optimizers.default.proposals.design import expected_gain
 from zonat_server.optimizers.default.proposals.family import Draws
@@ -48,19 +48,15 @@ class SurveyFamily(CandidateFamily):
         The model takes a shallow dip for no more than that, but it may be the rim of a deep and narrow basin.
         """
         model, size = fit.posterior, self.domain.size
-        points = distinct(model.points)
-        heights, distances = model.mean(points), cdist(points, np.r_[points, pending]) / size**0.5
-        neighbours = np.argsort(distances[:, : len(points)], axis=1, kind="stable")[:, : 2 * size + 2]
-        reaches = np.sort(distances, axis=1)[:, : 2 * size + 2].mean(1)
-        dips = np.flatnonzero((heights <= heights[neighbours].min(1)) & (reaches > RESOLVED))
-        dips = np.resize(dips[np.argsort(heights[dips], kind="stable")[: (count + 1) // 2]], min(count, 2 * len(dips)))
-        if not len(dips):
+        points, reaches = dips(model, pending)
+        rows = np.repeat(np.flatnonzero(reaches > RESOLVED), 2)[:count]
+        if not len(rows):
             return points[:0]
-        moves = reaches[dips, None, None] * rng.uniform(0.2, 0.8, (len(dips), TRIES, 1)) * rng.normal(size=(len(dips), TRIES, size))
-        tries = self.domain.snap((points[dips, None] + moves).reshape(-1, size))
+        moves = rng.uniform(0.2, 0.8, (len(rows), TRIES, 1)) * rng.normal(size=(len(rows), TRIES, size))
+        tries = self.domain.snap((points[rows, None] + reaches[rows, None, None] * moves).reshape(-1, size))
         means, variances = model.predict(tries)
         scores = (means[:, 0] - np.sqrt(variances) - np.log(fit.hazard.safety(tries))).reshape(-1, TRIES)
-        return tries[TRIES * np.arange(len(dips)) + scores.argmin(1)]
+        return tries[TRIES * np.arange(len(rows)) + scores.argmin(1)]
 
     def pool(self, at: Position, fit: Fit[Process], rng: np.random.Generator, haste: float = 1.0) -> Array:
         """Anywhere; the leader with one parameter drawn afresh; and hops of all lengths from the lower points."""
