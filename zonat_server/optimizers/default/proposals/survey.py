@@ -19,7 +19,7 @@ NEGLIGIBLE = 0.03  # in units
 OPTIMISM = 0.7, 6.0
 PRIOR = Prior(8.0, 0.7, 8.0, 50, 0.06)
 WINDOW = 400
-FOLLOWING = 0.4  # the share of runs that follow dips
+FOLLOWING, BLIND = 0.4, 0.2  # shares of the runs: those that follow dips, and those that go anywhere
 RESOLVED = 0.15  # steps in each parameter, to a dip's neighbours
 TRIES = 24
 
@@ -40,7 +40,9 @@ class SurveyFamily(CandidateFamily):
             return Draws.of(scatter(self.domain, self.due(at, 0), rng))
         count = self.due(at, progress.proposed - progress.running)
         following = self._following(fit, round(FOLLOWING * count), progress.unseen_points(), rng)
-        return Draws.of(np.r_[self.picks(at, fit, rng, progress, count - len(following)), following])
+        blind = scatter(self.domain, round(BLIND * count), rng)
+        others = np.r_[following, blind[fit.hazard.safety(blind) > 0.5]]
+        return Draws.of(np.r_[self.picks(at, fit, rng, progress, count - len(others)), others])
 
     def _following(self, fit: Fit[Process], count: int, pending: Array, rng: np.random.Generator) -> Array:
         """A step down each of the lowest dips that few runs surround.
