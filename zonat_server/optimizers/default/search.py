@@ -151,8 +151,7 @@ class Search:
 
     def recommend(self, state: State) -> Recommendation:
         position, fit = self.family.standing(state.position, state.fit)
-        own = self.family.own_answer(position, fit, state.runs)
-        return own or nominate(self.family, state.runs, position, fit, state.walls)
+        return nominate(self.family, state.runs, position, fit, state.walls)
 
     def describe(self, state: State) -> Summary:
         return self.family.describe(*self.family.standing(state.position, state.fit), state.runs)

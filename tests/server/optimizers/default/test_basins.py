@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 from tests.server.optimizers.default.problems import noisy, tune
+from tests.server.optimizers.driver import drive
+from zonat_server.optimizers.default import build
+from zonat_server.optimizers.default.proposals.relay import SURVEYING
+from zonat_server.optimizers.domain import Domain
 
 pytestmark = pytest.mark.quality
 
@@ -32,3 +36,10 @@ def test_forty_runs_reach_an_optimum_in_a_corner(workers):
     run = tune(noisy(lambda x: np.sum((x - 2) ** 2), 0.1), np.zeros(3), 40, low=-2, high=2, workers=workers)
     assert np.sum((run.x - 2) ** 2) < 0.3
     assert len(np.unique(run.points, axis=0)) >= 28
+
+
+def test_an_answer_asked_for_during_a_survey_is_that_of_the_best_descent():
+    optimizer = build({}, Domain.box(np.full(2, -2.0), np.full(2, 2.0)), 2000)
+    state, _ = drive(optimizer, noisy(lambda x: np.sum((x - 0.7) ** 2), 0.001), 130, 0)
+    assert state.position.running == SURVEYING
+    assert optimizer.recommend(state).point == pytest.approx([0.7, 0.7], abs=0.01)

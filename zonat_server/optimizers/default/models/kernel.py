@@ -14,7 +14,9 @@ from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.estimators.variance_components import Solution, covariance_of, evidence_step, solve
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, Sample
 
-SEED_SLOPE, LINEAR, QUADRATIC, SMOOTH, ROUGH, APART, OWN, BOWL, AXES, WAVES, RIPPLES = range(len(Noise), len(Noise) + 11)
+SEED_SLOPE, LINEAR, QUADRATIC, SMOOTH, ROUGH, APART, OWN, BOWL, AXES, WAVES, RIPPLES = range(
+    len(Noise), len(Noise) + 11
+)
 FIRST_VARIANCES = np.array([0.03, 0.003, 0.003, 1e-4, 0.003, 0.3, 0.1, 0.5, 0.01, 0.03, 0.003, 0.1, 0.1, 0.03, 0.01])
 FINE = [Noise.GROWING, Noise.GROWING_SEED, SEED_SLOPE, ROUGH, APART, OWN, WAVES, RIPPLES]
 LEVEL_VARIANCE = 4.0
@@ -135,7 +137,7 @@ class Kernel:
     def apart(self, left: Sites, right: Sites) -> Array:
         """The mean of a Cauchy kernel in each coordinate."""
         scaled = (each.offsets.T / self.prior.grain for each in (left, right))
-        return sum(1 / (1 + np.subtract.outer(*pair) ** 2) for pair in zip(*scaled, strict=True)) / self.parameters
+        return np.mean([1 / (1 + np.subtract.outer(*pair) ** 2) for pair in zip(*scaled, strict=True)], 0)
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,8 @@ class Process:
         kernel, variances, sites = self.kernel, self.variances, self.kernel.sites(points)
         cross, norms = self._cross(sites), (sites.whitened**2).sum(1)
         prior = (variances[QUADRATIC] * norms + kernel.linear_variance(variances)) * norms + LEVEL_VARIANCE
-        prior += sites.features**2 @ variances[kernel.layout[1]] + variances[[SMOOTH, ROUGH, OWN]].sum() + bool(kernel.prior.grain) * variances[APART]
+        prior += sites.features**2 @ variances[kernel.layout[1]] + variances[[SMOOTH, ROUGH, OWN]].sum()
+        prior += variances[APART] if kernel.prior.grain else 0
         return cross @ self.weights, np.maximum(prior - ((cross @ self.whitener.T) ** 2).sum(1), 1e-14 * prior)
 
     def joint(self, points: Array) -> tuple[Array, Array]:

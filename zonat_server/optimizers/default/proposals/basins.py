@@ -11,7 +11,8 @@ TESTED = 20  # dips
 RIDGE = 0.05  # its least height, in units
 WAY = np.linspace(0, 1, 7)[:, None]
 WIDTHS = np.geomspace(0.002, 0.5, 12)  # in steps
-HUDDLE, VISIBLE = 0.5, 1.0
+HUDDLE = 0.5  # of the distance to the nearest runs
+VISIBLE = 1.0  # a rise, in standard deviations of the noise
 
 
 def dips(model: Process, pending: Array) -> tuple[Array, Array]:

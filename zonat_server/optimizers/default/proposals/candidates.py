@@ -34,6 +34,7 @@ class Position:
 class CandidateFamily(Family[Position, Process]):
     capacity, intake = 8192, 128
     negligible = 0.0  # in units, a gain that is not worth a run
+    most_bonus = 4.0  # a repeat takes no room in the table of runs, so a full table favours repeats
 
     def __init__(self, domain: Domain, budget: int) -> None:
         self.domain, self.budget = domain, budget
@@ -67,8 +68,7 @@ class CandidateFamily(Family[Position, Process]):
         candidates = np.r_[at.leaders, self.pool(at, fit, rng, haste), rng.permutation(fit.posterior.points)[:48]]
         design = Design.of(candidates, self.encode(progress.unseen_points()), fit)
 
-        # A repeat takes no room in the table of runs, so a full table favours repeats.
-        bonus = float(np.clip(progress.proposed / self.window, 1, 4 - 3 * bool(self.negligible)))
+        bonus = float(np.clip(progress.proposed / self.window, 1, self.most_bonus))
         preference, picks = np.where(among(design.pool, fit.posterior.points), bonus, 1), []
         for _ in range(count):
             picks.append(design.pick(self.optimism(progress, rng), preference, self.negligible))

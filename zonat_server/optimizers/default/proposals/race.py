@@ -31,6 +31,7 @@ class Descent:
     rise: float = 0.0  # of a typical run over that
     legs: int = 0  # that it has begun
     carried: bool = False  # its next fit goes on from that one
+    retreated: bool = False  # at the end of its last leg
 
     @np.errstate(over="ignore")
     def moved(self, position: gaussian.Position, fit: Fit[Quadratic], sample: Sample) -> "Descent":
@@ -50,11 +51,15 @@ class Descent:
         return bool(squared_radii(self.position.gaussian.whiten(point[None]))[0] < 1)
 
     def or_back_to(self, earlier: "Descent") -> "Descent":
-        """A descent that has clearly climbed grew too wide for its basin. It goes back, at half the width."""
-        if self.value - min(self.error, CLEARLY * earlier.error) <= earlier.value + CLEARLY * earlier.error:
+        """A descent that has clearly climbed grew too wide for its basin. It goes back, at half the width.
+
+        If it climbs again, the earlier value was luck.
+        """
+        doubt = CLEARLY * earlier.error
+        if earlier.retreated or self.value - min(self.error, doubt) <= earlier.value + doubt:
             return self
         narrower = Gaussian(earlier.position.gaussian.mean, earlier.position.gaussian.factor / 2)
-        return replace(earlier, position=replace(earlier.position, gaussian=narrower))
+        return replace(earlier, position=replace(earlier.position, gaussian=narrower), retreated=True)
 
 
 def ranked(descents: tuple[Descent, ...]) -> list[int]:

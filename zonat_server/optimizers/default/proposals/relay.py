@@ -20,6 +20,7 @@ from zonat_server.optimizers.default.proposals import basins, candidates, gaussi
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.proposals.race import Descent
 from zonat_server.optimizers.default.proposals.survey import SurveyFamily
+from zonat_server.optimizers.default.proposals.width import ORDINARY_NOISE
 
 SURVEYING = -1
 WIDEST = 12  # parameters
@@ -47,6 +48,7 @@ class Position:
     until: int = 0  # the count of results at which the leg ends
     rugged: bool = False  # a survey has seen a ridge between low points
     curious: bool = True  # none has been made, or the last found a point that no descent had
+    drowned: bool = False  # runs are won or lost, or rare costs strike: a few cannot tell basins apart
 
     @property
     def inner(self) -> candidates.Position | gaussian.Position:
@@ -107,12 +109,16 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def relocated(self, at: Position, turn: Turn) -> Position | None:
         if not at.descents:
             return self._handed_over(at, at.overview, turn) if at.overview else None
-        if self.ample and turn.spent >= at.until:
+        racing = self.ample and not at.drowned
+        if at.drowned and at.overview:
+            fresh = self.close.around(at.descents[race.ranked(at.descents)[0]].bottom, gaussian.FIRST_WIDTH)
+            return self._alone(Position(at.survey, drowned=True), replace(fresh, since=int(turn.runs.arrivals[-1]) + 1))
+        if racing and turn.spent >= at.until:
             return self._next_leg(at.settled(), turn.spent)
         descent = at.descents[at.running]
         if at.running == SURVEYING or not (inner := self.close.relocated(descent.position, turn)):
             return None
-        if not self.ample or inner.restarts <= descent.position.restarts:
+        if not racing or inner.restarts <= descent.position.restarts:
             return at.with_descent(replace(descent, position=inner, carried=False))
         descents = *at.with_descent(replace(descent, legs=race.EXHAUSTED)).descents, Descent(inner)
         return self._leg(replace(at, descents=descents), len(at.descents), turn.spent, STRETCH)
@@ -149,7 +155,8 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         exhausted, rival = best.legs >= race.EXHAUSTED, race.contender(at.descents)
         if rival is not None and (exhausted or spent < LAST_HEAT * self.budget):
             return self._leg(at, rival, spent, HEAT)
-        if exhausted or (best.legs and (at.rugged or at.curious) and spent + look < LAST_SURVEY * self.budget) or not at.overview:
+        promising = best.legs and (at.rugged or at.curious) and spent + look < LAST_SURVEY * self.budget
+        if exhausted or promising or not at.overview:
             survey = replace(at.survey, leaders=best.position.leaders)
             return replace(at, survey=survey, running=SURVEYING, until=max(spent + look, long_end * at.rugged))
         return self._leg(at, first, spent, STRETCH)
@@ -180,12 +187,21 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             at = replace(at, until=at.until + int((~own).sum()))
             at = at.with_descent(descent := at.descents[at.running].moved(inner, fit, checks.sample))
             taken = taken[own & (taken % THINNING == 0) & (descent.legs == 1 and turn.spent <= at.until)]
+        events = max(checks.sample.unremoved**0.5, fit.likelihood.events.deviation / fit.likelihood.link.unit)
+        swamped = events > ORDINARY_NOISE**0.5 or gaussian.is_game(turn.runs)
+        at = replace(at, drowned=at.drowned or bool(self.ample and swamped))
         return replace(at, surveyed=np.union1d(at.surveyed, taken)[-self.capacity :])
 
     def alternatives(self, at: Position) -> tuple[Rival, ...]:
         found = race.close_seconds(at.descents, at.overview.likelihood.link.unit) if at.descents and at.overview else []
         return tuple(
-            Rival(self.decode(each.bottom[None])[0], True, *(x / VALUE_SCALE for x in (each.value, each.error, doubt)))
+            Rival(
+                self.decode(each.bottom[None])[0],
+                True,
+                each.value / VALUE_SCALE,
+                each.error / VALUE_SCALE,
+                doubt / VALUE_SCALE,
+            )
             for each, doubt in found
         )
 

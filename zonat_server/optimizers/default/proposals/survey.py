@@ -1,11 +1,13 @@
 """Gaussian-process search for other basins. It leaves small gains to the descents."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from zonat_server.arrays import Array
 from zonat_server.optimizers.base import Progress
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.models.kernel import Prior, Process
+from zonat_server.optimizers.default.models.kernel import REALS, Process
 from zonat_server.optimizers.default.proposals.basins import dips
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily, Position
 from zonat_server.optimizers.default.proposals.design import expected_gain
@@ -15,19 +17,18 @@ from zonat_server.optimizers.random_search import scatter
 
 DRAWN, KEPT = 250, 100  # candidates of each kind; of all kinds
 SHORTEST = 0.05  # steps, of a hop
-NEGLIGIBLE = 0.03  # in units
 OPTIMISM = 0.7, 6.0
-PRIOR = Prior(8.0, 0.7, 8.0, 50, 0.06)
-WINDOW = 400
 FOLLOWING, BLIND = 0.4, 0.2  # shares of the runs: those that follow dips, and those that go anywhere
 RESOLVED = 0.15  # steps in each parameter, to a dip's neighbours
-TRIES = 24
+TRIES = 24  # candidates for each step down a dip
 
 
 class SurveyFamily(CandidateFamily):
+    negligible, most_bonus = 0.03, 1.0
+
     def __init__(self, domain: Domain, budget: int) -> None:
         super().__init__(domain, budget)
-        self.prior, self.negligible, self.rounds, self.window = PRIOR, NEGLIGIBLE, 1, WINDOW
+        self.prior, self.rounds, self.window = replace(REALS, coarse=50, grain=0.06), 1, 400
 
     def optimism(self, progress: Progress, rng: np.random.Generator) -> float:
         return float(np.exp(rng.uniform(*np.log(OPTIMISM))))
