@@ -49,7 +49,7 @@ def test_a_budget_that_outlasts_convergence_finds_a_deeper_basin():
 
 def test_a_restart_keeps_the_answer():
     run = tune(exact(lambda x: 1 + (x[0] - 2) ** 2), [0.0], 300)
-    assert run.state.position.inner.restarts
+    assert any(descent.position.restarts for descent in run.state.position.descents)
     assert run.x == pytest.approx([2], abs=1e-6)
 
 

@@ -40,7 +40,8 @@ THINNING = 4  # a descent's runs huddle, so the survey takes one in so many of i
 @dataclass(frozen=True)
 class Position:
     survey: candidates.Position
-    overview: Fit[Process] | None = None
+    overview: Fit[Process] | None = None  # while surveys go on
+    unit: float = 0.0  # the last one's
     surveyed: Integers = field(default_factory=lambda: np.empty(0, np.int64))  # the arrivals that it learns from
     descents: tuple[Descent, ...] = ()
     running: int = SURVEYING  # the descent
@@ -110,7 +111,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         if not at.descents:
             return self._handed_over(at, at.overview, turn) if at.overview else None
         racing = self.ample and not at.drowned
-        if at.drowned and at.overview:
+        if at.drowned and at.unit:
             fresh = self.close.around(at.descents[race.ranked(at.descents)[0]].bottom, gaussian.FIRST_WIDTH)
             return self._alone(Position(at.survey, drowned=True), replace(fresh, since=int(turn.runs.arrivals[-1]) + 1))
         if racing and turn.spent >= at.until:
@@ -156,10 +157,11 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         if rival is not None and (exhausted or spent < LAST_HEAT * self.budget):
             return self._leg(at, rival, spent, HEAT)
         promising = best.legs and (at.rugged or at.curious) and spent + look < LAST_SURVEY * self.budget
-        if exhausted or promising or not at.overview:
+        travelling = np.linalg.norm(best.position.moves[:2].sum(0)) > self.size**0.5 and not at.unit
+        if exhausted or (not travelling and (promising or not at.unit)):
             survey = replace(at.survey, leaders=best.position.leaders)
             return replace(at, survey=survey, running=SURVEYING, until=max(spent + look, long_end * at.rugged))
-        return self._leg(at, first, spent, STRETCH)
+        return self._leg(replace(at, overview=None) if best.legs else at, first, spent, HEAT if travelling else STRETCH)
 
     def _leg(self, at: Position, running: int, spent: int, length: int) -> Position:
         outset = replace(at.descents[running], legs=at.descents[running].legs + 1)
@@ -181,7 +183,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def moved(self, at: Position, fit: Fit, checks: Checks, turn: Turn) -> Position:
         inner, taken = self._family(at).moved(at.inner, fit, checks, turn), turn.runs.arrivals[-turn.count :]
         if at.running == SURVEYING:
-            at = replace(at, survey=inner, overview=fit)
+            at = replace(at, survey=inner, overview=fit, unit=fit.likelihood.link.unit)
         else:  # late results of another leg do not count
             own = squared_radii(inner.gaussian.whiten(turn.runs.points[-turn.count :])) < gaussian.LEFT_BEHIND
             at = replace(at, until=at.until + int((~own).sum()))
@@ -193,7 +195,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         return replace(at, surveyed=np.union1d(at.surveyed, taken)[-self.capacity :])
 
     def alternatives(self, at: Position) -> tuple[Rival, ...]:
-        found = race.close_seconds(at.descents, at.overview.likelihood.link.unit) if at.descents and at.overview else []
+        found = race.close_seconds(at.descents, at.unit) if at.descents else []
         return tuple(
             Rival(
                 self.decode(each.bottom[None])[0],
