@@ -112,8 +112,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             return self._handed_over(at, at.overview, turn) if at.overview else None
         racing = self.ample and not at.drowned
         if at.drowned and at.unit:
-            fresh = self.close.around(at.descents[race.ranked(at.descents)[0]].bottom, gaussian.FIRST_WIDTH)
-            return self._alone(Position(at.survey, drowned=True), replace(fresh, since=int(turn.runs.arrivals[-1]) + 1))
+            return self._alone(Position(at.survey, drowned=True), at.descents[race.ranked(at.descents)[0]].position)
         if racing and turn.spent >= at.until:
             return self._next_leg(at.settled(), turn.spent)
         descent = at.descents[at.running]
