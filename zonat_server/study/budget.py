@@ -10,6 +10,7 @@ from zonat_server.store.tables import Tables
 from zonat_server.study.parts import Parts
 
 STRAGGLER_SHARE = 0.1  # of a round's search trials may still be out when its recommendation is frozen
+SHORT_ROUND = 200  # trials, below which that share shrinks, since the last few results then tell the most
 HURRIED_SHARE = 1 / 3  # or so many, if a deadline has ended the search
 SLOW_SHARE = 0.2  # of the trials after that, when the next stage is planned
 MOST_SHARE = 0.25  # of the budget, which noise or the terms may claim for the confirmation
@@ -81,5 +82,7 @@ def can_confirm(tables: Tables, study: StudyRow) -> bool:
     if study.frozen:
         planned, unfinished = tables.count_confirmation(study.id, study.round)
         return unfinished <= SLOW_SHARE * planned
-    share = HURRIED_SHARE if study.budget < study.granted else STRAGGLER_SHARE
-    return bool(study.succeeded and study.unfinished <= share * (study.planned - study.round_start))
+    trials = study.planned - study.round_start
+    stragglers = min(STRAGGLER_SHARE * trials, max(STRAGGLER_SHARE * trials**2 / SHORT_ROUND, 1))
+    hurried = study.budget < study.granted
+    return bool(study.succeeded and study.unfinished <= (HURRIED_SHARE * trials if hurried else stragglers))
