@@ -101,7 +101,8 @@ def close_seconds(descents: tuple[Descent, ...], unit: float) -> list[tuple[Desc
     found, points = [], [best.bottom]
     for each in others:
         doubt, apart = float(np.hypot(each.error, best.error)), np.linalg.norm(each.bottom - points, axis=1).min()
-        if apart > APART and each.value - best.value < 2 * doubt + CLOSE * unit:
+        # One that is only ill known is no close second, and would win the run-off by luck now and then.
+        if apart > APART and each.value - best.value < 2 * min(doubt, CLEARLY * best.error) + CLOSE * unit:
             found.append((each, doubt))
             points.append(each.bottom)
     return found
