@@ -3,27 +3,35 @@
 import importlib.machinery
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 from tests.benchmarks.ablation.parts import SOURCE
 
 
-def run(edits, probe):
-    """In a new process, in which the edited modules are loaded in place of the real ones."""
-    plain = importlib.machinery.SourceFileLoader.get_code
+def load_edited(edits):
+    """From now on, each of these files is loaded as what its function makes of its text."""
+    plain, edits = importlib.machinery.SourceFileLoader.get_code, {path.resolve(): f for path, f in edits.items()}
 
     def get_code(loader, name):
-        mine = [(old, new) for file, old, new in edits if (SOURCE / file).resolve() == Path(loader.path).resolve()]
-        if not mine:
+        if (path := Path(loader.path).resolve()) not in edits:
             return plain(loader, name)
-        text = Path(loader.path).read_text().replace("cache=True", "cache=False")
-        for old, new in mine:
-            text = text.replace(old, new)
-        return compile(text, loader.path, "exec")
+        return compile(edits[path](path.read_text().replace("cache=True", "cache=False")), loader.path, "exec")
 
     if any(name.startswith("zonat_server") for name in sys.modules):
         raise RuntimeError("zonat was loaded before it could be edited")
     importlib.machinery.SourceFileLoader.get_code = get_code
+
+
+def run(edits, probe):
+    """In a new process."""
+
+    def replaced(file, text):
+        for its_file, old, new in edits:
+            text = text.replace(old, new) if its_file == file else text
+        return text
+
+    load_edited({SOURCE / file: partial(replaced, file) for file, _, _ in edits})
     from tests.benchmarks.ablation.probes import PROBES
 
     with warnings.catch_warnings(action="ignore"):

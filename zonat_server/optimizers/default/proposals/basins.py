@@ -41,12 +41,15 @@ def _ridge_between(model: Process, higher: Array, lower: Array) -> bool:
     return bool((means[:, 0] - means[[0, -1], 0].max() > np.maximum(RIDGE, errors)).any())
 
 
-def widths(fit: Fit[Process], bottom: Array) -> Array:
-    """Standard deviations that take in the nearest runs, and enough of the basin to be seen through the noise."""
-    size, offsets = len(bottom), distinct(fit.posterior.points) - bottom
+def first_factor(fit: Fit[Process], bottom: Array, shape: Array) -> Array:
+    """Of a Gaussian along the axes of `shape`. It takes in the nearest runs, and enough of the basin to show."""
+    size, (variances, axes) = len(bottom), np.linalg.eigh(shape)
+    axes = axes * np.sqrt(variances)
+    offsets = np.linalg.solve(axes, (distinct(fit.posterior.points) - bottom).T).T
     squares = (offsets[np.argsort((offsets**2).sum(1))[: 3 * size + 3]] ** 2).mean(0)
-    probes = bottom + WIDTHS[:, None, None] * np.r_[np.eye(size), -np.eye(size)] * size**0.5
+    probes = bottom + WIDTHS[:, None, None] * np.r_[axes.T, -axes.T] * size**0.5
     means = fit.posterior.mean(np.r_[bottom[None], probes.reshape(-1, size)])
     rises = (means[1:] - means[0]).reshape(len(WIDTHS), 2, size).mean(1)
     hidden = np.minimum.accumulate(rises < VISIBLE * fit.noise).T * WIDTHS
-    return np.clip(np.maximum(HUDDLE * np.sqrt((squares + squares.mean()) / 2), hidden.max(1)), 1e-4, WIDTHS[-1])
+    huddle = HUDDLE * np.sqrt((squares + squares.mean()) / 2)
+    return axes * np.clip(np.maximum(huddle, hidden.max(1)), 1e-4, WIDTHS[-1] / np.sqrt(variances))

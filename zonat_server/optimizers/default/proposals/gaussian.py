@@ -229,8 +229,10 @@ class GaussianFamily(Family[Position, Quadratic]):
         if len(self.chart.pivots):  # so that a pivot spreads no more than the others
             jacobian = self.chart.jacobian(mean)
             factor = factor @ np.linalg.inv(np.linalg.cholesky(jacobian.T @ jacobian)).T
-        gaussian = Gaussian(mean, factor)
-        return Position(mean[None], gaussian, np.empty((0, self.size)))
+        return Position(mean[None], Gaussian(mean, factor), np.empty((0, self.size)))
+
+    def shaped(self, mean: Array, factor: Array) -> Position:
+        return Position(mean[None], Gaussian(mean, factor).limited(self._widest(mean)), np.empty((0, self.size)))
 
     def _widest(self, mean: Array) -> Array:
         return np.minimum(0.3 * (self.upper - self.lower), 10 + 0.3 * np.abs(mean - self.chart.start))

@@ -134,8 +134,13 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             over = rounds[0] >= 1
         if not over:
             return None
-        width = gaussian.FIRST_WIDTH if imported and not turn.runs.exact else basins.widths(fit, at.leaders[0])
-        return self._alone(at, self.close.around(at.leaders[0], width))
+        if imported and not turn.runs.exact:
+            return self._alone(at, self.close.around(at.leaders[0], gaussian.FIRST_WIDTH))
+        assert at.survey.near
+        return self._alone(at, self._entering(fit, at.leaders[0], at.survey.near.shape))
+
+    def _entering(self, fit: Fit[Process], bottom: Array, shape: Array) -> gaussian.Position:
+        return self.close.shaped(bottom, basins.first_factor(fit, bottom, shape))
 
     def _next_leg(self, at: Position, spent: int) -> Position:
         look = int(np.clip(self.budget / 10, LOOK * (self.size + 1), 2 * LOOK * (self.size + 1)))
@@ -146,7 +151,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
                 return replace(at, rugged=True, until=long_end)
             old = tuple(at.descents[each] for each in race.ranked(at.descents)[:REMEMBERED])
             new = [
-                Descent(self.close.around(point, basins.widths(at.overview, point)), None, value, error)
+                Descent(self._entering(at.overview, point, np.eye(self.size)), None, value, error)
                 for point, value, error in race.entrants(at.overview, bottoms, old)
             ]
             at = replace(at, descents=(*old, *new), curious=bool(new))
