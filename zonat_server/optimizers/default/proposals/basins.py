@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from zonat_server.arrays import Array, distinct
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.kernel import Process
+from zonat_server.optimizers.default.models.quadratic import count_terms
 
 TESTED = 20  # dips
 RIDGE = 0.05  # its least height, in units
@@ -44,6 +45,7 @@ def _ridge_between(model: Process, higher: Array, lower: Array) -> bool:
 def first_factor(fit: Fit[Process], bottom: Array, shape: Array) -> Array:
     """Of a Gaussian along the axes of `shape`. It takes in the nearest runs, and enough of the basin to show."""
     size, (variances, axes) = len(bottom), np.linalg.eigh(shape)
+    variances **= max(0, 1 - count_terms(size) / len(fit.posterior.points))  # few runs make up a shape
     axes = axes * np.sqrt(variances)
     offsets = np.linalg.solve(axes, (distinct(fit.posterior.points) - bottom).T).T
     squares = (offsets[np.argsort((offsets**2).sum(1))[: 3 * size + 3]] ** 2).mean(0)

@@ -25,10 +25,12 @@ from zonat_server.optimizers.default.proposals.width import ORDINARY_NOISE
 SURVEYING = -1
 WIDEST = 12  # parameters
 # Runs for each parameter, and one more: the Gaussian process has up to FEW to itself, and otherwise takes OPENING.
-FEW, OPENING = 16, 10
-FOLLOWING_EXACT = 4  # in the same measure, its runs after imports that have no noise
+FEW, OPENING = 16, 20
+IMPORTS, FOLLOWING_EXACT = 10, 4  # in the same measure: imports that replace it; its runs after exact ones
 LOOK, LONG_LOOK = 20, 200  # and those of a survey: the fewest, and once it has seen a ridge
-TIGHT = 40  # runs for each parameter, above which so short an opening gains nothing
+OPENING_SHARE, LONGEST_OPENING = 0.65, 120  # of the budget; runs
+COARSE, FEWEST_COARSE = 10, 60  # its runs without fine terms, for each parameter and in all
+TIGHT = 40  # runs for each parameter, above which an opening gains nothing
 AMPLE = 40  # runs, times the square of the number of parameters: enough to look for other basins
 FEWEST_TO_RACE = 300  # runs, below which a leg would be too short to judge a descent by
 HEAT, STRETCH = 3, 9  # runs of a leg for each term of the quadratic: in a race, and alone
@@ -75,6 +77,8 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         self.encode, self.decode, self.capacity, self.intake = close.encode, close.decode, close.capacity, close.intake
         self.ample = self.budget >= max(AMPLE * self.size**2, FEWEST_TO_RACE) and not self.domain.limits
         self.opening = candidates.CandidateFamily(self.domain, self.budget)
+        if self.budget > FEW * (self.size + 1):  # the fine terms blur the model at first, and pay only in time
+            self.opening.prior = replace(self.opening.prior, coarse=max(COARSE * (self.size + 1), FEWEST_COARSE))
         self.wide = SurveyFamily(self.domain, self.budget)
 
     def _family(self, at: Position) -> Family:
@@ -82,7 +86,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
 
     def start(self) -> Position:
         at = Position(self.opening.start())
-        return self._alone(at, self.close.start()) if self.budget > TIGHT * self.size else at
+        return at if self.budget < max(TIGHT * self.size, FEWEST_TO_RACE) else self._alone(at, self.close.start())
 
     def _alone(self, at: Position, position: gaussian.Position) -> Position:
         return replace(at, descents=(Descent(position, legs=1),), running=0, until=STRETCH * self.close.terms)
@@ -125,13 +129,14 @@ class RelayFamily(Family[Position, Process | Quadratic]):
 
     def _handed_over(self, at: Position, fit: Fit[Process], turn: Turn) -> Position | None:
         """Imports do most of the opening's work. It then only goes where they point, or it would huddle like them."""
-        least, rounds = OPENING * (self.size + 1), np.array([turn.spent, self.budget]) / (self.size + 1)
-        if not (imported := len(turn.runs) - turn.spent >= least):
-            over = rounds[1] > FEW and len(turn.runs) - turn.count >= least
+        spent, budget = np.array([turn.spent, self.budget]) / (self.size + 1)
+        if not (imported := len(turn.runs) - turn.spent >= IMPORTS * (self.size + 1)):
+            length = min(OPENING * (self.size + 1), OPENING_SHARE * self.budget, LONGEST_OPENING)
+            over = budget > FEW and len(turn.runs) - turn.count >= length
         elif turn.runs.exact:
-            over = rounds[0] >= FOLLOWING_EXACT and rounds[1] > FEW - FOLLOWING_EXACT
+            over = spent >= FOLLOWING_EXACT and budget > FEW - FOLLOWING_EXACT
         else:
-            over = rounds[0] >= 1
+            over = spent >= 1
         if not over:
             return None
         if imported and not turn.runs.exact:
