@@ -21,6 +21,7 @@ from zonat_server.optimizers.field_effects import field_effects
 from zonat_server.optimizers.levels import Levels
 
 SWEEPS = 16
+BLIND = 0.05  # of exact runs go anywhere: near the best, a wrong set of terms may fit as well as the right one
 SHORT_STUDY = 512  # runs
 
 
@@ -71,6 +72,8 @@ class FieldFamily(Family[Position, Sparse]):
             states[:chosen] = design.pool[[design.pick(optimism) for _ in range(chosen)]]
             if at.noiseless:
                 states = self._unseen(states, seen, fit, rng)
+        if at.noiseless:
+            states = np.where(rng.random((count, 1)) < BLIND, self.variables.uniform(count, rng), states)
         return Draws.of(self.decode(states))
 
     def fit(self, at: Position, earlier: Sparse | None, sample: Sample, turn: Turn) -> tuple[Sparse, Checks]:
