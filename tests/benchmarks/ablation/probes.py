@@ -62,6 +62,9 @@ def idle():
 
 PROBES = {
     "reals": partial(reals, FUNCTIONS, 5, ("additive", "relative", "none"), 400, 4),
+    "tight": partial(reals, (2, 6, 10, 13), 5, ("additive", "relative"), 200, 6),
+    "basins": partial(reals, (3, 20, 21, 22), 2, ("additive", "relative"), 600, 4),
+    "flat": partial(reals, (1, 14, 21), 4, ("additive",), 500, 16),
     "long": partial(reals, (1, 10), 4, ("additive",), 15_000, 3),
     "spikes": partial(reals, (6, 8, 14, 17), 4, ("spikes",), 600, 8),
     "tails": partial(reals, (1, 10, 14), 4, ("heavy", "log-normal"), 600, 8),

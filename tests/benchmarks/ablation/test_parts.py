@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+from tests.benchmarks.ablation.constants import effects
 from tests.benchmarks.ablation.parts import PARTS, SOURCE
 
 
@@ -7,3 +9,11 @@ from tests.benchmarks.ablation.parts import PARTS, SOURCE
 def test_each_edit_still_finds_its_text(part):
     for file, old, _ in part.edits:
         assert (SOURCE / file).read_text().count(old) == 1
+
+
+def test_the_regression_finds_the_one_number_that_matters():
+    rng = np.random.default_rng(0)
+    signs = [dict(zip("abc", rng.choice([-1, 1], 3), strict=True)) for _ in range(2000)]
+    found = effects([(at % 2, 5 * (at % 2) + 0.2 * each["b"] + rng.normal(), each) for at, each in enumerate(signs)])
+    assert [found[name][0] for name in "abc"] == pytest.approx([0, 0.2, 0], abs=0.06)
+    assert found["a"][1] == pytest.approx(2000**-0.5, rel=0.1)
