@@ -31,6 +31,11 @@ class Position:
     near: Neighbourhood | None = None
 
 
+def _haste(progress: Progress) -> float:
+    """A factor on the stride, since many workers leave few rounds in which to travel."""
+    return float(np.sqrt(1 + progress.running / 4))
+
+
 class CandidateFamily(Family[Position, Process]):
     capacity, intake = 8192, 128
     negligible = 0.0  # in units, a gain that is not worth a run
@@ -58,14 +63,15 @@ class CandidateFamily(Family[Position, Process]):
         count = self.due(at, progress.proposed - progress.running)
         if not fit:
             start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
-            points = self.domain.snap(start + (points - start) * STRIDE) if self.domain.continuous else points
+            stride = min(STRIDE * _haste(progress), 1) if self.domain.continuous else 1
+            points = self.domain.snap(start + (points - start) * stride) if stride < 1 else points
             return Draws.first(points, start, progress)
         least = max(1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))
         return Draws.of(self.picks(at, fit, rng, progress, max(count, least)))
 
     def picks(self, at: Position, fit: Fit[Process], rng: np.random.Generator, progress: Progress, count: int) -> Array:
-        haste = np.sqrt(1 + progress.running / 4)  # many workers leave few rounds in which to travel
-        candidates = np.r_[at.leaders, self.pool(at, fit, rng, haste), rng.permutation(fit.posterior.points)[:48]]
+        pool = self.pool(at, fit, rng, _haste(progress))
+        candidates = np.r_[at.leaders, pool, rng.permutation(fit.posterior.points)[:48]]
         design = Design.of(candidates, self.encode(progress.unseen_points()), fit)
 
         bonus = float(np.clip(progress.proposed / self.window, 1, self.most_bonus))
