@@ -46,9 +46,9 @@ def _added(best: Best, database: Database, learner: Learner, study: StudyRow) ->
     from zonat_server.optimizers.insight.ranges import Surroundings  # SciPy is slow to load
 
     space, (search, state) = learner.space, _fitted(database, learner, study, best.confirmed)
-    if not (state and state.fit):
+    if not (state and (fit := search.family.standing(state.position, state.fit)[1])):
         return best
-    near = Surroundings(search.family, state.fit, state.runs, space.to_points(space.from_params([best.params]))[0])
+    near = Surroundings(search.family, fit, state.runs, space.to_points(space.from_params([best.params]))[0])
     with single_threaded():
         if not near.known:
             return best

@@ -1,10 +1,14 @@
 """Few runs, and several basins."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from tests.server.optimizers.default.problems import noisy, tune
 from tests.server.optimizers.driver import drive
+from zonat_client import Float
+from zonat_server import open_local
 from zonat_server.optimizers.default import build
 from zonat_server.optimizers.default.proposals.relay import SURVEYING
 from zonat_server.optimizers.domain import Domain
@@ -36,6 +40,20 @@ def test_forty_runs_reach_an_optimum_in_a_corner(workers):
     run = tune(noisy(lambda x: np.sum((x - 2) ** 2), 0.1), np.zeros(3), 40, low=-2, high=2, workers=workers)
     assert np.sum((run.x - 2) ** 2) < 0.3
     assert len(np.unique(run.points, axis=0)) >= 28
+
+
+def test_a_survey_that_a_lowered_budget_overtakes_hands_over_what_it_has_found():
+    objective = noisy(wells(1, 1.5), 0.02)
+    with open_local() as client:
+        study = client.create_study("s", {"x": Float(-2, 2, size=2)}, budget=20_000, seed=0)
+        for count in itertools.count():
+            if count == 150:
+                assert study.best().ranges  # while the survey looks elsewhere
+                study.set_budget(290)
+            if not (trials := study.ask(1)):
+                break
+            study.tell(trials[0], objective(np.array(trials[0].params["x"]), 0))
+        assert study.best().params["x"] == pytest.approx([-1.4, 1.5], abs=0.03)
 
 
 def test_an_answer_asked_for_during_a_survey_is_that_of_the_best_descent():

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from tests.server.optimizers.default.problems import ellipsoid, exact, noisy, rosenbrock, tune
-from zonat_server.optimizers.default.proposals.race import EXHAUSTED
 
 pytestmark = [pytest.mark.quality, pytest.mark.filterwarnings("error::RuntimeWarning")]
 
@@ -50,7 +49,7 @@ def test_a_budget_that_outlasts_convergence_finds_a_deeper_basin():
 
 def test_a_restart_keeps_the_answer():
     run = tune(exact(lambda x: 1 + (x[0] - 2) ** 2), [0.0], 300)
-    assert any(descent.legs >= EXHAUSTED for descent in run.state.position.descents)
+    assert any(descent.exhausted for descent in run.state.position.descents)
     assert run.x == pytest.approx([2], abs=1e-6)
 
 

@@ -47,6 +47,11 @@ class Descent:
     def bottom(self) -> Array:
         return self.position.leaders[0]
 
+    @property
+    def exhausted(self) -> bool:
+        """It has reached the limit of floating point."""
+        return self.legs >= EXHAUSTED
+
     def holds(self, point: Array) -> bool:
         return bool(squared_radii(self.position.gaussian.whiten(point[None]))[0] < 1)
 

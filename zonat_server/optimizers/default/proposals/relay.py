@@ -43,7 +43,7 @@ THINNING = 4  # a descent's runs huddle, so the survey takes one in so many of i
 class Position:
     survey: candidates.Position
     overview: Fit[Process] | None = None  # while surveys go on
-    unit: float = 0.0  # the last one's
+    unit: float = 0.0  # the last survey's; 0 before the first, which the opening is not
     surveyed: Integers = field(default_factory=lambda: np.empty(0, np.int64))  # the arrivals that it learns from
     descents: tuple[Descent, ...] = ()
     running: int = SURVEYING  # the descent
@@ -114,13 +114,15 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def relocated(self, at: Position, turn: Turn) -> Position | None:
         if not at.descents:
             return self._handed_over(at, at.overview, turn) if at.overview else None
-        racing = self.ample and not at.drowned
+        surveying = at.running == SURVEYING
+        racing = (self.ample or surveying or at.unit) and not at.drowned  # the budget may have been lowered
         if at.drowned and at.unit:
             return self._alone(Position(at.survey, drowned=True), at.descents[race.ranked(at.descents)[0]].position)
-        if racing and turn.spent >= at.until:
+        late = turn.spent > LAST_HEAT * self.budget and not any(each.exhausted for each in at.descents)
+        if racing and (turn.spent >= at.until or (surveying and late)):
             return self._next_leg(at.settled(), turn.spent)
         descent = at.descents[at.running]
-        if at.running == SURVEYING or not (inner := self.close.relocated(descent.position, turn)):
+        if surveying or not (inner := self.close.relocated(descent.position, turn)):
             return None
         if not racing or inner.restarts <= descent.position.restarts:
             return at.with_descent(replace(descent, position=inner, carried=False))
@@ -152,7 +154,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         long_end = int(min(spent + LONG_LOOK * (self.size + 1), LAST_SURVEY * self.budget))
         if at.running == SURVEYING and at.overview:
             bottoms = basins.bottoms(at.overview, at.leaders[0], BASINS)
-            if len(bottoms) > 1 and not at.rugged:
+            if len(bottoms) > 1 and not at.rugged and spent < long_end:
                 return replace(at, rugged=True, until=long_end)
             old = tuple(at.descents[each] for each in race.ranked(at.descents)[:REMEMBERED])
             new = [
@@ -162,12 +164,13 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             at = replace(at, descents=(*old, *new), curious=bool(new))
 
         best = at.descents[first := race.ranked(at.descents)[0]]
-        exhausted, rival = best.legs >= race.EXHAUSTED, race.contender(at.descents)
+        exhausted, rival = best.exhausted, race.contender(at.descents)
         if rival is not None and (exhausted or spent < LAST_HEAT * self.budget):
             return self._leg(at, rival, spent, HEAT)
         promising = best.legs and (at.rugged or at.curious) and spent + look < LAST_SURVEY * self.budget
         travelling = np.linalg.norm(best.position.moves[:2].sum(0)) > self.size**0.5 and not at.unit
-        if exhausted or (not travelling and (promising or not at.unit)):
+        unexplored = not at.unit and not travelling and spent + look < LAST_HEAT * self.budget
+        if exhausted or unexplored or (promising and at.unit):
             survey = replace(at.survey, leaders=best.position.leaders)
             return replace(at, survey=survey, running=SURVEYING, until=max(spent + look, long_end * at.rugged))
         return self._leg(replace(at, overview=None) if best.legs else at, first, spent, HEAT if travelling else STRETCH)
@@ -192,7 +195,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def moved(self, at: Position, fit: Fit, checks: Checks, turn: Turn) -> Position:
         inner, taken = self._family(at).moved(at.inner, fit, checks, turn), turn.runs.arrivals[-turn.count :]
         if at.running == SURVEYING:
-            at = replace(at, survey=inner, overview=fit, unit=fit.likelihood.link.unit)
+            at = replace(at, survey=inner, overview=fit, unit=fit.likelihood.link.unit * bool(at.descents))
         else:  # late results of another leg do not count
             own = squared_radii(inner.gaussian.whiten(turn.runs.points[-turn.count :])) < gaussian.LEFT_BEHIND
             at = replace(at, until=at.until + int((~own).sum()))
@@ -200,7 +203,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             taken = taken[own & (taken % THINNING == 0) & (descent.legs == 1 and turn.spent <= at.until)]
         events = max(checks.sample.unremoved**0.5, fit.likelihood.events.deviation / fit.likelihood.link.unit)
         swamped = events > ORDINARY_NOISE**0.5 or gaussian.is_game(turn.runs)
-        at = replace(at, drowned=at.drowned or bool(self.ample and swamped))
+        at = replace(at, drowned=at.drowned or bool((self.ample or at.unit) and swamped))
         return replace(at, surveyed=np.union1d(at.surveyed, taken)[-self.capacity :])
 
     def alternatives(self, at: Position) -> tuple[Rival, ...]:
