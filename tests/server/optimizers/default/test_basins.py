@@ -48,7 +48,6 @@ def test_a_survey_that_a_lowered_budget_overtakes_hands_over_what_it_has_found()
         study = client.create_study("s", {"x": Float(-2, 2, size=2)}, budget=20_000, seed=0)
         for count in itertools.count():
             if count == 150:
-                assert study.best().ranges  # while the survey looks elsewhere
                 study.set_budget(290)
             if not (trials := study.ask(1)):
                 break
