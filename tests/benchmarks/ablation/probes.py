@@ -76,6 +76,7 @@ PROBES = {
     "idle": idle,
     "queues": partial(traps, queues=100, queues_fail=100),
     "walls": partial(traps, noisy_penalty=20, far_island=20, mixed_island=10, edge=10),
+    "games": partial(traps, win_or_lose=24),
     "rare cost": partial(traps, rare_cost=12),
     "risks": partial(traps, risky_switch=12, mixed_risk=12),
 }  # fmt: skip

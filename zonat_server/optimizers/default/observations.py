@@ -125,6 +125,11 @@ class Observations:
         return bool(self._ties.max() > self._ties.sum() / 2)
 
     @property
+    def game(self) -> bool:
+        """Whether runs give one of two values, by chance."""
+        return bool(self.gaps.any()) and len(np.unique(self.values[~self.failed])) == 2
+
+    @property
     def only_noise(self) -> bool:
         """Whether the values differ no more than repeats of one point do, as on a plateau."""
         return bool(len(self.gaps) > 2 and np.ptp(self.values[~self.failed]) / 10 < np.median(self.gaps))

@@ -88,6 +88,7 @@ def weigh(
         fresh=rows >= fresh,
         ratio=ratio,
         tied=runs.mostly_equal,
+        game=runs.game,
         typical_rise=float(np.median(rises[np.minimum(np.searchsorted(rows, recent), len(rows) - 1)])),
         noise_limit=float(limit),
         tail_factor=min(1 + (likelihood.skew.deviation / (noise or 1)) ** 2, LONGEST_TAIL),

@@ -20,6 +20,8 @@ SEED_SLOPE, LINEAR, QUADRATIC, SMOOTH, ROUGH, APART, OWN, BOWL, AXES, WAVES, RIP
 FIRST_VARIANCES = np.array([0.03, 0.003, 0.003, 1e-4, 0.003, 0.3, 0.1, 0.5, 0.01, 0.03, 0.003, 0.1, 0.1, 0.03, 0.01])
 FINE = [Noise.GROWING, Noise.GROWING_SEED, SEED_SLOPE, ROUGH, APART, OWN, WAVES, RIPPLES]
 LEVEL_VARIANCE = 4.0
+# Over the noise, where runs are won or lost. The first few show so little that the evidence would call the mean flat.
+LEAST_SIGNAL = 0.1
 FREQUENCIES = np.array([1.0, 2.1, 3.4]), np.array([5.0, 7.1, 9.6, 12.7, 16.3, 20.9])  # of waves and of ripples
 LARGEST_TURN, LARGEST_ZOOM = 0.5, 0.2  # a step's change in the logarithm of the metric's shape, and of its size
 
@@ -223,6 +225,9 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
                 if unexplained > sample.noise_limit:  # what repeats rule out as noise is misfit
                     variances = sample.limited(variances)
                     variances[OWN] = unexplained - variances[AT_CENTRE].sum()
+            if sample.game:  # a chance levels off, so a trend would only draw runs to the corners, which tell nothing
+                variances[[LINEAR, QUADRATIC, *FINE]] = 1e-12
+                variances[SMOOTH] = max(variances[SMOOTH], LEAST_SIGNAL * variances[AT_CENTRE].sum())
             if sample.probit:
                 variances[[*AT_CENTRE, OWN]] = 1, 1e-12, 1e-12
 

@@ -51,6 +51,7 @@ class Sample:
     probit: bool = False  # the noise defines the scale, so it is 1
     coarse: bool = False  # fine terms would only mimic the noise
     tied: bool = False  # most values are equal, as in a game
+    game: bool = False  # runs give one of two values, by chance
     tail_factor: float = 1.0  # by which outliers that belong to the mean multiply the noise's variance
 
     @classmethod

@@ -53,11 +53,6 @@ class Position:
     restarts: int = 0
 
 
-def is_game(runs: Observations) -> bool:
-    """Whether runs give one of two values, by chance."""
-    return bool(runs.gaps.any()) and len(np.unique(runs.values[~runs.failed])) == 2
-
-
 class GaussianFamily(Family[Position, Quadratic]):
     def __init__(self, domain: Domain, budget: int) -> None:
         self.domain, self.budget, self.chart = domain, budget, (chart := Chart(domain))
@@ -122,7 +117,7 @@ class GaussianFamily(Family[Position, Quadratic]):
 
         # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
         flat = len(latest) > self.window and (np.ptp(latest, axis=0) <= RESOLUTION * np.abs(latest).max(0)).all()
-        flat = flat and not ((runs.mostly_equal and runs.gaps.any()) or is_game(turn.runs))  # a game has its streaks
+        flat = flat and not ((runs.mostly_equal and runs.gaps.any()) or turn.runs.game)  # a game has its streaks
         too_narrow = np.abs(gaussian.inverse * (np.abs(gaussian.mean) + 1e-3)).max() > 1 / RESOLUTION
         if too_narrow or (flat and turn.runs[~turn.lost].differ):
             fresh = self.around(best.points[0], FIRST_WIDTH * 2.0 ** min(at.restarts + 1, 40))
@@ -173,7 +168,7 @@ class GaussianFamily(Family[Position, Quadratic]):
 
         error = error_variance(variances, 1.0, sample.typical_rise)
         widest = self._widest(mean) if lasting_noise(variances) > 0.3 * error else self._clear_of_bounds(mean)
-        if sample.tied and is_game(turn.runs):
+        if sample.tied and sample.game:
             most = widest_in_a_game(gaussian, checks, turn.count, self.budget, FIRST_WIDTH)
             widest = np.minimum(widest, np.minimum(most, (self.upper - self.lower) / 8))
         leader, retired = self._averaged(at, posterior, move, mean, turn.count)
