@@ -48,26 +48,28 @@ class CandidateFamily(Family[Position, Process]):
         rows = (260 if domain.continuous else 140) + 10 * embedding.size
         self.window = min(rows, 512) if listing is None else len(listing) + 96  # rows in a fit
         self.prior = REALS if domain.continuous else MIXED
+        self.blind = max(4, min(embedding.size + 6, budget // 5, self.intake))  # runs in the first batch
         self.rounds = 3 if listing is None else 2
 
     def start(self) -> Position:
         return Position(self.encode(self.domain.start[None]))
 
     def due(self, at: Position, spent: int) -> int:
-        if not at.near:
-            return max(4, min(self.embedding.size + 6, self.budget // 5, self.intake))
+        if not at.near:  # early, or idle workers would go on running blind points
+            return max(4, self.blind // 2)
         least = min(2 - self.domain.continuous + self.domain.size // 5 + self.embedding.hot // 25, 32)
         return int(np.clip(spent // 40, least, least + 30))
 
     def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
-        count = self.due(at, progress.proposed - progress.running)
+        least = max(1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))
         if not fit:
+            count = least if progress.proposed else self.blind
             start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
             stride = min(STRIDE * _haste(progress), 1) if self.domain.continuous else 1
             points = self.domain.snap(start + (points - start) * stride) if stride < 1 else points
             return Draws.first(points, start, progress)
-        least = max(1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))
-        return Draws.of(self.picks(at, fit, rng, progress, max(count, least)))
+        count = max(self.due(at, progress.proposed - progress.running), least)
+        return Draws.of(self.picks(at, fit, rng, progress, count))
 
     def picks(self, at: Position, fit: Fit[Process], rng: np.random.Generator, progress: Progress, count: int) -> Array:
         pool = self.pool(at, fit, rng, _haste(progress))
