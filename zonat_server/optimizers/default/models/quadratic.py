@@ -25,7 +25,7 @@ CENTRAL, CENTRAL_BIAS = 0.15, 0.1  # a squared radius; a share of a typical run'
 LEAST_OFFSET = 0.4
 LEAST_SHAPE_ERROR = 0.3
 # A seed's event that strikes one run of a pair passes for misfit. The closest pairs, which it seldom parts, would then
-# outweigh all others and hide its slope. So this share of a typical run's error is every run's own.
+# outweigh all others and hide its slope. So this share of an error beyond the unit is every run's own.
 LEAST_UNSHARED = 0.03
 
 
@@ -212,7 +212,7 @@ def _within_reason(variances: Array, found: Regression, sample: Sample) -> Array
     total = error_variance(variances, 1.0, sample.typical_rise)
     curvature_squared = found.coefficients[size + 1, 0] ** 2 * 2 / size
     least = np.full(len(variances), 1e-10 * total)
-    least[Noise.OWN] = max(1e-6 * total, LEAST_UNSHARED * min(total, variances[Noise.SEED]))
+    least[Noise.OWN] = max(1e-6 * total, LEAST_UNSHARED * (min(total, variances[Noise.SEED]) - 1))
     least[SLOTS[Group.ISOTROPIC]] = 0.1 * total
     least[SLOTS[Group.LINEAR]] = 0.01 * total / size + LEAST_OFFSET * curvature_squared
     least[SLOTS[Group.PRODUCTS]] += LEAST_SHAPE_ERROR * curvature_squared / size
