@@ -55,15 +55,15 @@ class CandidateFamily(Family[Position, Process]):
         return Position(self.encode(self.domain.start[None]))
 
     def due(self, at: Position, spent: int) -> int:
-        if not at.near:  # early, or idle workers would go on running blind points
-            return max(4, self.blind // 2)
+        if not at.near:
+            return self.blind
         least = min(2 - self.domain.continuous + self.domain.size // 5 + self.embedding.hot // 25, 32)
         return int(np.clip(spent // 40, least, least + 30))
 
     def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
         least = max(1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))
         if not fit:
-            count = least if progress.proposed else self.blind
+            count = least if progress.proposed else self.blind  # a second batch would outlast the wait for a fit
             start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
             stride = min(STRIDE * _haste(progress), 1) if self.domain.continuous else 1
             points = self.domain.snap(start + (points - start) * stride) if stride < 1 else points

@@ -54,7 +54,7 @@ class TradeFamily(CandidateFamily):
 
     def due(self, at: candidates.Position, spent: int) -> int:
         if not isinstance(at, Position) or not at.frame:
-            return max(self.blind, self.scenarios.count)
+            return max(super().due(at, spent), self.scenarios.count)
         return int(np.clip(spent // 14, 1 + self.size // 5, 100))
 
     def lost(self, runs: Observations) -> Mask:
