@@ -259,11 +259,10 @@ class RunOff:
         others = [other for other in others if other.may_replace(leader)]
         untried = [other for other in others if not other.tried and other.promise < np.inf]
         spare = min(untried, key=lambda other: other.promise, default=None)
-        if leader.fails(rate):
-            ran = [other for other in others if other.values]
+        # One that has only failed may have been unlucky, but the next stage can be the last. So it yields to a rival.
+        if (ruled_out := leader.fails(rate)) or not leader.values:
+            ran = [other for other in others if other.values and (ruled_out or other.point != self.start)]
             return spare or min(ran, key=lambda other: other.mean, default=leader)
-        if not leader.values:
-            return leader
 
         # The start may be far noisier than the leader. Where both run on anyway, a few lucky runs decide nothing.
         start = self.candidates[self.start]

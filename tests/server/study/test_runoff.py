@@ -91,6 +91,14 @@ def test_failures_rule_the_leader_out_unless_runs_fail_by_chance(failure_rate, w
     assert stages(1, 0.3, values, failure_rate=failure_rate)[1] == winner
 
 
+@pytest.mark.parametrize("left", range(3, 9))
+def test_a_leader_that_has_only_failed_is_not_the_answer_although_runs_fail_by_chance(left):
+    def values(point, group):
+        return None if point == LEADER else levels(0, 1)(point, group)
+
+    assert stages(1, 0.3, values, left, failure_rate=0.3)[1] == RIVAL
+
+
 @pytest.mark.parametrize("left", range(1, 14))
 def test_any_budget_is_spent_exactly_and_the_leader_runs(left):
     assert stages(0, 1, levels(0, 1), left)[0][0][0] >= 1
