@@ -33,6 +33,7 @@ PARTS = [
     part("a price on failures", "queues", ("search.py", "hazard.blamed(turn.runs, lost)", "lost[:0]")),
     part("a point that has run may lead", "queues", ("nomination.py", "for at in proven[:1]:", "for at in ():")),
     part("the run-off", "queues", ("nomination.py", "(*basins, *rivals), noise", "None, noise")),
+    part("a quiet place may lead", "storms", ("luck.py", "if len(runs) < AROUND or", "if True or")),
     part("idle parameters go back", "idle", ("idle.py", "SEASONED = 50", "SEASONED = 1e9")),
     part("the survey and the race", "basins", ("proposals/relay.py", "AMPLE = 40", "AMPLE = 1e9")),
     part("following dips", "basins", ("proposals/survey.py", "FOLLOWING, BLIND = 0.4,", "FOLLOWING, BLIND = 0.0,")),

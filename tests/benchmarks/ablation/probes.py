@@ -60,6 +60,20 @@ def idle():
     return [x != 0.5 for answer in answers for x in answer["x"][2:]]
 
 
+def storms():
+    """Whether the answer is worse than the start, where the noise soars away from the optimum."""
+    rng = np.random.default_rng(0)
+
+    def loss(params):
+        return float(np.mean((np.array(params["x"]) - 0.5) ** 2))
+
+    def answer(size, seed):
+        space = {"x": Float(-1, 1, size=size)}
+        return harness.zonat(space, lambda p: loss(p) + (0.02 + 2 * loss(p) ** 2) * rng.normal(), 300, seed)
+
+    return [loss(answer(size, s)) > 0.25 for size in (2, 4) for s in seeds(20)]
+
+
 PROBES = {
     "reals": partial(reals, FUNCTIONS, 5, ("additive", "relative", "none"), 400, 4),
     "tight": partial(reals, (2, 6, 10, 13), 5, ("additive", "relative"), 200, 6),
@@ -74,6 +88,7 @@ PROBES = {
     "exact mixed": partial(mixed_spaces, ("f1", "f2", "f8", "f10", "modes"), 100, 8, "none"),
     "switches": partial(switches, ("glass6", "qubo", "sat", "trap", "dense"), "noisy-10n", 9),
     "idle": idle,
+    "storms": storms,
     "queues": partial(traps, queues=100, queues_fail=100),
     "walls": partial(traps, noisy_penalty=20, far_island=20, mixed_island=10, edge=10),
     "games": partial(traps, win_or_lose=24),

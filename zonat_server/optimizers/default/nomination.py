@@ -11,6 +11,7 @@ from zonat_server.optimizers.default.deviates import deviates
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.idle import NOISELESS, idle_parameters
 from zonat_server.optimizers.default.limits import in_users_units, margins, model_weight, surer
+from zonat_server.optimizers.default.luck import Refuge, refuge
 from zonat_server.optimizers.default.noise.sample import noise_variance
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.family import Family
@@ -76,10 +77,20 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     if not settled:
         named = _without_idle(named, idle_parameters(family, runs, fit, points[leader]), family.domain)
 
+    if not fit.limits and (quiet := refuge(runs, points[leader], named[0].value * VALUE_SCALE)):
+        return _from_refuge(family, quiet, named[0], fit)
     (best, *rivals), noise = named, deviates(runs, fit, points[leader], targets[leader], walls)
     basins = family.alternatives(position)
     found = Recommendation(best.point, best.value, best.standard_error, (*basins, *rivals), noise, fit.hazard.chance)
     return replace(found, excesses=best.excesses, alternatives=basins, unshared=fit.unshared)
+
+
+def _from_refuge(family: Family, quiet: Refuge, noisy: Rival, fit: Fit) -> Recommendation:
+    """The model's choice counts as a tie, which yields only to clear evidence."""
+    values = quiet.values / VALUE_SCALE
+    value, error = float(values.mean()), float(values.std(ddof=1) / len(values) ** 0.5)
+    rivals = (Rival(noisy.point, False, value, error, 0.0),)
+    return Recommendation(family.decode(quiet.point[None])[0], value, error, rivals, values - value, fit.hazard.chance)
 
 
 def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]:

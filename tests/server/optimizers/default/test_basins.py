@@ -9,6 +9,7 @@ from tests.server.optimizers.default.problems import noisy, tune
 from tests.server.optimizers.driver import drive
 from zonat_client import Float
 from zonat_server import open_local
+from zonat_server.optimizers.base import Progress
 from zonat_server.optimizers.default import build
 from zonat_server.optimizers.default.proposals.relay import SURVEYING
 from zonat_server.optimizers.domain import Domain
@@ -40,6 +41,13 @@ def test_forty_runs_reach_an_optimum_in_a_corner(workers):
     run = tune(noisy(lambda x: np.sum((x - 2) ** 2), 0.1), np.zeros(3), 40, low=-2, high=2, workers=workers)
     assert np.sum((run.x - 2) ** 2) < 0.3
     assert len(np.unique(run.points, axis=0)) >= 28
+
+
+def test_idle_workers_get_blind_points_only_until_the_first_fit():
+    search = build({}, Domain.box(-np.ones(6), np.ones(6)), 64)
+    state, rng = search.start(), np.random.default_rng(0)
+    first, later = (search.propose(state, rng, Progress(*at, lambda: np.empty((0, 6)))) for at in ((0, 0), (12, 7)))
+    assert (len(first.points), len(later.points)) == (12, 1)
 
 
 def test_a_survey_that_a_lowered_budget_overtakes_hands_over_what_it_has_found():
