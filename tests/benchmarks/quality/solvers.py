@@ -42,7 +42,7 @@ def zonat(problem, f, seed, workers=1):
                 searching &= not trial.role.startswith(("confirm", "run-off"))
             if not running:
                 f.busy = float(np.average([count for count, _ in busy], weights=[span for _, span in busy]) / workers)
-                return study.best().params["x"]
+                return np.array(study.best().params["x"])
             if searching:
                 busy.append((len(running), running[0][0] - clock))
             clock, _, trial = heapq.heappop(running)
