@@ -152,10 +152,12 @@ def test_an_interrupt_tells_what_is_finished_and_hands_back_the_rest(study, monk
 def test_leases_are_renewed_while_a_trial_runs_and_not_after(study, monkeypatch):
     renewed, renew = [], study.renew
     monkeypatch.setattr(study, "renew", lambda trials: renewed.extend(renew(trials)))
+    others = set(threading.enumerate())  # an adapter that another test left open has such a thread too
     with Leases(study, "w", lease=0.1) as leases:
+        (renewing,) = (thread for thread in set(threading.enumerate()) - others if thread.name == "zonat-leases")
         work(leases, lambda _: Result(float(until(lambda: len(renewed) >= 3))), max_trials=1)
     assert renewed[:3] == [True] * 3
-    until(lambda: "zonat-leases" not in {thread.name for thread in threading.enumerate()})
+    until(lambda: not renewing.is_alive())
 
 
 def test_a_trial_told_by_hand_does_not_cost_the_others_in_its_batch(study):
