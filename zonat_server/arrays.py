@@ -26,3 +26,8 @@ def distinct(rows: np.ndarray) -> np.ndarray:
 
 def among(rows: np.ndarray, others: np.ndarray) -> Mask:
     return first_of_each(np.r_[others, rows])[len(others) :] < len(others)
+
+
+def seed_keys(seeds: Integers) -> Integers:
+    """Equal for runs that share a seed. One whose seed is unknown, which is 0, shares it with none."""
+    return np.where(seeds > 0, seeds, -1 - np.arange(len(seeds)))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 from scipy.spatial.distance import cdist
 
-from zonat_server.arrays import Array, Integers
+from zonat_server.arrays import Array, Integers, seed_keys
 from zonat_server.optimizers.default.observations import Observations
 
 QUIETER = 3.0  # a ratio of standard deviations
@@ -54,7 +54,7 @@ def _neighbourhoods(values: Array, seeds: Integers, neighbours: Integers) -> Arr
     """For each row of `neighbours`, over ever twice as many of them: the mean, the most that the standard deviation
     may be, and the standard error. Runs that share a seed may share their luck, so they count as one.
     """
-    keys, table = np.where(seeds > 0, seeds, -1 - np.arange(len(seeds))), []
+    keys, table = seed_keys(seeds), []
     grain = np.diff(np.unique(values)).min() / 2  # counts may tie by chance
     for doublings in range((neighbours.shape[1] // FEWEST).bit_length()):
         members = neighbours[:, : FEWEST << doublings]

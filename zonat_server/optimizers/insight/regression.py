@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers
+from zonat_server.arrays import Array, Integers, seed_keys
 from zonat_server.estimators.variance_components import inverse_root
 
 PASSES = 12
@@ -32,7 +32,7 @@ def regress(design: Array, groups: Integers, classes: Integers, values: Array, s
     design = np.c_[np.ones(len(design)), design]
     pooled = np.where(np.arange(classes.max() + 1) < 2, 1.0, 0.03)
     variances, noise, shared = pooled[classes], np.array([0.03, 0.03]), 0.0
-    keys = np.where(seeds > 0, seeds, -1 - np.arange(len(seeds)))
+    keys = seed_keys(seeds)
     _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
     order, starts, mates = np.argsort(places, kind="stable"), np.cumsum(counts) - counts, counts[places]
     table = np.c_[design, values]

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers
+from zonat_server.arrays import Array, Integers, seed_keys
 from zonat_server.estimators.bayesian_ridge import Patterns, Regression, regress
 from zonat_server.families.gaussian import Gaussian
 from zonat_server.optimizers.default.models.basis import Basis, Group, Surface, squared_radii
@@ -26,7 +26,7 @@ LEAST_OFFSET = 0.4
 LEAST_SHAPE_ERROR = 0.3
 # A seed's event that strikes one run of a pair passes for misfit. The closest pairs, which it seldom parts, would then
 # outweigh all others and hide its slope. So this share of an error beyond the unit is every run's own.
-LEAST_UNSHARED = 0.03
+OWN_SHARE = 0.03
 
 
 class Misfit(IntEnum):
@@ -153,7 +153,7 @@ def pairs(seeds: Integers, sites: Integers) -> tuple[Integers, Integers]:
 
 def pair_radii(whitened: Array, seeds: Integers) -> Array:
     """Squared. A pair has the mean of its two, so that it is used or left whole."""
-    _, groups = np.unique(np.where(seeds > 0, seeds, -1 - np.arange(len(seeds))), return_inverse=True)
+    _, groups = np.unique(seed_keys(seeds), return_inverse=True)
     return (np.bincount(groups, squared_radii(whitened)) / np.bincount(groups))[groups]
 
 
@@ -212,7 +212,7 @@ def _within_reason(variances: Array, found: Regression, sample: Sample) -> Array
     total = error_variance(variances, 1.0, sample.typical_rise)
     curvature_squared = found.coefficients[size + 1, 0] ** 2 * 2 / size
     least = np.full(len(variances), 1e-10 * total)
-    least[Noise.OWN] = max(1e-6 * total, LEAST_UNSHARED * (min(total, variances[Noise.SEED]) - 1))
+    least[Noise.OWN] = max(1e-6 * total, OWN_SHARE * (min(total, variances[Noise.SEED]) - 1))
     least[SLOTS[Group.ISOTROPIC]] = 0.1 * total
     least[SLOTS[Group.LINEAR]] = 0.01 * total / size + LEAST_OFFSET * curvature_squared
     least[SLOTS[Group.PRODUCTS]] += LEAST_SHAPE_ERROR * curvature_squared / size

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers
+from zonat_server.arrays import Array, Integers, seed_keys
 
 
 class Noise(IntEnum):
@@ -114,7 +114,7 @@ class Sample:
     def _net_of_seeds(self) -> "Sample":
         """Merging would lose the comparisons on shared seeds. So take out what repeated points tell of each seed."""
         _, sites, repeats = np.unique(self.sites, return_inverse=True, return_counts=True)
-        keys = np.where(self.seeds > 0, self.seeds, -1 - np.arange(len(self)))
+        keys = seed_keys(self.seeds)
         _, seeds, sizes = np.unique(keys, return_inverse=True, return_counts=True)
 
         def departures(values: Array) -> Array:
