@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from tests.benchmarks import constrained
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
+from tests.benchmarks.terms import fronts, risk, scenarios
 from tests.benchmarks.traps import TRAPS
 from zonat_client import Float
 
@@ -61,7 +63,7 @@ def idle():
 
 
 def storms():
-    """Whether the answer is worse than the start, where the noise soars away from the optimum."""
+    """Where the noise soars away from the optimum."""
     rng = np.random.default_rng(0)
 
     def loss(params):
@@ -69,9 +71,34 @@ def storms():
 
     def answer(size, seed):
         space = {"x": Float(-1, 1, size=size)}
-        return harness.zonat(space, lambda p: loss(p) + (0.02 + 2 * loss(p) ** 2) * rng.normal(), 300, seed)
+        return harness.zonat(space, lambda p: loss(p) + (0.02 + 10 * loss(p) ** 2) * rng.normal(), 300, seed)
 
-    return [loss(answer(size, s)) > 0.25 for size in (2, 4) for s in seeds(20)]
+    return [loss(answer(size, s)) for size in (2, 4) for s in seeds(16)]
+
+
+def limited(names, count):
+    """The gap counts as at least a thousandth of the optimum, and as all of it if a limit is broken."""
+    found = [(constrained.outcome(name, s), abs(constrained.CASES[name].least)) for name in names for s in seeds(count)]
+    return [max(gap / least, 1e-3) if feasible else 1.0 for (feasible, _, gap, _), least in found]
+
+
+def tails(problems, count):
+    answers = [(p, np.array(risk.zonat(p, s).params["x"])) for p in problems for s in seeds(count)]
+    return [max(p.truth(x) - risk.least(p), 1e-4) for p, x in answers]
+
+
+def disaster(x, z):
+    return 4 * ((x - 0.7) ** 2).sum() + 0.1 * z + 1000 * (x[0] > 0.6) * (z > 1.5)
+
+
+def of_fronts(names, count):
+    found = [(p, fronts.zonat(p, s)) for p in map(fronts.PROBLEMS.get, names) for s in seeds(count)]
+    return [max(fronts.regret(p, [np.array(each.params["x"]) for each in front]), 1e-3) for p, front in found]
+
+
+def of_scenarios(names, count):
+    problems = [(scenarios.PROBLEMS[name], s) for name in names for s in seeds(count)]
+    return [max(p.truth(scenarios.zonat(p, s)) - scenarios.least(p), 1e-4) for p, s in problems]
 
 
 PROBES = {
@@ -87,6 +114,16 @@ PROBES = {
     "mixed": partial(mixed_spaces, ("f1", "f2", "f3", "f6", "f8", "f10", "f13", "f15", "modes", "categories"), 300, 6),
     "exact mixed": partial(mixed_spaces, ("f1", "f2", "f8", "f10", "modes"), 100, 8, "none"),
     "switches": partial(switches, ("glass6", "qubo", "sat", "trap", "dense"), "noisy-10n", 9),
+    "valleys": partial(mixed_spaces, ("f3", "f7", "f13", "f21"), 300, 10),
+    "choices": partial(mixed_spaces, ("modes", "categories"), 300, 20),
+    "limits": partial(limited, ("plane", "ball", "queues", "skewed"), 6),
+    "chance": partial(limited, ("chance",), 12),
+    "mixed limits": partial(limited, ("plant", "staffing"), 8),
+    "knapsacks": partial(limited, ("switches", "knapsack"), 8),
+    "tail": partial(tails, [each for each in risk.PROBLEMS.values() if each.budget == 300], 8),
+    "disasters": partial(tails, [risk.of_a_normal(2, disaster, budget=300)], 12),
+    "fronts": partial(of_fronts, ("two-places", "wells", "three-places"), 6),
+    "scenarios": partial(of_scenarios, ("bowls", "demands"), 8),
     "idle": idle,
     "storms": storms,
     "queues": partial(traps, queues=100, queues_fail=100),

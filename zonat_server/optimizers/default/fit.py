@@ -78,21 +78,26 @@ class Fit(Generic[Model]):
         stake = float(events.deviation / np.hypot(events.deviation, 2 * noise)) ** 2
         return MOST_SCOUTING * stake / (1 + (events.count / ENOUGH_EVENTS) ** 2)
 
+    def noises(self, points: np.ndarray, rises: Array) -> Array:
+        """The variance of a run at each: equation (3)."""
+        return noise_variance(self.posterior.variances, rises) * self.likelihood.places.factors(points)
+
     def foresee(self, runs: Observations, rows: Integers, leader: np.ndarray) -> tuple[Observations, "Fit[Model]"]:
         """Predict the leader, and those of `rows` that the fit did not use."""
         rows = np.r_[rows[np.isnan(runs.expected[rows])], rows[runs.event_sizes[rows] != 0][-LATEST_EVENTS:]]
         means, variances = self.posterior.predict(np.r_[leader[None], runs.points[rows]])
         centre, means = float(means[0, 0]), means[1:, 0]
-        variances = variances[1:] + noise_variance(self.posterior.variances, means - centre)
+        variances = variances[1:] + self.noises(runs.points[rows], means - centre)
         return self._noted(runs, rows, means, variances), replace(self, centre=centre)
 
     def review(self, runs: Observations, checks: Checks) -> Observations:
         """Note what the fit expects of each run that it used. One in a merged row is predicted by its repeats too."""
         table, merged = checks.sample, np.bincount(checks.sample.places, minlength=len(checks.sample)) > 1
-        noises, places = noise_variance(self.posterior.variances, table.rises), table.places
-        shares = np.where(merged, np.minimum(noises / table.counts / checks.variances, 1), 1)
+        noises, places = self.noises(table.points, table.rises), table.places
+        of_rows = noise_variance(self.posterior.variances, table.rises) / table.counts
+        shares = np.where(merged, np.minimum(of_rows / checks.variances, 1), 1)
         means = table.targets[:, 0] - shares * checks.residuals
-        variances = np.where(merged, noises * (1 + 1 / table.counts), checks.variances + noises * (1 - table.sharing))
+        variances = np.where(merged, noises + of_rows, checks.variances + noises * (1 - table.sharing))
         return self._noted(runs, table.members, means[places], variances[places])
 
     @np.errstate(over="ignore")

@@ -13,6 +13,7 @@ from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.binary import Probit
 from zonat_server.optimizers.default.noise.events import Verdict, judge
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
+from zonat_server.optimizers.default.noise.places import NoiseMap
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.weighing import Selection, weigh
@@ -41,7 +42,7 @@ class Fitting:
     def before(self, at: int) -> Fit | None:
         return self.earlier[at] if self.earlier else None
 
-    def goal(self, local: bool) -> None:
+    def goal(self, local: bool, places: NoiseMap) -> None:
         """The first channel, with its rare events set aside."""
         usable = self.chosen.usable
         if earlier := self.before(0):
@@ -50,7 +51,7 @@ class Fitting:
         # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
         judged, whole = self.verdict.runs, self.verdict.lopsided and local
         runs = replace(judged, event_sizes=0 * judged.event_sizes) if whole else judged
-        likelihood, sample = weigh(runs, self.chosen, earlier, self.verdict.lopsided, whole)
+        likelihood, sample = weigh(runs, self.chosen, earlier, self.verdict.lopsided, whole, places=places)
         if whole:
             sizes = likelihood.link.units(likelihood.link.level + judged.event_sizes[usable])
             sample = replace(sample, unremoved=float(np.mean(sizes**2)))

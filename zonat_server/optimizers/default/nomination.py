@@ -11,8 +11,6 @@ from zonat_server.optimizers.default.deviates import deviates
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.idle import NOISELESS, idle_parameters
 from zonat_server.optimizers.default.limits import in_users_units, margins, model_weight, surer
-from zonat_server.optimizers.default.luck import Refuge, refuge
-from zonat_server.optimizers.default.noise.sample import noise_variance
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.family import Family
 from zonat_server.optimizers.domain import Domain
@@ -77,20 +75,10 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     if not settled:
         named = _without_idle(named, idle_parameters(family, runs, fit, points[leader]), family.domain)
 
-    if not fit.limits and (quiet := refuge(runs, points[leader], named[0].value * VALUE_SCALE)):
-        return _from_refuge(family, quiet, named[0], fit)
     (best, *rivals), noise = named, deviates(runs, fit, points[leader], targets[leader], walls)
     basins = family.alternatives(position)
     found = Recommendation(best.point, best.value, best.standard_error, (*basins, *rivals), noise, fit.hazard.chance)
     return replace(found, excesses=best.excesses, alternatives=basins, unshared=fit.unshared)
-
-
-def _from_refuge(family: Family, quiet: Refuge, noisy: Rival, fit: Fit) -> Recommendation:
-    """The model's choice counts as a tie, which yields only to clear evidence."""
-    values = quiet.values / VALUE_SCALE
-    value, error = float(values.mean()), float(values.std(ddof=1) / len(values) ** 0.5)
-    rivals = (Rival(noisy.point, False, value, error, 0.0),)
-    return Recommendation(family.decode(quiet.point[None])[0], value, error, rivals, values - value, fit.hazard.chance)
 
 
 def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]:
@@ -119,7 +107,7 @@ def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:
     means, covariance = fit.posterior.joint(points)
     own, then = (fit.likelihood.targets(each, ran)[:, 0] for each in (observed, expected))
     # Where repeats agree, a run is the truth, whatever noise a young model still allows for.
-    noises = noise_variance(fit.posterior.variances, (own - means[0, 0]).clip(0)) * (not _exact(runs, fit)) + 1e-60
+    noises = fit.noises(ran, (own - means[0, 0]).clip(0)) * (not _exact(runs, fit)) + 1e-60
     noises = np.maximum(noises, np.minimum(scatter / link.slope(own), 1e30) ** 2)
     # These are the luckiest of many runs, so they count only as far as they beat both luck and what was expected.
     own = np.maximum(own, np.minimum(own + np.sqrt(2 * np.log(len(runs)) * FAR_NOISE * noises / counts), then))
@@ -136,7 +124,9 @@ def _shortlist(everything: Observations, fit: Fit) -> tuple[np.ndarray, ...]:
     _, firsts, places, counts = np.unique(runs.sites, return_index=True, return_inverse=True, return_counts=True)
     means = [np.bincount(places, each / counts[places]) for each in (runs.values, runs.expected)]
     observed, expected = np.array(means, float)
-    points, scatter = runs.points[firsts], np.full(len(counts), np.median(runs.gaps) if len(runs.gaps) else 0.0)
+    # Until a point's own runs tell, its noise may be the largest that has been seen.
+    typical, widest = np.quantile(runs.gaps, [0.5, 1]) if len(runs.gaps) else (0.0, 0.0)
+    points, scatter = runs.points[firsts], np.where(counts < 3, widest, typical)
     np.maximum.at(scatter, places, np.abs(runs.values - observed[places]))
     if everything.event_sizes.any():  # a low value may be an event that no model could see yet, and so may two
         observed = np.where(counts < 3, np.maximum(observed, expected), observed)

@@ -9,6 +9,7 @@ from zonat_server.arrays import Array, Integers, first_of_each
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.likelihood import SYMMETRIC, Likelihood, Tail, leans
 from zonat_server.optimizers.default.noise.link import TRIED, Link
+from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
 from zonat_server.optimizers.default.noise.sample import Sample
 from zonat_server.optimizers.default.observations import Observations
 
@@ -37,6 +38,7 @@ def weigh(
     whole: bool,
     straight: float = -np.inf,
     least_unit: float = 0.0,
+    places: NoiseMap = EVEN,
 ) -> tuple[Likelihood, Sample]:
     """`lopsided` events belong to the mean. If `whole`, they are still in the values, and keep their weight.
 
@@ -56,10 +58,11 @@ def weigh(
     ties = np.ptp(link.units(runs.values[repeats]), axis=0) < 1e-6
     repeats = repeats[:, ~ties | (first_of_each(np.c_[runs.sites[repeats[1]], ties]) == np.arange(len(ties)))]
     units = link.units(runs.values[repeats])
-    gaps = np.ptp(units[:, units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)], axis=0)
-    likelihood = Likelihood(
-        link := link.above(max(centre, float(link.units(np.array(straight)))), gaps.max(initial=0)), events
-    )
+    good = units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)
+    gaps = np.ptp(units[:, good], axis=0)
+    link = link.above(max(centre, float(link.units(np.array(straight)))), gaps.max(initial=0))
+    likelihood = Likelihood(link, events, places=places)
+    gaps /= np.sqrt(places.factors(runs.points[repeats[0, good]]))
 
     rows = np.union1d(usable[runs.event_sizes[usable] == 0], blamed)
     points, priced, (scores, deviations) = runs.points[rows], np.isin(rows, blamed), likelihood.scores(runs, rows)
@@ -84,7 +87,8 @@ def weigh(
         Sample.of(points, targets, runs.seeds[rows], runs.sites[rows], rows),
         rises=rises,
         allowances=(1 / weights - 1) * deviations**2 + PRICE_VARIANCE * priced,
-        weights=weights,
+        counts=(precisions := 1 / places.factors(points)),
+        weights=weights * precisions,
         fresh=rows >= fresh,
         ratio=ratio,
         tied=runs.mostly_equal,

@@ -188,11 +188,12 @@ def _patterns(
     same_seed = 1.0 * (sample.seeds[first] == sample.seeds[second]) * (sample.seeds[first] > 0)
     ones, rises, radii = np.ones(len(sample)), sample.rises, squared_radii(whitened)
     both, inner = rises[first] * rises[second], (whitened[first] * whitened[second]).mean(1)
+    (own, growing), shared = sample.own, sample.loadings[:, first] * sample.loadings[:, second] * same_seed
     table = {
-        Noise.OWN: (ones, 0 * both),
-        Noise.GROWING: (rises**2, 0 * both),
-        Noise.SEED: (ones, same_seed),
-        Noise.GROWING_SEED: (rises**2, both * same_seed),
+        Noise.OWN: (own, 0 * both),
+        Noise.GROWING: (growing, 0 * both),
+        Noise.SEED: (own, shared[0]),
+        Noise.GROWING_SEED: (growing, shared[1]),
         Misfit.RIPPLES: (ones, same_point),
         Misfit.GROWING_RIPPLES: (rises**2, both * same_point),
         Misfit.EVEN: (radii**2, inner**2),

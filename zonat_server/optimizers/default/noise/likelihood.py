@@ -10,6 +10,7 @@ import numpy as np
 
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.default.noise.link import TRIED, Link
+from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
 from zonat_server.optimizers.default.noise.trend import CONSTANT, HINT, Trend
 from zonat_server.optimizers.default.observations import Observations
 
@@ -59,16 +60,17 @@ class Likelihood:
     link: Link
     events: Tail = SYMMETRIC
     skew: Tail = SYMMETRIC  # what the weights take from outliers, on the link's scale
+    places: NoiseMap = EVEN
 
     def targets(self, ordinary: Array, points: np.ndarray) -> Array:
         """A column for each knee that is tried; the first counts."""
-        values = ordinary + self.events.variation(points)
+        values = ordinary + self._added(points)
         return self.link(values[:, None], TRIED) + self.skew.variation(points)[:, None]
 
     def ordinary(self, targets: Array, points: np.ndarray) -> tuple[Array, Array]:
         """The inverse of `targets`, and its slope."""
         plain = targets - self.skew.variation(points)
-        return self.link.inverse(plain) - self.events.variation(points), self.link.slope(plain)
+        return self.link.inverse(plain) - self._added(points), self.link.slope(plain)
 
     def mean(self, targets: Array) -> Array:
         return self.link.inverse(targets + self.skew.level) + self.events.level
@@ -76,7 +78,10 @@ class Likelihood:
     @np.errstate(over="ignore")
     def scores(self, runs: Observations, rows: Integers) -> tuple[Array, Array]:
         """Each run's departure from what was expected of it, in standard deviations; and those, on the link's scale."""
-        values = np.array([runs.values[rows], runs.expected[rows]]) + self.events.variation(runs.points[rows])
+        values = np.array([runs.values[rows], runs.expected[rows]]) + self._added(runs.points[rows])
         found, expected = self.link(values)
         deviations = np.clip(np.nan_to_num(runs.deviations[rows] / self.link.slope(expected)), 1e-12, 1e12)
         return np.nan_to_num((found - expected) / deviations), deviations
+
+    def _added(self, points: np.ndarray) -> Array:
+        return self.events.variation(points) + self.places.prior(points)

@@ -23,6 +23,8 @@ CANDIDATES = 160
 BLENDS = np.array([0.4, 0.7, 0.85, 0.95])[:, None, None]
 STRIDE = 0.4  # steps in each real parameter, by which a run may leave the one nearest to the leader
 LEAST_OPTIMISM, MOST_OPTIMISM, MOST_ON_REALS = 0.7, 5.6, 4.0
+WIDE_SHARE, WIDE_UNTIL, WIDE_SCALES = 0.25, 0.65, (0.9, 2.2)  # of a batch; of the budget; of the widest candidates
+CHANGING = 0.2, 0.85  # shares of the budget, between which each batch changes one of the leader's choices
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class CandidateFamily(Family[Position, Process]):
         rows = (260 if domain.continuous else 140) + 10 * embedding.size
         self.window = min(rows, 512) if listing is None else len(listing) + 96  # rows in a fit
         self.prior = REALS if domain.continuous else MIXED
-        self.blind = max(4, min(embedding.size + 6, budget // 5, self.intake))  # runs in the first batch
+        self.first_batch = max(4, min(embedding.size + 6, budget // 5, self.intake))
         self.rounds = 3 if listing is None else 2
 
     def start(self) -> Position:
@@ -56,20 +58,39 @@ class CandidateFamily(Family[Position, Process]):
 
     def due(self, at: Position, spent: int) -> int:
         if not at.near:
-            return self.blind
+            return self.first_batch
         least = min(2 - self.domain.continuous + self.domain.size // 5 + self.embedding.hot // 25, 32)
         return int(np.clip(spent // 40, least, least + 30))
 
     def propose(self, at: Position, fit: Fit[Process] | None, rng: np.random.Generator, progress: Progress) -> Draws:
         least = max(1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))
         if not fit:
-            count = least if progress.proposed else self.blind  # a second batch would outlast the wait for a fit
+            count = least if progress.proposed else self.first_batch  # a second batch would outlast the wait for a fit
             start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
             stride = min(STRIDE * _haste(progress), 1) if self.domain.continuous else 1
             points = self.domain.snap(start + (points - start) * stride) if stride < 1 else points
             return Draws.first(points, start, progress)
         count = max(self.due(at, progress.proposed - progress.running), least)
-        return Draws.of(self.picks(at, fit, rng, progress, count))
+        blind = self._blind(at, fit, rng, count, progress.proposed / self.budget)
+        return Draws.of(np.r_[self.picks(at, fit, rng, progress, count - len(blind)), blind])
+
+    def _blind(self, at: Position, fit: Fit[Process], rng: np.random.Generator, count: int, spent: float) -> Array:
+        """Runs of a mixed space that the model does not choose, since its own only confirm what it believes.
+
+        Wide draws show it the valley's shape, and a changed choice an effect that it has taken for nil.
+        """
+        embedding, leader = self.embedding, at.leaders[:1]
+        points = self.decode(leader)[:0]
+        if self.domain.continuous or embedding.listing is not None or not at.near:
+            return points
+        if spent < WIDE_UNTIL:
+            finest, widest = at.near.widest * np.array(WIDE_SCALES)
+            wide = replace(at.near, finest=finest, widest=widest)
+            points = neighbourhood.around(embedding, wide, leader, int(WIDE_SHARE * count), rng)
+        if embedding.blocks and CHANGING[0] < spent < CHANGING[1]:
+            points = np.r_[points, neighbourhood.with_another_choice(embedding, leader, rng)]
+        vectors = self.encode(points)
+        return points[(fit.hazard.safety(vectors) > 0.5) & ~among(vectors, fit.posterior.points)]
 
     def picks(self, at: Position, fit: Fit[Process], rng: np.random.Generator, progress: Progress, count: int) -> Array:
         pool = self.pool(at, fit, rng, _haste(progress))

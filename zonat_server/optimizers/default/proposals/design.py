@@ -66,7 +66,8 @@ class Belief:
             fit.posterior.variances[: Noise.SEED] + is_limit * fit.posterior.variances[Noise.SEED : len(Noise)]
         )
         floor = max(1e-14 * covariance.diagonal().max(), 1e-30)
-        return cls(gaps, covariance, own + growing * np.maximum(gaps, 0) ** 2, floor)
+        noises = (own + growing * np.maximum(gaps, 0) ** 2) * fit.likelihood.places.factors(pool)
+        return cls(gaps, covariance, noises, floor)
 
     @property
     def variances(self) -> Array:

@@ -14,6 +14,7 @@ from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting, Modeller
 from zonat_server.optimizers.default.models.posterior import Model
+from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.domain import Domain
@@ -109,7 +110,9 @@ class Family(ABC, Generic[Position, Model]):
         return lambda earlier, sample, rng: self.fit(at, earlier, sample, replace(turn, rng=rng))
 
     def fit_channels(self, at: Position, fitting: Fitting) -> None:
-        fitting.goal(self.local(at))
+        runs, (start,) = fitting.runs[~self.lost(fitting.runs)], self.encode(self.domain.start[None])
+        whole = len(fitting.runs) <= self.capacity  # what is left of a pruned archive would pass for a flat mean
+        fitting.goal(self.local(at), NoiseMap.of(runs, start, fitting.leader) if whole else EVEN)
         for limit in range(self.domain.limits):
             fitting.channel(1 + limit, Nature(limit=True))
 

@@ -115,6 +115,12 @@ def along_axes(embedding: Embedding, near: Neighbourhood, count: int, rng: np.ra
     return embedding.points(near.centre + chosen * moves)
 
 
+def with_another_choice(embedding: Embedding, vectors: Array, rng: np.random.Generator) -> Array:
+    block, changed = embedding.blocks[rng.integers(len(embedding.blocks))], vectors.copy()
+    changed[:, block] = np.roll(vectors[:, block], rng.integers(1, block.stop - block.start), 1)
+    return embedding.points(changed)
+
+
 def onto_limits(
     embedding: Embedding, near: Neighbourhood, fit: Fit[Process], vectors: Array, rng: np.random.Generator
 ) -> Array:
