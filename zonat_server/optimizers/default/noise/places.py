@@ -13,9 +13,7 @@ from zonat_server.arrays import Array, seed_keys
 from zonat_server.optimizers.default.observations import Observations
 
 FEWEST, MOST = 30, 300  # runs in a map
-SWAMPING = (
-    1 / 15
-)  # of the values' range: the least that repeats must differ by, and the lowest run lie below the median
+SWAMPING = 1 / 15  # of the range: the least gap between repeats, and from the median to the lowest run
 UNEVEN = 4.0  # the least ratio of the gaps between repeats, in the noisy places and in the quiet ones
 BORNE_OUT = 0.4  # the share of the mapped noise that repeats must show
 BOTH_WAYS = 0.1, 0.15  # standard deviations by which noisy runs fall below the quiet ones, and rise above, on average
