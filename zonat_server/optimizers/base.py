@@ -123,6 +123,7 @@ class Recommendation:
     unshared: float = 1.0  # the share of the noise's variance that a common seed leaves in a comparison
     front: Array | None = None  # with several goals: good points all along it, more than will be answers
     prospects: Callable[[Array], list[Prospect]] | None = None  # if the domain has terms, once there is a fit
+    rare_cost: Callable[[Array], float] = lambda point: 0.0  # what rare events add to the mean, up to a constant
 
 
 @dataclass(frozen=True)

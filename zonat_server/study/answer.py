@@ -16,7 +16,7 @@ from zonat_server.study.comparing import named_settings
 from zonat_server.study.feasibility import LIKELY, unknown, updated
 from zonat_server.study.gains import compared, gain_over, value_interval
 from zonat_server.study.history import History
-from zonat_server.study.intervals import exact_mean
+from zonat_server.study.intervals import exact_mean, finite
 from zonat_server.study.learner import Learner
 from zonat_server.study.outputs import with_outputs
 from zonat_server.study.runoff import Candidate, confirming, is_added, loses, results_by_point, standing
@@ -156,6 +156,9 @@ def _confirmed(
         beside = {trial.grp for trial in own if not is_added(trial)} | {*start.values}
         ours = {group: value for group, value in runs.values.items() if group in beside} or runs.values
         gain, gains, more = gain_over(at_start, start.values, ours, noise, history)
+        if gains:  # a few runs of the start mostly miss a rare cost that the answer avoids
+            start.rare_cost = found.rare_cost(space.domain.start)
+            gains = gains[0], finite(gains[1] + start.unseen_beside(winner))
         best = dataclasses.replace(best, gain=gain, gain_interval=gains, runs_to_settle=more)
 
     notes = []

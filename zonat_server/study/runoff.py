@@ -46,6 +46,7 @@ class Candidate:
     estimate: tuple[float, float] = np.nan, np.nan  # the model's value and standard error
     prior: Excesses | None = None
     excesses: list[bytes] = field(default_factory=list)  # of its runs
+    rare_cost: float = 0.0  # by the model
 
     def name(self, named: Recommendation | Rival) -> None:
         """A candidate that has run keeps the estimates that it first ran with."""
@@ -90,6 +91,10 @@ class Candidate:
     def mean(self) -> float:
         return exact_mean(list(self.values.values()))
 
+    def unseen_beside(self, leader: "Candidate") -> float:
+        """How much worse than its runs it may be, since a few runs mostly miss a rare cost."""
+        return max(self.rare_cost - leader.rare_cost, 0)
+
     def fails(self, by_chance: float) -> bool:
         rate = min(max(by_chance, LEAST_FAILURE_RATE), 1)
         return bool(self.failures and special.bdtrc(self.failures - 1, self.tried, rate) < UNLUCKY)
@@ -120,14 +125,19 @@ def results_by_point(trials: Sequence[TrialRow], sign: float) -> dict[bytes, Can
     return found
 
 
+def _with_rare_costs(candidates: dict[bytes, Candidate], found: Recommendation) -> None:
+    for candidate, point in zip(candidates.values(), unpack(list(candidates), len(found.point)), strict=True):
+        candidate.rare_cost = found.rare_cost(point)
+
+
 def loses(leader: Candidate, other: Candidate, noise: Array) -> bool:
     """Whether the runs alone show `other` to be the better."""
     if not leader.values or not other.values:
         return bool(other.values and leader.failures)
     if interval := gain_interval(other.values, leader.values, noise):
-        return interval[1] < 0
+        return interval[1] + other.unseen_beside(leader) < 0
     ours, theirs = mean_interval(leader.values, noise), mean_interval(other.values, noise)
-    return bool(ours and theirs and ours[0] > theirs[1])
+    return bool(ours and theirs and ours[0] > theirs[1] + other.unseen_beside(leader))
 
 
 def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array, start: bytes) -> Candidate:
@@ -159,6 +169,7 @@ def standing(
     """
     recent = [t for t in past if t.role == Role.CONFIRM and (past[-1].round or 0) - (t.round or 0) < PAST_ROUNDS]
     candidates = results_by_point([*recent, *trials], sign)
+    _with_rare_costs(candidates, found)
     last = candidates[[trial.point for trial in trials if trial.role == Role.CONFIRM][-1]]
     return last if found.rivals is None else fallback(last, list(candidates.values()), noise, start)
 
@@ -192,6 +203,7 @@ class RunOff:
         self.leader = candidates.setdefault(confirmed[-1], Candidate(confirmed[-1]))
         self.first = confirmed[0] == confirmed[-1]  # the leader is still the one that the model named
         self.planned = len(trials)
+        _with_rare_costs(candidates, found)
 
     def next_runs(self, left: int, usual: int) -> list[list[tuple[Role, bytes]]]:
         """The next stage, as groups that share a seed: a race if the leader is untried, or else its confirmation.
@@ -290,7 +302,7 @@ class RunOff:
         if not len(pairs):
             return np.inf
         unit = unit_of(pairs, self.noise)
-        gaps, count = (pairs / unit) @ [1, -1], len(pairs)
+        gaps, count = (pairs / unit) @ [1, -1] + other.unseen_beside(self.leader) / unit, len(pairs)
         # The search's noise stands in for what few pairs cannot show, and counts for two of them.
         variance = (count * gaps.var() + 4 * (self._deviation() / unit) ** 2) / (count + 1) / count
         prior, doubt = np.clip([other.gap, other.doubt], -1e100 * unit, 1e100 * unit) / unit

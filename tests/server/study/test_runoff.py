@@ -15,11 +15,11 @@ START, LEADER, RIVAL = pack(np.array([[0.0], [1], [2]]))
 NOISE = np.random.default_rng(0).normal(size=200)
 
 
-def stages(gap, doubt, values, left=30, failure_rate=0.0, usual=None, unshared=1.0):
+def stages(gap, doubt, values, left=30, failure_rate=0.0, usual=None, **told):
     """The runs of each point in each stage. `values(point, group)` is None for a failure."""
     rivals = (Rival(np.array([2.0]), True, gap, doubt, doubt),)
     found, trials, counts = Recommendation(np.ones(1), 0.0, 0.1, rivals, NOISE, failure_rate), [], []
-    found = replace(found, unshared=unshared)
+    found = replace(found, **told)
     while len(trials) < left:
         groups = RunOff(trials, found, START, 1.0).next_runs(left - len(trials), usual or left)
         for number, group in enumerate(groups, len(trials)):
@@ -53,6 +53,11 @@ def test_shared_seeds_let_a_rival_win_by_less_than_the_noise():
 @pytest.mark.parametrize(("unshared", "races"), [(1, False), (0.05, True)])
 def test_shared_seeds_let_a_race_tell_closer_rivals_apart(unshared, races):
     assert bool(stages(0, 0.1, levels(0, 0), unshared=unshared)[0][0][1]) == races
+
+
+@pytest.mark.parametrize(("cost", "expected"), [(0, RIVAL), (0.2, RIVAL), (2, LEADER)])
+def test_a_rival_must_win_by_more_than_the_rare_cost_that_its_runs_have_missed(cost, expected):
+    assert stages(0.1, 1, levels(0, -0.5), rare_cost=lambda point: cost * (point[0] == 2))[1] == expected
 
 
 def test_runs_that_were_kept_to_show_the_gain_do_not_race():

@@ -44,7 +44,7 @@ def weigh_channel(
         sample = _scaled(sample, np.sqrt(np.clip(1 - np.nan_to_num(runs.expected) / floor, *HEIGHTS)))
         if runs.gaps.any():  # then ties on the floor must not hide it: it is the height times a typical run's, or more
             low, limit, typical = likelihood.link(np.array([floor, 0, np.median(levels)]))
-            sample = replace(sample, noise_limit=np.inf, unremoved=2 * float((limit - low) * (typical - limit)))
+            sample = replace(sample, noise_limit=np.inf, least_noise=float((limit - low) * (typical - limit)))
     if not nature.limit and len(levels) == 2:  # a chance may be noisy on its slope alone, where few runs have been
         sample = replace(sample, allowances=sample.allowances + LEAST_TOSS * np.ptp(likelihood.link(levels)) ** 2)
     if not nature.limit or probit:

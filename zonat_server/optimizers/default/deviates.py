@@ -5,7 +5,7 @@ import numpy as np
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import NOISE_SAMPLE
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.noise.events import SURPRISE, judge
+from zonat_server.optimizers.default.noise.events import SURPRISE
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 
 FOR_EVENTS = 64  # runs, which seldom all miss an event that strikes one in twenty
@@ -28,8 +28,6 @@ def deviates(runs: Observations, fit: Fit, point: np.ndarray, target: float, wal
         core = errors
 
     events, rate = runs.event_sizes[rows], fit.likelihood.events.up
-    if not runs.event_sizes.any() and (verdict := judge(runs, np.sort(rows), fit.likelihood)).lopsided:
-        events = verdict.runs.event_sizes[rows]  # a local model leaves these in, and takes a part of them for misfit
     if count < FOR_EVENTS and runs.gaps.any():
         suspects = np.flatnonzero((scores > SUSPECT) & (events == 0) & ~runs.repeated[rows])
         events[suspects] = errors[suspects] * _stand_alone(runs, rows[suspects])

@@ -42,21 +42,14 @@ class Fitting:
     def before(self, at: int) -> Fit | None:
         return self.earlier[at] if self.earlier else None
 
-    def goal(self, local: bool, places: NoiseMap) -> None:
+    def goal(self, places: NoiseMap) -> None:
         """The first channel, with its rare events set aside."""
-        usable = self.chosen.usable
         if earlier := self.before(0):
             runs, earlier = earlier.foresee(self.runs, self.near, self.leader)
-            self.verdict = judge(runs, usable, earlier.likelihood)
-        # A local model has to stay wide enough to see where lopsided events strike, which their noise makes it.
-        judged, whole = self.verdict.runs, self.verdict.lopsided and local
-        runs = replace(judged, event_sizes=0 * judged.event_sizes) if whole else judged
-        likelihood, sample = weigh(runs, self.chosen, earlier, self.verdict.lopsided, whole, places=places)
-        if whole:
-            sizes = likelihood.link.units(likelihood.link.level + judged.event_sizes[usable])
-            sample = replace(sample, unremoved=float(np.mean(sizes**2)))
+            self.verdict = judge(runs, self.chosen.usable, earlier.likelihood)
+        likelihood, sample = weigh(self.verdict.runs, self.chosen, earlier, self.verdict.lopsided, False, places=places)
         self.fits[0], self.checks = self._fitted(self.rng, earlier, likelihood, sample)
-        self.runs = self.fits[0].review(runs, self.checks)
+        self.runs = self.fits[0].review(self.verdict.runs, self.checks)
 
     def channel(self, at: int, nature: Nature) -> None:
         """With every run in full."""

@@ -1,6 +1,7 @@
 """Which point to recommend, and which rivals it should meet in the run-off."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +79,12 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     (best, *rivals), noise = named, deviates(runs, fit, points[leader], targets[leader], walls)
     basins = family.alternatives(position)
     found = Recommendation(best.point, best.value, best.standard_error, (*basins, *rivals), noise, fit.hazard.chance)
-    return replace(found, excesses=best.excesses, alternatives=basins, unshared=fit.unshared)
+    found = replace(found, excesses=best.excesses, alternatives=basins, unshared=fit.unshared)
+    return replace(found, rare_cost=partial(_rare_cost, family, fit))
+
+
+def _rare_cost(family: Family, fit: Fit, point: Array) -> float:
+    return float(fit.likelihood.events.variation(family.encode(point[None]))[0]) / VALUE_SCALE
 
 
 def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]:
@@ -132,7 +138,8 @@ def _shortlist(everything: Observations, fit: Fit) -> tuple[np.ndarray, ...]:
         observed = np.where(counts < 3, np.maximum(observed, expected), observed)
 
     unsafe = np.round(-np.log(fit.hazard.safety(points))) * bool(fit.hazard.chance)
-    best = np.lexsort((observed + expected, shortfalls(*margins(everything, fit, points)), unsafe))[:SHORTLIST]
+    heights = observed + expected + 2 * fit.likelihood.events.variation(points)
+    best = np.lexsort((heights, shortfalls(*margins(everything, fit, points)), unsafe))[:SHORTLIST]
     return tuple(each[best] for each in (points, observed, expected, scatter, counts))
 
 

@@ -40,12 +40,12 @@ def weigh(
     least_unit: float = 0.0,
     places: NoiseMap = EVEN,
 ) -> tuple[Likelihood, Sample]:
-    """`lopsided` events belong to the mean. If `whole`, they are still in the values, and keep their weight.
+    """`lopsided` events belong to the mean. If `whole`, no run is discounted.
 
     The link does not bend below the value `straight`.
     """
     usable, recent, blamed, fresh = chosen
-    events = Tail.of(runs.points[usable], runs.event_sizes[usable], np.inf) if lopsided and not whole else SYMMETRIC
+    events = Tail.of(runs.points[usable], runs.event_sizes[usable], np.inf) if lopsided else SYMMETRIC
     values = runs.ordinary[recent] + events.variation(runs.points[recent])
     rate = min(0.7, (len(runs) - fresh) / (2 * runs.points.shape[1] + 2))
     link, ratio, noise, centre = Link.of(values, fit.likelihood.link if fit else None, rate), 1.0, 0.0, 0.0

@@ -46,7 +46,7 @@ class Probit:
         columns = np.tile(targets[:, None], len(TRIED))
         sample = Sample.of(runs.points[rows], columns, np.zeros(len(rows), np.int64), runs.sites[rows], rows)
         sample = replace(sample, allowances=variances - 1, weights=1 / variances, fresh=rows >= fresh)
-        return replace(sample, noise_limit=1.0, unremoved=2.0, smooth=True, probit=True, coarse=True)
+        return replace(sample, noise_limit=1.0, least_noise=1.0, smooth=True, probit=True, coarse=True)
 
     def figures(self, targets: Array, errors: Array) -> Array:
         """Columns: the mean, an error that keeps the chance of its sign, and the standard deviation of a run."""

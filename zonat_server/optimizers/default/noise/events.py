@@ -59,7 +59,8 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     lopsided = leans(runs.points[shown], errors[shown]) or bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))
     # One long tail that runs on from the core, as a log-normal's does, is skew.
     skewed = lopsided and np.sum(sizes > size / 2) < np.sum((size / 8 < sizes) & (sizes <= size / 2))
-    if np.mean(event_sizes[rows] != 0) > MOST_RATE:  # misfit may pass for small events; it must not discredit the large
+    # Misfit may pass for small events. They must neither discredit the large nor feed the trend that they come from.
+    if lopsided or np.mean(event_sizes[rows] != 0) > MOST_RATE:
         event_sizes[rows] *= sizes > size / 8
     if skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE:
         event_sizes[rows], lopsided = 0, False

@@ -62,6 +62,11 @@ class Likelihood:
     skew: Tail = SYMMETRIC  # what the weights take from outliers, on the link's scale
     places: NoiseMap = EVEN
 
+    @property
+    def event_variance(self) -> float:
+        """Of the lopsided events, in units."""
+        return min(self.events.deviation / self.link.unit, 1e100) ** 2
+
     def targets(self, ordinary: Array, points: np.ndarray) -> Array:
         """A column for each knee that is tried; the first counts."""
         values = ordinary + self._added(points)

@@ -46,7 +46,7 @@ class Sample:
     ratio: float = 1.0  # the last fit's unit over this one's
     typical_rise: float = 0.0
     noise_limit: float = np.inf  # the most variance at the centre that repeats leave plausible
-    unremoved: float = 0.0  # the variance of lopsided events that were left in the values
+    least_noise: float = 0.0  # and the least, where ties may hide it
     smooth: bool = False  # ripples no larger than the noise are taken for noise that varies from place to place
     probit: bool = False  # the noise defines the scale, so it is 1
     coarse: bool = False  # fine terms would only mimic the noise
@@ -88,9 +88,9 @@ class Sample:
         return variances * np.where(np.isin(np.arange(len(variances)), GROWING), 1, self.ratio**2)
 
     def limited(self, variances: Array) -> Array:
-        """With the noise no larger than repeats allow, and no less than half of what they have shown events to add."""
+        """With the noise between `least_noise` and `noise_limit`."""
         variances, noise = variances.copy(), variances[AT_CENTRE].sum()
-        variances[AT_CENTRE] *= max(min(noise, self.noise_limit), self.unremoved / 2) / noise
+        variances[AT_CENTRE] *= max(min(noise, self.noise_limit), self.least_noise) / noise
         return variances
 
     def merged(self, most: int) -> "Sample":

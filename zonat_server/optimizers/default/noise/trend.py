@@ -1,25 +1,40 @@
-"""Whether something rare depends on the point, and how: equation (6). It serves events, skew and failures alike.
+"""How the mean of rare or skewed amounts varies from place to place: equation (6).
 
-The mean is an average over hypotheses, each weighed by its quasi-Poisson evidence: "the same everywhere", "a ramp
-along one coordinate", and "a smooth function of all". With a dozen events a ramp tells far more than a regression.
+Each hypothesis is a ramp in one measure of depth: a coordinate, a sum of a few, or what a ridge regression predicts.
+Their average, by quasi-Poisson evidence, is a rising curve in each depth.
 """
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from zonat_server.arrays import Array, Integers
 
-# A ramp is flat, then straight, then flat: where it starts and where it ends, in standard deviations.
-RAMPS = np.array([(-8, 9), (-4, 9), (-2.5, 9), (-1.7, 9), (-1, 9), (0, 9), (-1.2, -0.8), (-0.3, 0.3), (0.5, 0.9)]).T
-CANDIDATES = 4  # coordinates that are given ramps
+KNOTS = 25  # across the range of a depth
+LENGTHS = {1: 0.15, 3: 0.15, 8: 0.2, KNOTS: 0.5}  # of a ramp, in knots; and their priors
+BASES = {0.002: 0.65, 0.1: 0.2, 0.4: 0.15}  # its foot over its top
+FROM_THE_FIRST = 0.3  # the prior that it starts at the first knot
+CANDIDATES = 4  # coordinates
+PRIOR_OF_ONE, PRIOR_OF_SUMS, PRIOR_OF_RIDGES = 2.0, 0.5, 0.3  # as odds against a constant
 HINT = 0.3  # the chance that noise alone makes it worth looking further
 WIDEST_SMOOTH = 100  # coordinates
 ANCHORS = 32
 RIDGES = np.array([0.003, 0.03, 0.3, 3])
-PRIOR_OF_RAMPS, PRIOR_OF_SMOOTH = 2.0, 0.1  # as odds against a constant
+HIGHEST = 30.0  # times the level
 ROWS = 4000
+
+
+def _ramps() -> tuple[Array, Array]:
+    """A row of heights for each, and their priors."""
+    starts, lengths, bases = np.reshape(np.meshgrid(np.arange(KNOTS - 1), [*LENGTHS], [*BASES]), (3, -1, 1))
+    rises = np.clip((np.arange(KNOTS) - starts) / np.minimum(lengths, KNOTS - 1 - starts), 0, 1)
+    of_starts = FROM_THE_FIRST * (np.arange(KNOTS - 1) == 0) + (1 - FROM_THE_FIRST) / (KNOTS - 1)
+    priors = np.prod(np.meshgrid(of_starts, [*LENGTHS.values()], [*BASES.values()]), 0)
+    return bases + (1 - bases) * rises, priors.ravel()
+
+
+RAMPS, PRIORS = _ramps()
 
 
 def _nothing() -> Array:
@@ -34,8 +49,9 @@ class Trend:
     spread: Array = field(default_factory=_nothing)
     columns: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     anchors: Array = field(default_factory=_nothing)
-    coefficients: Array = field(default_factory=_nothing)  # of the features
-    offset: float = 0.0
+    coefficients: Array = field(default_factory=_nothing)  # of the features, a column for each depth
+    knots: Array = field(default_factory=_nothing)  # a row for each depth
+    curves: Array = field(default_factory=_nothing)  # at those
 
     @classmethod
     def of(cls, points: np.ndarray, amounts: Array, hint: float = HINT) -> "Trend":
@@ -57,39 +73,50 @@ class Trend:
         columns = np.argsort(-np.abs(scores), kind="stable")[:CANDIDATES]
         anchors = u[np.linspace(0, len(u) - 1, min(ANCHORS, len(u))).astype(int)]
         trend = cls(level, 0.0, centre, spread, columns, anchors)
-        ramps, smooth = trend._features(points)
+        coefficients, depths, priors = _depths(trend._features(points), shares, np.sign(scores[columns]), len(scores))
 
-        heights = 1 / np.maximum(ramps.mean(0), 1e-9)
-        by_ramp = shares @ np.log(ramps * heights + 1e-9) / dispersion
-        by_ramp += np.log(PRIOR_OF_RAMPS * len(columns) / len(scores) / len(heights))
-        fits, left_out = _ridges(smooth - smooth.mean(0), shares - 1)
-        rates = np.maximum(1 + left_out, 0.03)
-        by_smooth = (shares @ np.log(rates) - (rates - 1).sum(0)) / dispersion + np.log(PRIOR_OF_SMOOTH / len(RIDGES))
-
-        log_odds = np.r_[by_ramp, by_smooth]
-        weights = special.softmax(np.r_[0, log_odds])[1:]
-        coefficients = np.r_[weights[: len(heights)] * heights, fits @ weights[len(heights) :]]
-        offset = float(np.r_[ramps.mean(0), smooth.mean(0)] @ coefficients)
-        return replace(trend, evidence=float(special.logsumexp(log_odds)), coefficients=coefficients, offset=offset)
+        knots = np.linspace(depths.min(0), depths.max(0) + 1e-9, KNOTS, axis=1)
+        nearest = np.rint((depths - knots[:, 0]) / (knots[:, 1] - knots[:, 0])).astype(int).T
+        runs, sums = (np.array([np.bincount(each, w, KNOTS) for each in nearest]) for w in (None, shares))
+        means = runs @ RAMPS.T / len(u)
+        log_odds = (sums @ np.log(RAMPS).T - len(u) * np.log(means)) / dispersion + np.log(np.outer(priors, PRIORS))
+        evidence = float(special.logsumexp(log_odds))
+        weights = np.exp(log_odds - np.logaddexp(0, evidence))
+        curves = weights / means @ RAMPS - weights.sum(1, keepdims=True)
+        return replace(trend, evidence=evidence, coefficients=coefficients, knots=knots, curves=curves)
 
     def variation(self, points: np.ndarray) -> Array:
         """The mean at each point, less `level`."""
         if not len(self.coefficients):
             return np.zeros(len(points))
-        return self.level * np.clip(np.hstack(self._features(points)) @ self.coefficients - self.offset, -1, 8)
+        depths = (self._features(points) @ self.coefficients).T
+        return self.level * np.minimum(sum(map(np.interp, depths, self.knots, self.curves)), HIGHEST)
 
-    def _features(self, points: np.ndarray) -> tuple[Array, Array]:
+    def _features(self, points: np.ndarray) -> Array:
+        """A constant, the chosen coordinates; then, for the ridges, all coordinates, the radius and bumps."""
         u = np.clip((points - self.centre) / self.spread, -20, 20)
-        along = np.c_[u[:, self.columns], -u[:, self.columns]][:, :, None]
-        ramps = np.clip((along - RAMPS[0]) / (RAMPS[1] - RAMPS[0]), 1e-3, 1).reshape(-1, along.shape[1] * len(RAMPS.T))
         size, squares = u.shape[1], (u**2).sum(1, keepdims=True)
         distances = (squares + (self.anchors**2).sum(1) - 2 * u @ self.anchors.T) / size
         linear = u / np.sqrt(size) if size <= WIDEST_SMOOTH else u[:, :0]
         bumps = 2 * np.exp(-distances) / np.sqrt(len(self.anchors))
-        return ramps, np.c_[linear, np.sqrt(squares / size), bumps]
+        return np.c_[np.ones(len(u)), u[:, self.columns], linear, np.sqrt(squares / size), bumps]
 
 
 CONSTANT = Trend()
+
+
+def _depths(features: Array, shares: Array, signs: Array, size: int) -> tuple[Array, Array, Array]:
+    """A column for each measure: its coefficients, and each run's depth by the other runs. Also their priors."""
+    count, smooth = len(signs), features[:, 1 + len(signs) :]
+    members = np.arange(1, 2**count) >> np.arange(count)[:, None] & 1
+    terms, sums = members.sum(0), members * signs[:, None]
+    priors = np.where(terms == 1, PRIOR_OF_ONE, PRIOR_OF_SUMS) / (special.comb(size, terms) * 2.0**terms)
+    ridges, left_out = _ridges(smooth - smooth.mean(0), shares - 1)
+    slopes, along = _ridges(smooth[:, : size * (size <= WIDEST_SMOOTH)], shares - 1)
+    ridges = np.c_[ridges, np.pad(slopes[:, 1:2], ((0, len(ridges) - len(slopes)), (0, 0)))]
+    coefficients = np.r_[[np.r_[0 * terms, -smooth.mean(0) @ ridges]], linalg.block_diag(sums, ridges)]
+    depths = np.c_[features[:, 1 : 1 + count] @ sums, left_out, along[:, 1]]
+    return coefficients, depths, np.r_[priors, np.full(len(RIDGES), PRIOR_OF_RIDGES / len(RIDGES)), PRIOR_OF_RIDGES]
 
 
 def _ridges(features: Array, responses: Array) -> tuple[Array, Array]:

@@ -158,7 +158,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         moves = np.vstack([mean - gaussian.mean, at.moves])[: quadratic.MOVES]
 
         seen = float((1 / (1 + (quadratic.pair_radii(whitened, sample.seeds) / 2) ** 3)).sum())
-        balance = max(noise_balance(posterior, sample, seen), haze**2)
+        balance = max(noise_balance(posterior, sample, seen, fit.likelihood.event_variance), haze**2)
         haste = impatience(seen + at.retired, self.terms, turn.spent, self.budget)
         path = 0.6 * move.shift + 0.4 * gaussian.inverse @ moves[:2][-1]
         # A distribution that went on narrowing on one round's results would lose sight of them.

@@ -42,12 +42,15 @@ def smoothed_optimum(model: Quadratic, lower: Array, upper: Array) -> Array:
 
 
 def _step(model: Quadratic, lower: Array, upper: Array, radius: float) -> Move:
-    """No move at all if the model itself expects no gain from it."""
+    """A shorter move, or none, if the model itself expects no gain from it."""
     surface, zeros = model.surface, np.zeros(len(lower))
     value, gradient, hessian = surface.at(zeros)
     shift, reactions = _shift(model, gradient, hessian, lower, upper, radius)
-    reached, _, there = surface.at(shift)
-    return Move(gradient, shift, there, reactions) if reached <= value else Move(gradient, zeros, hessian, zeros)
+    for tried in shift, shift / 4:
+        reached, _, there = surface.at(tried)
+        if reached <= value:
+            return Move(gradient, tried, there, reactions)
+    return Move(gradient, zeros, hessian, zeros)
 
 
 def _shift(

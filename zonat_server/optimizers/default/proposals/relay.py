@@ -201,8 +201,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             at = replace(at, until=at.until + int((~own).sum()))
             at = at.with_descent(descent := at.descents[at.running].moved(inner, fit, checks.sample))
             taken = taken[own & (taken % THINNING == 0) & (descent.legs == 1 and turn.spent <= at.until)]
-        events = max(checks.sample.unremoved**0.5, fit.likelihood.events.deviation / fit.likelihood.link.unit)
-        swamped = events > ORDINARY_NOISE**0.5 or checks.sample.game
+        swamped = fit.likelihood.event_variance > ORDINARY_NOISE or checks.sample.game
         at = replace(at, drowned=at.drowned or bool((self.ample or at.unit) and swamped))
         return replace(at, surveyed=np.union1d(at.surveyed, taken)[-self.capacity :])
 

@@ -36,7 +36,7 @@ def lasting_noise(variances: Array) -> float:
     return float(noise * (variances[Noise.OWN] / noise) ** 4 + SEED_SHARE * variances[Noise.SEED])
 
 
-def noise_balance(model: Quadratic, sample: Sample, rows: float) -> float:
+def noise_balance(model: Quadratic, sample: Sample, rows: float, event_variance: float) -> float:
     """In a pair's difference: the error that narrowing would leave, over that which it would remove."""
     variances, noise = model.variances, model.variances[AT_CENTRE].sum()
     # Ripples that are small beside the noise may be an error in telling the two apart.
@@ -48,9 +48,9 @@ def noise_balance(model: Quadratic, sample: Sample, rows: float) -> float:
     balance = lasting_noise(variances) / (growing + (ripples + bias) / sample.tail_factor)
     if sample.tied and sample.noise_limit > noise / 2:  # a pair that is closer ties more often, but tells less
         balance = noise / (growing + bias)
-    # Lopsided events pass for misfit, as do those that strike one run of a seed and not the other. So they are set
-    # against the spread of the ordinary values, which is the unit.
-    events = max(sample.unremoved / 2, variances[Noise.SEED] - 10 * variances[Noise.OWN]) - ORDINARY_NOISE
+    # Only width shows where lopsided events strike, and those that strike one run of a seed and not the other pass for
+    # misfit. So both are set against the spread of the ordinary values, which is the unit.
+    events = max(event_variance / 2, variances[Noise.SEED] - 10 * variances[Noise.OWN]) - ORDINARY_NOISE
     return float(max(balance, events / len(sample) / EVENT_ERROR**2))
 
 
