@@ -15,6 +15,7 @@ from zonat_server.optimizers.default.noise.likelihood import LEAN, Likelihood, l
 from zonat_server.optimizers.default.observations import Observations
 
 SURPRISE = 6.0  # in robust standard deviations
+QUARTILE_GAP = 0.45  # between two standard normal values
 LEAST_RATE, MOST_RATE = 0.05, 0.3  # what is commoner is ordinary noise
 LATEST = 16  # events shown by repeats, which give the size
 FREEDOM = 6.0  # of Student's t for an ordinary run: the model's misfit has longer tails than a Gaussian
@@ -56,7 +57,9 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
         event_sizes[latest] = np.minimum(event_sizes[latest], 0)
     # Where events strike half of the runs, repeats show them with either sign. The large ones among all runs then tell.
     signs = np.sign(event_sizes[rows]) * (sizes > size / 2)
-    lopsided = leans(runs.points[shown], errors[shown]) or bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))
+    large = shown | (np.abs(event_sizes) > size / 2)
+    lopsided = all(leans(runs.points[some], errors[some]) for some in (shown, large))
+    lopsided |= bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))
     # One long tail that runs on from the core, as a log-normal's does, is skew.
     skewed = lopsided and np.sum(sizes > size / 2) < np.sum((size / 8 < sizes) & (sizes <= size / 2))
     # Misfit may pass for small events. They must neither discredit the large nor feed the trend that they come from.
@@ -75,10 +78,13 @@ def _shown_by_repeats(runs: Observations, spread: float, good: float) -> tuple[M
     _, firsts, counts = np.unique(runs.sites[rows], return_index=True, return_counts=True)
     expected[rows] = np.repeat(runs.values[rows[firsts]], counts)
 
-    # Repeats are free of the model's misfit, so they may show the noise to be smaller still.
-    gaps = runs.gaps / runs.deviations[runs.repeats[1]]
+    # Repeats are free of the model's misfit, so they may show the noise to be smaller still, but not below their gaps.
+    gaps, least_noise = runs.gaps / runs.deviations[runs.repeats[1]], 0.0
     if len(gaps := gaps[np.isfinite(gaps)]) > 2:
-        spread = float(np.clip(np.median(gaps) * 100 ** (1 / len(gaps)), 1e-6, spread))
+        doubt = 100 ** (1 / len(gaps))
+        spread = float(np.clip(np.median(gaps) * doubt, 1e-6, spread))
+        least_noise = np.quantile(runs.gaps, 0.25) / QUARTILE_GAP / doubt
+    noises = np.maximum(spread * runs.deviations, np.minimum(least_noise, runs.deviations))
     # What is less than a point's height above the good ones is the noise of a wall.
-    least = np.maximum(SURPRISE * spread * runs.deviations, expected - good)
+    least = np.maximum(SURPRISE * noises, expected - good)
     return runs.repeated & (np.abs(runs.values - expected) > least), expected
