@@ -134,6 +134,20 @@ TRAPS = {
         800,
         -10,
     ),
+    "risky-switches": Trap(
+        {f"b{i}": Bool() for i in range(10)},
+        lambda p: 3.6 * (p["b1"] + p["b6"]) - sum(p.values()),
+        rare(60, lambda p: 0.06 * (p["b1"] + p["b6"]), 0.3),
+        800,
+        -6.5,
+    ),
+    "risky-edge": Trap(
+        {"x": Float(0, 1, size=2, start=0.3)},
+        lambda p: bowl(p["x"], 0.8) + 2.5 * (p["x"][0] > 0.6),
+        rare(50, lambda p: 0.05 * (p["x"][0] > 0.6), 0.05),
+        1000,
+        0.27,
+    ),
     "mixed-risk": Trap(
         {"x": UNIT, "k": Int(0, 10), "b": Bool()},
         lambda p: bowl([2 * p["x"], p["k"] / 5], 0.6) + 2 * p["b"],

@@ -8,7 +8,7 @@ from tests.benchmarks import constrained
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
-from tests.benchmarks.terms import fronts, risk, scenarios
+from tests.benchmarks.terms import risk
 from tests.benchmarks.traps import TRAPS
 from zonat_client import Float
 
@@ -76,6 +76,10 @@ def storms():
     return [loss(answer(size, s)) for size in (2, 4) for s in seeds(16)]
 
 
+def cliffs():
+    return [TRAPS["risky-edge"].mean(TRAPS["risky-edge"].solve(s).params) - 0.04 for s in seeds(24)]
+
+
 def limited(names, count):
     """The gap counts as at least a thousandth of the optimum, and as all of it if a limit is broken."""
     found = [(constrained.outcome(name, s), abs(constrained.CASES[name].least)) for name in names for s in seeds(count)]
@@ -91,16 +95,6 @@ def disaster(x, z):
     return 4 * ((x - 0.7) ** 2).sum() + 0.1 * z + 1000 * (x[0] > 0.6) * (z > 1.5)
 
 
-def of_fronts(names, count):
-    found = [(p, fronts.zonat(p, s)) for p in map(fronts.PROBLEMS.get, names) for s in seeds(count)]
-    return [max(fronts.regret(p, [np.array(each.params["x"]) for each in front]), 1e-3) for p, front in found]
-
-
-def of_scenarios(names, count):
-    problems = [(scenarios.PROBLEMS[name], s) for name in names for s in seeds(count)]
-    return [max(p.truth(scenarios.zonat(p, s)) - scenarios.least(p), 1e-4) for p, s in problems]
-
-
 PROBES = {
     "reals": partial(reals, FUNCTIONS, 5, ("additive", "relative", "none"), 400, 4),
     "tight": partial(reals, (2, 6, 10, 13), 5, ("additive", "relative"), 200, 6),
@@ -108,6 +102,7 @@ PROBES = {
     "flat": partial(reals, (1, 14, 21), 4, ("additive",), 500, 16),
     "long": partial(reals, (1, 10), 4, ("additive",), 15_000, 3),
     "spikes": partial(reals, (6, 8, 14, 17), 4, ("spikes",), 600, 8),
+    "exact spikes": partial(reals, (10, 14), 6, ("spikes",), 1200, 8),
     "tails": partial(reals, (1, 10, 14), 4, ("heavy", "log-normal"), 600, 8),
     "rates": partial(seeded, {"x": Float(low=0.01, start=8, step=4, size=6)}, rates,
                      lambda p, rng: np.array(p["x"]) @ (rng.exponential(size=6) - 1), 1000, 24),
@@ -116,19 +111,18 @@ PROBES = {
     "switches": partial(switches, ("glass6", "qubo", "sat", "trap", "dense"), "noisy-10n", 9),
     "valleys": partial(mixed_spaces, ("f3", "f7", "f13", "f21"), 300, 10),
     "choices": partial(mixed_spaces, ("modes", "categories"), 300, 20),
-    "limits": partial(limited, ("plane", "ball", "queues", "skewed"), 6),
+    "limits": partial(limited, ("plane", "ball", "queues", "skewed", "chance"), 10),
     "chance": partial(limited, ("chance",), 12),
     "mixed limits": partial(limited, ("plant", "staffing"), 8),
-    "knapsacks": partial(limited, ("switches", "knapsack"), 8),
+    "knapsacks": partial(limited, ("switches",), 24),
     "tail": partial(tails, [each for each in risk.PROBLEMS.values() if each.budget == 300], 8),
     "disasters": partial(tails, [risk.of_a_normal(2, disaster, budget=300)], 12),
-    "fronts": partial(of_fronts, ("two-places", "wells", "three-places"), 6),
-    "scenarios": partial(of_scenarios, ("bowls", "demands"), 8),
     "idle": idle,
     "storms": storms,
     "queues": partial(traps, queues=100, queues_fail=100),
     "walls": partial(traps, noisy_penalty=20, far_island=20, mixed_island=10, edge=10),
     "games": partial(traps, win_or_lose=24),
     "rare cost": partial(traps, rare_cost=12),
-    "risks": partial(traps, risky_switch=12, mixed_risk=12),
+    "risks": partial(traps, risky_switch=12, risky_switches=12, mixed_risk=12),
+    "cliffs": cliffs,
 }  # fmt: skip

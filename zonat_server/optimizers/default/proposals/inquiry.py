@@ -6,7 +6,6 @@ from zonat_server.arrays import Array
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.outlook import Outlook, Scenarios
 from zonat_server.optimizers.default.proposals.design import Belief, contenders, expected_gain, kept_by
-from zonat_server.optimizers.terms import Measure
 
 
 class Inquiry:
@@ -37,23 +36,9 @@ class Inquiry:
         worth = stakes[:, 0] @ shares[top]
         for term in range(1, 1 + self.terms.limits):
             worth += stakes[:, term] @ self._shares(levels[top] * (self.owners == term)[:, None, None])[0]
-        index = int(np.argmax((worth + self._of_binding(best, weights, optimism)) * outlook.safety.ravel()))
+        index = int(np.argmax(worth * outlook.safety.ravel()))
         self._observe(index)
         return index
-
-    def _of_binding(self, best: int, weights: Array, optimism: float) -> Array:
-        """The worth of learning whether another scenario is worse at the best setting than those that seem to be."""
-        means, _, slopes, shares = (each[best] for each in self.outlook.channels)
-        worth, size = np.zeros(self.size), means.shape[1]
-        for at in (
-            at for at, part in enumerate(self.terms.parts) if part.measure == Measure.WORST and weights[part.term]
-        ):
-            questions = np.zeros((size, len(means), len(self.outlook.means), size))
-            questions[:, at, best] = (np.eye(size) - shares[at]) * slopes[at]
-            removed, doubts = self._shares(questions)
-            gains = expected_gain((shares[at] @ means[at] - means[at]).clip(0), optimism * doubts)
-            worth += weights[self.owners[at]] * (gains * (1 - shares[at])) @ removed
-        return worth
 
     def _shares(self, questions: Array) -> tuple[Array, Array]:
         """For each question, the share of its variance that each run would remove; and its standard error."""

@@ -26,7 +26,7 @@ from zonat_server.optimizers.random_search import scatter
 from zonat_server.optimizers.terms import Terms
 
 SPARE = 30  # leaders between the answers of a front
-GENERATIONS, LAST_GENERATIONS, LATE = 2, 10, 0.88  # of the search on the models; from that share of the budget on
+GENERATIONS = 2  # of the search on the models, at each fit
 BROOD, PARENTS = 160, 4  # settings in a generation, with one scenario; leaders that they are drawn around
 ROWS, PICKS, MOST_PENDING = 360, 8, 64  # of an inquiry
 LEAST_OPTIMISM, MOST_OPTIMISM = 1.6, 4.0
@@ -71,9 +71,8 @@ class TradeFamily(CandidateFamily):
     def moved(self, at: candidates.Position, fit: Fit[Process], checks: Checks, turn: Turn) -> Position:
         """Search the models for the best settings."""
         rows = self.scenarios.settings(fit.posterior.points)
-        late = turn.spent >= LATE * self.budget and not turn.imported  # so the checks of a front start no long search
         at = self._led(np.r_[at.leaders, turn.rng.permutation(rows)[: self._brood], rows[-8:]], fit)
-        for _ in range(LAST_GENERATIONS if late else GENERATIONS):
+        for _ in range(GENERATIONS):
             parents = turn.rng.permutation(at.leaders[: self.terms.answers])[:PARENTS]
             at = self._led(np.r_[at.leaders, self._children(at, parents, fit, turn.rng)], fit)
         ran = turn.runs[~turn.lost]
@@ -168,12 +167,7 @@ class TradeFamily(CandidateFamily):
                 neighbourhood.along_axes(embedding, near, count // 4 // len(parents), rng),
                 neighbourhood.downhill(embedding, near),
             ]
-        # Good settings have much in common, so one lends some of its coordinates to another, or they are blended.
-        ours, theirs = rng.choice(parents, count // 4), rng.choice(at.leaders, count // 4)
-        ours[::2] = rng.choice(at.leaders, len(ours[::2])) if len(parents) > 1 else ours[::2]
-        lent = (rng.random((len(ours), self.domain.size)) < 0.5)[:, embedding.owners]
-        shares = np.where(rng.random((len(ours), 1)) < 0.5, lent, rng.uniform(-0.5, 1, (len(ours), 1)))
-        return scenarios.settings(self.encode(np.vstack([*points, self.decode(ours + shares * (theirs - ours))])))
+        return scenarios.settings(self.encode(np.vstack(points)))
 
     def _neighbourhood(self, centre: Array, loadings: Array, fit: Fit[Process]) -> neighbourhood.Neighbourhood:
         """Shaped by a weighted sum of the channels, each in a blend of its scenarios."""
