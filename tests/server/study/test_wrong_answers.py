@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,13 +11,21 @@ from tests.benchmarks.traps import TRAPS
 from tests.server.study.support import SPACE, bowl, open_client, spend
 from zonat_client import Bool, Choice, Float, Int
 
-LONG = "rare-cost", "risky-switch", "win-or-lose"
+LONG = "rare-cost", "risky-switch", "risky-switches", "win-or-lose"
 
 
 @pytest.mark.quality
 @pytest.mark.parametrize("name", TRAPS)
 def test_no_trap_is_sprung(name):
     assert not any(TRAPS[name].fault(seed) for seed in range(1 if name in LONG else 2))
+
+
+@pytest.mark.quality
+def test_the_gains_interval_allows_for_a_rare_cost_that_the_starts_runs_may_miss():
+    trap = replace(TRAPS["risky-edge"], space={"x": Float(0, 1, size=2, start=0.8)}, budget=400)
+    for best in map(trap.solve, range(4)):
+        assert best.gain_interval[0] < 2.5 - trap.mean(best.params) < best.gain_interval[1]
+        assert best.params["x"][0] < 0.6
 
 
 @pytest.mark.slow

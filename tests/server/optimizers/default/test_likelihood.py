@@ -34,6 +34,14 @@ def test_a_trend_finds_the_coordinate_and_the_threshold():
     assert trend.level + trend.variation(places) == pytest.approx([0, 0.2], abs=0.05)
 
 
+def test_a_trend_finds_a_slanting_edge():
+    rng = np.random.default_rng(0)
+    points, places = rng.random((3000, 6)), np.full((4, 6), 0.5)
+    trend = Trend.of(points, 1.0 * (rng.random(3000) < 0.2 * (points[:, :2].sum(1) > 1.2)))
+    places[:, :2] = [[0.95, 0.1], [0.1, 0.95], [0.55, 0.5], [0.7, 0.7]]
+    assert trend.level + trend.variation(places) == pytest.approx([0, 0, 0, 0.2], abs=0.04)
+
+
 def test_a_trend_finds_an_island():
     points = np.random.default_rng(1).normal(size=(400, 3))
     trend = Trend.of(points, 1.0 * ((points**2).sum(1) < 1))

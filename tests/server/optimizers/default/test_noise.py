@@ -22,6 +22,25 @@ def test_rare_events_count_so_the_mean_is_least_not_the_median(honours_seeds, se
     assert np.median(answers) == pytest.approx(0.3, abs=0.15)
 
 
+def test_a_rare_cost_that_strikes_everywhere_alike_leaves_the_optimum_sharp():
+    loss, rng = ellipsoid(4, 10), np.random.default_rng(0)
+
+    def objective(x, _):
+        return loss(x) + 0.1 * rng.normal() + 300 * (rng.random() < 0.04)
+
+    answers = [tune(objective, np.zeros(4), 600, low=-3, high=3, seed=k).x for k in range(3)]
+    assert np.median([loss(x) for x in answers]) < 0.01 * loss(np.zeros(4))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_noise_that_a_shared_seed_cancels_is_not_taken_for_events(seed):
+    def objective(x, seed):
+        return (abs(x[0]) - 2.5) ** 2 + (x[1] - 1) ** 2 + 0.1 * np.random.default_rng(seed).normal()
+
+    runs = tune(objective, [0, 0], 600, low=-5, high=5, step=2.5, seed=seed).state.runs
+    assert not runs.event_sizes.any()
+
+
 def test_skewed_noise_whose_size_depends_on_the_place():
     rng = np.random.default_rng(0)
     # The mean is least at 1 - e^0.5 / 2 = 0.18 on each axis, and the median near 0.5.
