@@ -16,10 +16,18 @@ from zonat_server.study.comparing import named_settings
 from zonat_server.study.feasibility import LIKELY, unknown, updated
 from zonat_server.study.gains import compared, gain_over, value_interval
 from zonat_server.study.history import History
-from zonat_server.study.intervals import exact_mean, finite
+from zonat_server.study.intervals import exact_mean
 from zonat_server.study.learner import Learner
 from zonat_server.study.outputs import with_outputs
-from zonat_server.study.runoff import Candidate, confirming, is_added, loses, results_by_point, standing
+from zonat_server.study.runoff import (
+    Candidate,
+    confirming,
+    is_added,
+    loses,
+    note_rare_costs,
+    results_by_point,
+    standing,
+)
 from zonat_server.study.scenarios import with_scenarios
 from zonat_server.study.scoring import scored
 from zonat_server.study.space import pack, unpack
@@ -155,10 +163,7 @@ def _confirmed(
         # What `compare` ran beside other settings would add noise that no run of the start cancels.
         beside = {trial.grp for trial in own if not is_added(trial)} | {*start.values}
         ours = {group: value for group, value in runs.values.items() if group in beside} or runs.values
-        gain, gains, more = gain_over(at_start, start.values, ours, noise, history)
-        if gains:  # a few runs of the start mostly miss a rare cost that the answer avoids
-            start.rare_cost = found.rare_cost(space.domain.start)
-            gains = gains[0], finite(gains[1] + start.unseen_beside(winner))
+        gain, gains, more = gain_over(at_start, start, dataclasses.replace(runs, values=ours), noise, history, found)
         best = dataclasses.replace(best, gain=gain, gain_interval=gains, runs_to_settle=more)
 
     notes = []
@@ -166,6 +171,7 @@ def _confirmed(
         count = f"in {winner.failures} of its {winner.tried} runs" if winner.failures else "runs near it often failed"
         notes.append(f"This answer fails more often than the start: {count}.")
     candidates = results_by_point(trials, sign)
+    note_rare_costs(found, *candidates.values())
     for dropped in (candidates[point] for point in (confirmed[-1], confirmed[0]) if point != winner.point):
         fails, breaks = dropped.fails(found.failure_rate), dropped.feasibility < LIKELY
         if fails or breaks or loses(dropped, winner, noise):

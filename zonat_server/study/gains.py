@@ -12,7 +12,7 @@ from zonat_server.study.feasibility import unknown
 from zonat_server.study.history import History
 from zonat_server.study.intervals import Runs, exact_mean, finite, gain_interval, mean_interval, share_interval
 from zonat_server.study.looks import miss_at, runs_to_settle
-from zonat_server.study.runoff import is_added, results_by_point
+from zonat_server.study.runoff import Candidate, is_added, note_rare_costs, results_by_point
 from zonat_server.study.scoring import scored
 
 
@@ -25,18 +25,26 @@ def value_interval(runs: Runs, noise: Array, history: History, at_answer: bool) 
 
 
 def gain_over(
-    trials: Sequence[TrialRow], theirs: Runs, ours: Runs, noise: Array, history: History
+    trials: Sequence[TrialRow],
+    other: Candidate,
+    answer: Candidate,
+    noise: Array,
+    history: History,
+    found: Recommendation,
 ) -> tuple[float, Interval | None, int | None]:
     """The answer's gain, its interval, and the runs that would settle it. `trials` are those of the other side.
 
     The confirmation and each `compare` is a look, after which the user may stop if the gain pleases.
     """
+    note_rare_costs(found, other, answer)
+    theirs, ours = other.values, answer.values
     looks = Counter(trial.memo * is_added(trial) for trial in trials if trial.value is not None and trial.grp in theirs)
     counts = list(accumulate(looks.values()))
     searched = history.repeats(trials[0].point)
     counts = [count for count in counts if count + len(searched) > 1] or counts  # one run gave no interval
     gain = finite(exact_mean(list(theirs.values())) - exact_mean(list(ours.values())))
     interval = gain_interval(theirs, ours, noise, miss_at(counts), history.levels(noise), searched)
+    interval = interval and (interval[0], finite(interval[1] + other.unseen_beside(answer)))
     return gain, interval, runs_to_settle(gain, interval, counts, len(ours), noise)
 
 
@@ -66,7 +74,7 @@ def compared(
         (theirs,), (ours, *_) = (
             results_by_point(scored(learner, each, found), sign).values() for each in (trials, own)
         )
-        gain, gains, _ = gain_over(trials, theirs.values, ours.values, noise, history)
+        gain, gains, _ = gain_over(trials, theirs, ours, noise, history, found)
     other.prior = found.excesses and unknown(found.excesses.noises)
     return Comparison(
         params=params,

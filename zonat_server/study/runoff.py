@@ -93,7 +93,7 @@ class Candidate:
 
     def unseen_beside(self, leader: "Candidate") -> float:
         """How much worse than its runs it may be, since a few runs mostly miss a rare cost."""
-        return max(self.rare_cost - leader.rare_cost, 0)
+        return max(self.rare_cost - leader.rare_cost, 0) * RARE_COST / (RARE_COST + len(self.values))
 
     def fails(self, by_chance: float) -> bool:
         rate = min(max(by_chance, LEAST_FAILURE_RATE), 1)
@@ -125,13 +125,13 @@ def results_by_point(trials: Sequence[TrialRow], sign: float) -> dict[bytes, Can
     return found
 
 
-def _with_rare_costs(candidates: dict[bytes, Candidate], found: Recommendation) -> None:
-    for candidate, point in zip(candidates.values(), unpack(list(candidates), len(found.point)), strict=True):
-        candidate.rare_cost = found.rare_cost(point)
+def note_rare_costs(found: Recommendation, *candidates: Candidate) -> None:
+    for candidate in candidates:
+        candidate.rare_cost = found.rare_cost(unpack([candidate.point], len(found.point))[0])
 
 
 def loses(leader: Candidate, other: Candidate, noise: Array) -> bool:
-    """Whether the runs alone show `other` to be the better."""
+    """Whether the runs show `other` to be the better, by more than they may have missed."""
     if not leader.values or not other.values:
         return bool(other.values and leader.failures)
     if interval := gain_interval(other.values, leader.values, noise):
@@ -157,7 +157,7 @@ def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array, start
         nearer = [other for other in likelier if (other.limits.means <= leader.limits.means.clip(0)).all()]
         sure = [other for other in kept if other.feasibility >= SURE]
         better = sure if any(other.point != start for other in sure) else kept or nearer
-    return min(better, key=lambda other: other.mean, default=leader)
+    return min(better, key=lambda other: other.mean + other.unseen_beside(leader), default=leader)
 
 
 def standing(
@@ -169,7 +169,7 @@ def standing(
     """
     recent = [t for t in past if t.role == Role.CONFIRM and (past[-1].round or 0) - (t.round or 0) < PAST_ROUNDS]
     candidates = results_by_point([*recent, *trials], sign)
-    _with_rare_costs(candidates, found)
+    note_rare_costs(found, *candidates.values())
     last = candidates[[trial.point for trial in trials if trial.role == Role.CONFIRM][-1]]
     return last if found.rivals is None else fallback(last, list(candidates.values()), noise, start)
 
@@ -203,7 +203,7 @@ class RunOff:
         self.leader = candidates.setdefault(confirmed[-1], Candidate(confirmed[-1]))
         self.first = confirmed[0] == confirmed[-1]  # the leader is still the one that the model named
         self.planned = len(trials)
-        _with_rare_costs(candidates, found)
+        note_rare_costs(found, *candidates.values())
 
     def next_runs(self, left: int, usual: int) -> list[list[tuple[Role, bytes]]]:
         """The next stage, as groups that share a seed: a race if the leader is untried, or else its confirmation.

@@ -70,7 +70,8 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     order = np.r_[order[: 1 + RIVALS], len(modelled) + np.flatnonzero(~among(safer, points[order[: 1 + RIVALS]]))]
 
     slope, chosen = fit.likelihood.link.slope(targets[leader]), points[order]
-    figures = np.c_[fit.likelihood.mean(targets), slope * errors, slope * table.doubts(leader)][order] / VALUE_SCALE
+    values = fit.likelihood.mean(targets) - fit.likelihood.places.prior(chosen[:1])  # which only breaks ties
+    figures = np.c_[values, slope * errors, slope * table.doubts(leader)][order] / VALUE_SCALE
     columns = family.decode(chosen), among(chosen, points[first:]) | bool(leader), *np.nan_to_num(figures).T.tolist()
     named = list(map(Rival, *columns, in_users_units(runs, fit, chosen)))
     if not settled:

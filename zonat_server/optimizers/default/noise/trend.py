@@ -1,4 +1,4 @@
-"""How the mean of rare or skewed amounts varies from place to place: equation (6).
+"""How the mean of events, skew or failures varies from place to place: equation (6).
 
 Each hypothesis is a ramp in one measure of depth: a coordinate, a sum of a few, or what a ridge regression predicts.
 Their average, by quasi-Poisson evidence, is a rising curve in each depth.
