@@ -118,8 +118,9 @@ class Search:
         if self._has_found_nothing(state, finished):
             # The reach grows, for parameters that have no bounds to say where the space ends.
             draws = Draws.of(scatter(self.domain, 4, rng, 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))))
-        elif state.fit and rng.random() < max(state.fit.scouting, wandering):
-            draws = Draws.of(scatter(self.domain, self.due(state), rng))
+        elif state.fit and (chance := rng.random()) < max(state.fit.scouting, wandering):
+            points = scatter(self.domain, self.due(state), rng)
+            draws = Draws.of(points if chance < wandering else self.family.in_sight(state.position, points))
         else:
             draws = self.family.propose(state.position, state.fit, rng, progress)
         suspects = self.family.decode(state.suspects)

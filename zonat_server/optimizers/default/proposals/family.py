@@ -86,6 +86,10 @@ class Family(ABC, Generic[Position, Model]):
     @abstractmethod
     def propose(self, at: Position, fit: Fit[Model] | None, rng: np.random.Generator, progress: Progress) -> Draws: ...
 
+    def in_sight(self, at: Position, points: Array) -> Array:
+        """These points of the domain, drawn in as far as the model needs to learn from them."""
+        return points
+
     def relocated(self, at: Position, turn: Turn) -> Position | None:
         """Where to start the model afresh, if this position has nothing to offer."""
         return None

@@ -90,6 +90,10 @@ class GaussianFamily(Family[Position, Quadratic]):
         points = self.decode(self.chart.reflected(at.gaussian, whitened))
         return Draws(points, groups, ("centre",) * centres + ("plus", "minus") * self.pairs)
 
+    def in_sight(self, at: Position, points: Array) -> Array:
+        whitened = at.gaussian.whiten(self.encode(points))
+        return self.decode(at.gaussian.locate(whitened / np.sqrt(np.c_[squared_radii(whitened) / OUTSKIRTS].clip(1))))
+
     def relocated(self, at: Position, turn: Turn) -> Position | None:
         gaussian, current = at.gaussian, turn.runs.arrivals >= at.since
         runs, lost = turn.runs[current & ~turn.lost], turn.lost[current]

@@ -100,6 +100,9 @@ class RelayFamily(Family[Position, Process | Quadratic]):
     def propose(self, at: Position, fit: Fit | None, rng: np.random.Generator, progress: Progress) -> Draws:
         return self._family(at).propose(at.inner, self.resumed(at), rng, progress)
 
+    def in_sight(self, at: Position, points: Array) -> Array:
+        return self._family(at).in_sight(at.inner, points)
+
     def resumed(self, at: Position) -> Fit | None:
         if at.running == SURVEYING:
             return at.overview
