@@ -28,7 +28,7 @@ def shown(server, tmp_path):
 
 def test_the_other_well_reaches_a_client_the_terminal_and_the_page(server, client, tmp_path):
     space = {"x": Float(-5, 5), "k": Int(3, 3), ODD: Float(-5, 5)}
-    study = client.create_study("demo", space, budget=600, seed=1)
+    study = client.create_study("demo", space, budget=600, seed=2)
     while trials := study.ask(1):
         study.tell(trials[0], wells(trials[0].params["x"], trials[0].params[ODD], trials[0].seed))
 
@@ -60,7 +60,7 @@ def test_they_cross_in_order_and_without_an_interval():
 
 
 def test_minimize_gives_them_in_scipys_terms():
-    result = minimize(lambda x, seed: wells(*x, seed), [0, 0], [(-5, 5)], budget=600, seed=1)
+    result = minimize(lambda x, seed: wells(*x, seed), [0, 0], [(-5, 5)], budget=600, seed=2)
     (other,) = result.alternatives
     assert other.x == pytest.approx(result.x * [-1, 1], abs=0.5)
     assert other.interval[0] < other.fun < other.interval[1]

@@ -37,7 +37,6 @@ def test_a_slack_limit_costs_next_to_nothing(studies):
     [
         ("exact", 0.01),
         ("chance", 3),
-        ("plant", 3),
         ("switches", 2),
         ("knapsack", 1.5),
         ("shares", 0.01),
@@ -49,6 +48,14 @@ def test_it_ends_near_the_constrained_optimum(name, gap):
     assert abs(means["value"] - CASES[name].least) < gap
     assert best.feasibility > 0.9
     assert CASES[name].feasible(means)
+
+
+@pytest.mark.quality
+def test_in_a_mixed_space_it_ends_near_the_constrained_optimum_on_every_seed():
+    plant = CASES["plant"]
+    found = [solve(plant, seed) for seed in range(3)]
+    assert all(best.feasibility > 0.9 and plant.feasible(means) for best, means in found)
+    assert sum(abs(means["value"] - plant.least) for _, means in found) < 6
 
 
 @pytest.mark.quality

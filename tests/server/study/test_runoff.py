@@ -8,7 +8,7 @@ import pytest
 from zonat_client.records import Role
 from zonat_server.optimizers.base import Recommendation, Rival
 from zonat_server.store.rows import TrialRow
-from zonat_server.study.runoff import RunOff
+from zonat_server.study.runoff import Candidate, RunOff, fallback
 from zonat_server.study.space import pack
 
 START, LEADER, RIVAL = pack(np.array([[0.0], [1], [2]]))
@@ -58,6 +58,21 @@ def test_shared_seeds_let_a_race_tell_closer_rivals_apart(unshared, races):
 @pytest.mark.parametrize(("cost", "expected"), [(0, RIVAL), (0.2, RIVAL), (2, LEADER)])
 def test_a_rival_must_win_by_more_than_the_rare_cost_that_its_runs_have_missed(cost, expected):
     assert stages(0.1, 1, levels(0, -0.5), rare_cost=lambda point: cost * (point[0] == 2))[1] == expected
+
+
+def candidate(point, mean, rare_cost, runs=10):
+    return Candidate(point, dict(enumerate(mean + 0.1 * np.resize(NOISE, runs))), rare_cost=rare_cost)
+
+
+@pytest.mark.parametrize(("runs", "expected"), [(5, LEADER), (1000, RIVAL)])
+def test_a_rare_cost_counts_only_while_runs_may_have_missed_it(runs, expected):
+    leader, rival = candidate(LEADER, 3, 0, runs), candidate(RIVAL, 1, 3, runs)
+    assert fallback(leader, [rival], 0.1 * NOISE, START).point == expected
+
+
+def test_of_two_that_beat_the_leader_the_safe_one_is_fallen_back_on():
+    others = [candidate(RIVAL, 1, 6), candidate(START, 2, 0)]
+    assert fallback(candidate(LEADER, 10, 0), others, 0.1 * NOISE, START).point == START
 
 
 def test_runs_that_were_kept_to_show_the_gain_do_not_race():
