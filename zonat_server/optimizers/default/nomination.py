@@ -70,8 +70,9 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     order = np.r_[order[: 1 + RIVALS], len(modelled) + np.flatnonzero(~among(safer, points[order[: 1 + RIVALS]]))]
 
     slope, chosen = fit.likelihood.link.slope(targets[leader]), points[order]
-    values = fit.likelihood.mean(targets) - fit.likelihood.places.prior(chosen[:1])  # which only breaks ties
-    figures = np.c_[values, slope * errors, slope * table.doubts(leader)][order] / VALUE_SCALE
+    tilt = fit.likelihood.places.prior(chosen[:1])  # no part of the value, and the fit holds it only roughly
+    values, errors = fit.likelihood.mean(targets) - tilt, np.hypot(slope * errors, tilt)
+    figures = np.c_[values, errors, slope * table.doubts(leader)][order] / VALUE_SCALE
     columns = family.decode(chosen), among(chosen, points[first:]) | bool(leader), *np.nan_to_num(figures).T.tolist()
     named = list(map(Rival, *columns, in_users_units(runs, fit, chosen)))
     if not settled:
