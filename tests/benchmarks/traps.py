@@ -88,6 +88,10 @@ def loses(p):
     return float(0.8 - 0.5 * np.exp(-2.2 * weakness))
 
 
+def breakdown(p):
+    return 0.08 / (1 + np.exp(-15 * (p["x"][0] - 0.6)))
+
+
 LOADS, UNIT, PLANE = np.arange(1, 5), Float(0, 1), {"x": Float(-5, 5), "y": Float(-5, 5)}
 RATES, CUBE = {"x": Float(1, 20, size=4)}, {"x": Float(0, 1, size=3)}
 TRAPS = {
@@ -147,6 +151,13 @@ TRAPS = {
         rare(50, lambda p: 0.05 * (p["x"][0] > 0.6), 0.05),
         1000,
         0.27,
+    ),
+    "risky-start": Trap(
+        {"x": Float(0, 1, size=2, start=0.75)},
+        lambda p: bowl(p["x"], 0.8) + 40 * breakdown(p),
+        rare(40, breakdown, 0.05),
+        400,
+        1.5,
     ),
     "mixed-risk": Trap(
         {"x": UNIT, "k": Int(0, 10), "b": Bool()},

@@ -25,7 +25,7 @@ PARTS = [
     part("lopsided events", "rare cost", ("noise/events.py", "skewed = lopsided", "skewed = lopsided = False")),
     part("widening for them", "rare cost", ("proposals/width.py", "EVENT_ERROR = 0.1", "EVENT_ERROR = 1e30")),
     part("scouting", "risks", ("fit.py", "return MOST_SCOUTING *", "return 0 *")),
-    part("rare costs in the run-off", "risks", ("nomination.py", "return float(fit.like", "return 0 * float(fit.like")),
+    part("rare costs in the run-off", "risky start", ("nomination.py", "return float(fit.like", "return 0 * float(fit.like")),
     part("a shorter Newton step", "cliffs", ("proposals/newton.py", "shift, shift / 4:", "(shift,):")),
     part("weights of long tails", "tails", ("weighing.py", "OUTLYING = 2.5, 5.0", "OUTLYING = 1e9, 1e9")),
     part("the link's bend", "queues", ("noise/link.py", "start=max(centre, 0) + gap", "start=1e7")),
@@ -79,5 +79,5 @@ PARTS = [
     part("prices in the fields", "knapsacks", ("proposals/prices.py", "np.r_[1, prices]", "np.r_[1, 0 * prices]")),
     part("the scale of the noise", "tail", ("fit.py", "SCALES = 0.25, 8.0", "SCALES = 1.0, 1.0")),
     part("a steadied premium", "tail", ("noise/risk.py", "LEAST_KEPT = 1.0, 0.2", "LEAST_KEPT = 1.0, 1.0")),
-    part("disasters", "disasters", ("noise/disasters.py", "if cliffs.any()", "if False")),
+    part("disasters", "ruin", ("noise/disasters.py", "if cliffs.any()", "if False")),
 ]  # fmt: skip

@@ -116,7 +116,7 @@ PROBES = {
     "mixed limits": partial(limited, ("plant", "staffing"), 8),
     "knapsacks": partial(limited, ("switches",), 24),
     "tail": partial(tails, [each for each in risk.PROBLEMS.values() if each.budget == 300], 8),
-    "disasters": partial(tails, [risk.of_a_normal(2, disaster, budget=300)], 12),
+    "ruin": partial(tails, [risk.of_a_normal(2, disaster, budget=300)], 12),
     "idle": idle,
     "storms": storms,
     "queues": partial(traps, queues=100, queues_fail=100),
@@ -124,5 +124,6 @@ PROBES = {
     "games": partial(traps, win_or_lose=24),
     "rare cost": partial(traps, rare_cost=12),
     "risks": partial(traps, risky_switch=12, risky_switches=12, mixed_risk=12),
+    "risky start": partial(traps, risky_start=80),
     "cliffs": cliffs,
 }  # fmt: skip

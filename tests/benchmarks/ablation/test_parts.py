@@ -11,6 +11,10 @@ def test_each_edit_still_finds_its_text(part):
         assert (SOURCE / file).read_text().count(old) == 1
 
 
+def test_no_part_has_the_name_of_a_probe_since_their_results_are_kept_together():
+    assert not {part.name for part in PARTS} & {part.probe for part in PARTS}
+
+
 def test_the_regression_finds_the_one_number_that_matters():
     rng = np.random.default_rng(0)
     signs = [dict(zip("abc", rng.choice([-1, 1], 3), strict=True)) for _ in range(2000)]
