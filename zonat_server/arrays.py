@@ -31,3 +31,7 @@ def among(rows: np.ndarray, others: np.ndarray) -> Mask:
 def seed_keys(seeds: Integers) -> Integers:
     """Equal for runs that share a seed. One whose seed is unknown, which is 0, shares it with none."""
     return np.where(seeds > 0, seeds, -1 - np.arange(len(seeds)))
+
+
+def empty() -> Array:
+    return np.empty(0)

@@ -23,9 +23,6 @@ class Problem(NamedTuple):
     def term(self, values):
         return np.max(values) if self.worst else np.mean(values)
 
-    def truth(self, answer):
-        return self.term(self.means(np.array(answer.params["x"])))
-
 
 def bowls(size, bend=lambda squares: squares):
     """Each scenario has its own optimum and level. Two, on opposite sides, bind."""
@@ -59,28 +56,24 @@ def least(problem):
     return found.fun
 
 
-def tuned(problem, run, seed, **how):
-    return solved({"x": Float(0, 1, size=problem.size)}, run, seed, **how).best()
-
-
-def zonat(problem, seed):
+def measured(problem, seeds, with_peers):
     def one(trial, _):
         return problem.means(np.array(trial.params["x"]))[trial.scenario] + problem.noise * rng.normal()
 
-    rng, goal = np.random.default_rng([seed, 1]), "minimize worst(value)" if problem.worst else "minimize"
-    return tuned(problem, one, seed, budget=problem.budget, goal=goal, scenarios=range(COUNT))
-
-
-def on_all_twelve(problem, seed):
-    def run(trial, _):
+    def all_twelve(trial, _):
         return problem.term(problem.means(np.array(trial.params["x"])) + problem.noise * rng.normal(size=COUNT))
 
-    rng = np.random.default_rng([seed, 2])
-    return tuned(problem, run, seed, budget=2 * problem.budget // COUNT)
+    def truth(answer):
+        return problem.term(problem.means(np.array(answer.params["x"])))
 
-
-def measured(problem, seeds, with_peers):
-    answers, theirs = [zonat(problem, s) for s in seeds], [on_all_twelve(problem, s) for s in seeds if with_peers]
-    peers = {"all twelve": [problem.truth(answer) - least(problem) for answer in theirs]} if theirs else {}
-    covered = [inside(answer.interval, problem.truth(answer)) for answer in answers]
-    return line([problem.truth(answer) - least(problem) for answer in answers], peers, covered)
+    space, goal = {"x": Float(0, 1, size=problem.size)}, "minimize worst(value)" if problem.worst else "minimize"
+    rng = np.random.default_rng(seeds[0])
+    answers = [
+        solved(space, one, seed, budget=problem.budget, goal=goal, scenarios=range(COUNT)).best() for seed in seeds
+    ]
+    theirs = [
+        solved(space, all_twelve, seed, budget=2 * problem.budget // COUNT).best() for seed in seeds if with_peers
+    ]
+    peers = {"all twelve": [truth(answer) - least(problem) for answer in theirs]} if theirs else {}
+    covered = [inside(answer.interval, truth(answer)) for answer in answers]
+    return line([truth(answer) - least(problem) for answer in answers], peers, covered)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from zonat_server.arrays import Array, seed_keys
+from zonat_server.arrays import Array, empty, seed_keys
 from zonat_server.optimizers.default.observations import Observations
 
 FEWEST, MOST = 30, 300  # runs in a map
@@ -20,17 +20,13 @@ BOTH_WAYS = 0.1, 0.15  # standard deviations by which noisy runs fall below the 
 FOR_NOISE, FOR_DISTANCE = 4.5, 1.5  # the prior's weights, in standard errors of the mean of all runs
 
 
-def _nothing() -> Array:
-    return np.empty(0)
-
-
 @dataclass(frozen=True)
 class NoiseMap:
     """In `unit`s. The default one is even."""
 
-    points: Array = field(default_factory=_nothing)
-    departures: Array = field(default_factory=_nothing)  # of each run from its neighbours
-    start: Array = field(default_factory=_nothing)
+    points: Array = field(default_factory=empty)
+    departures: Array = field(default_factory=empty)  # of each run from its neighbours
+    start: Array = field(default_factory=empty)
     at_leader: float = 1.0
     leader_distance: float = 0.0
     error: float = 0.0  # of the mean of all runs, if they were as noisy as the leader; in the archive's units

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import linalg, special
 
-from zonat_server.arrays import Array, Integers
+from zonat_server.arrays import Array, Integers, empty
 
 KNOTS = 25  # across the range of a depth
 LENGTHS = {1: 0.15, 3: 0.15, 8: 0.2, KNOTS: 0.5}  # of a ramp, in knots; and their priors
@@ -37,21 +37,17 @@ def _ramps() -> tuple[Array, Array]:
 RAMPS, PRIORS = _ramps()
 
 
-def _nothing() -> Array:
-    return np.empty(0)
-
-
 @dataclass(frozen=True)
 class Trend:
     level: float = 0.0  # the mean over the runs
     evidence: float = -np.inf  # the log odds against a constant
-    centre: Array = field(default_factory=_nothing)
-    spread: Array = field(default_factory=_nothing)
+    centre: Array = field(default_factory=empty)
+    spread: Array = field(default_factory=empty)
     columns: Integers = field(default_factory=lambda: np.empty(0, np.int64))
-    anchors: Array = field(default_factory=_nothing)
-    coefficients: Array = field(default_factory=_nothing)  # of the features, a column for each depth
-    knots: Array = field(default_factory=_nothing)  # a row for each depth
-    curves: Array = field(default_factory=_nothing)  # at those
+    anchors: Array = field(default_factory=empty)
+    coefficients: Array = field(default_factory=empty)  # of the features, a column for each depth
+    knots: Array = field(default_factory=empty)  # a row for each depth
+    curves: Array = field(default_factory=empty)  # at those
 
     @classmethod
     def of(cls, points: np.ndarray, amounts: Array, hint: float = HINT) -> "Trend":
