@@ -13,7 +13,9 @@ TERMS := fronts risk scenarios
 run: .venv/installed
 	$(BIN)/zonat run examples/clinic/study.toml --db "$$(mktemp -d)/clinic.db"
 
+# Many tests start a process, which would compile the sources again wherever Python is told to keep no bytecode.
 test: .venv/installed-dev .venv-protoc/installed
+	$(BIN)/python -m compileall -q zonat_client zonat_server
 	$(PYTEST)
 
 test-all: .venv/installed-dev .venv/installed-simopt .venv-protoc/installed
