@@ -104,7 +104,8 @@ def test_a_signal_hands_trials_back_and_leaves_no_descendant(lab, number):
     os.killpg(run.pid, number)  # as a terminal or a scheduler does
     run.terminate()  # a second signal must not break off the clean-up
     ended = run.end()
-    assert (ended.code, ended.stdout) == (128 + number, "")
+    assert ended.code in (128 + number, 128 + signal.SIGTERM)  # signals that are pending together have no order
+    assert not ended.stdout
     assert "same command resumes" in ended.stderr
     assert not re.search("Traceback|SIGTERM received", ended.stderr)
     assert [(trial.state, trial.lost) for trial in lab.trials()] == [(TrialState.WAITING, 0)]
