@@ -16,7 +16,7 @@ from zonat_server.optimizers.base import CONFIDENCE, Excesses, Recommendation, R
 from zonat_server.optimizers.units import LARGEST
 from zonat_server.store.rows import TrialRow
 from zonat_server.study.feasibility import BROKEN, LIKELY, SURE, carried_over, chances, unknown, updated
-from zonat_server.study.intervals import Runs, exact_mean, gain_interval, mean_interval, unit_of
+from zonat_server.study.intervals import Runs, exact_mean, finite, gain_interval, mean_interval, unit_of
 from zonat_server.study.looks import settled
 from zonat_server.study.space import pack, unpack
 
@@ -134,9 +134,13 @@ def loses(leader: Candidate, other: Candidate, noise: Array) -> bool:
     """Whether the runs show `other` to be the better, by more than they may have missed."""
     if not leader.values or not other.values:
         return bool(other.values and leader.failures)
-    if interval := gain_interval(other.values, leader.values, noise):
+    runs = other.values
+    if len(runs) == 1:  # one below all that the search expected may be a spike, so it counts as that far above
+        best = float(leader.estimate[0])
+        runs = {group: finite(np.fmax(value, best + (best - value))) for group, value in runs.items()}
+    if interval := gain_interval(runs, leader.values, noise):
         return interval[1] + other.unseen_beside(leader) < 0
-    ours, theirs = mean_interval(leader.values, noise), mean_interval(other.values, noise)
+    ours, theirs = mean_interval(leader.values, noise), mean_interval(runs, noise)
     return bool(ours and theirs and ours[0] > theirs[1] + other.unseen_beside(leader))
 
 

@@ -75,6 +75,12 @@ def test_of_two_that_beat_the_leader_the_safe_one_is_fallen_back_on():
     assert fallback(candidate(LEADER, 10, 0), others, 0.1 * NOISE, START).point == START
 
 
+@pytest.mark.parametrize(("ours", "lone", "expected"), [(0, -100, LEADER), (50, 2, START), (50, -2, START)])
+def test_one_run_may_show_the_leader_to_be_worse_than_expected_but_may_not_win_by_a_spike(ours, lone, expected):
+    leader = Candidate(LEADER, dict(enumerate(ours + NOISE[:3])), estimate=(0.0, 0.1))
+    assert fallback(leader, [Candidate(START, {0: lone})], NOISE, START).point == expected
+
+
 def test_runs_that_were_kept_to_show_the_gain_do_not_race():
     assert stages(0.1, 1, levels(0, -0.5), left=200, usual=30)[0][0] == [4, 4, 4]
 

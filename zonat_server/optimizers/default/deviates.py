@@ -20,7 +20,10 @@ def deviates(runs: Observations, fit: Fit, point: np.ndarray, target: float, wal
     """
     predicted = int(np.isfinite(runs.deviations).sum())
     count = int(np.clip(predicted // 2, 1, NOISE_SAMPLE))
-    rows = np.argsort(runs.deviations, kind="stable")[: max(count, min(predicted, FOR_EVENTS))]
+    # A struck run is left out of the fit, and so is predicted worse. It takes the rank of the run before.
+    ranks = np.maximum.accumulate(np.arange(len(runs)) * (np.isfinite(runs.deviations) & (runs.event_sizes == 0)))
+    doubts = np.where(runs.event_sizes == 0, runs.deviations, np.fmin(runs.deviations, runs.deviations[ranks]))
+    rows = np.argsort(doubts, kind="stable")[: max(count, min(predicted, FOR_EVENTS))]
     scores, errors = fit.likelihood.scores(runs, rows)[0], runs.values[rows] - runs.expected[rows]
     limit = SURPRISE if walls else np.inf
     core = fit.likelihood.link.slope(np.array(target)) * fit.noise * np.clip(scores, -limit, limit)
