@@ -79,6 +79,7 @@ class Progress:
     proposed: int  # search trials so far, finished or not
     running: int  # of those, the ones with no result yet
     unseen_points: Callable[[], Array]  # points that are running, or finished since the last update
+    seed: int = 0  # the study's
 
 
 class Excesses(NamedTuple):

@@ -43,6 +43,17 @@ def scatter(domain: Domain, count: int, rng: np.random.Generator, reach: float =
     return domain.snap(kept)
 
 
+def cover(domain: Domain, count: int, rng: np.random.Generator, reach: float, progress: Progress) -> Array:
+    """As `scatter`, but a study's batches go on along one Sobol sequence, and so fill the gaps that the others left."""
+    from scipy.stats import qmc  # slow to import
+
+    points, (lower, upper) = scatter(domain, count, rng, reach), _range(domain)
+    if domain.rules is None and len(bounded := np.flatnonzero(np.isfinite(upper - lower))[: qmc.Sobol.MAXDIM]):
+        shares = qmc.Sobol(len(bounded), seed=progress.seed).fast_forward(1 + progress.proposed).random(count)
+        points[:, bounded] = lower[bounded] + shares * (upper - lower)[bounded]
+    return domain.snap(points)
+
+
 def _draws(domain: Domain, count: int, rng: np.random.Generator, reach: float) -> Array:
     (lower, upper), points = _range(domain), np.empty((count, domain.size))
     bounded = np.isfinite(lower) & np.isfinite(upper)

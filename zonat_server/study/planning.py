@@ -59,7 +59,7 @@ def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: in
 
     with learner.caught_up(database, study) as state:
         while count < min(wanted, room):
-            progress = Progress(study.planned + count, study.unfinished + count, unseen_points)
+            progress = Progress(study.planned + count, study.unfinished + count, unseen_points, learner.spec.seed or 0)
             rng = learner.random(PROPOSALS, study.batches + len(batches))
             batch = learner.method(study.budget).propose(state, rng, progress)
             if not (len(batch.points) and np.isfinite(batch.points).all()):

@@ -11,7 +11,7 @@ from zonat_server.store.tables import Tables
 from zonat_server.study.budget import search_room
 from zonat_server.study.measuring import lacks_an_output
 
-FEWEST, MOST = 8, 300  # trials
+FEWEST, FAIR_LOOK, MOST = 8, 32, 300  # trials; the second seldom all miss a tenth of the space
 
 # Sought in a message's first and last lines: a traceback, or a command's error output, ends with the cause.
 BUG = re.compile(
@@ -53,7 +53,7 @@ def reason_to_stop(tables: Tables, study: StudyRow) -> str:
         return ""
     looked = ""
     if not all(map(is_a_bug, first)):
-        patience = min(max(study.search_end // 2, FEWEST), MOST)
+        patience = min(max(study.search_end // 2, min(study.search_end, FAIR_LOOK), FEWEST), MOST)
         if (study.failed < patience and more_to_come) or tables.any_open_among_first(study.id, patience):
             return ""
         first = tables.charged_trials(study.id, patience)

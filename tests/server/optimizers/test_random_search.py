@@ -3,8 +3,10 @@ import pytest
 from scipy import stats
 
 from tests.server.optimizers.driver import drive
+from zonat_server.optimizers.base import Progress
 from zonat_server.optimizers.checkpoint import dump_state
 from zonat_server.optimizers.domain import Domain, Kind
+from zonat_server.optimizers.random_search import cover
 from zonat_server.optimizers.registry import build
 
 # A bounded, a half-open and a free real; an int in 1..5; a log-scaled int in 1..100; a switch; one of three choices.
@@ -24,6 +26,16 @@ def recommend(domain, objective, budget):
     optimizer = build("random", {}, domain, budget)
     state, log = drive(optimizer, objective, budget)
     return optimizer.recommend(state).point, state, log
+
+
+def test_batches_that_cover_the_space_leave_no_wide_gap_and_differ_by_study():
+    def covered(seed):
+        rng, unseen = np.random.default_rng(seed), lambda: np.empty((0, 1))
+        return np.sort([cover(LINE, 4, rng, 1, Progress(first, 0, unseen, seed)) for first in range(8, 40, 4)], None)
+
+    studies = np.array([covered(seed) for seed in range(20)])
+    assert np.diff(studies, prepend=-3, append=3).max() < 0.1 * 6
+    assert len(np.unique(studies[:, 0])) == 20
 
 
 def test_every_kind_of_coordinate_has_its_distribution():

@@ -90,7 +90,10 @@ def test_minimize(fun, trials):
         minimize(fun, [1, 2], budget=100)
 
 
-@pytest.mark.parametrize(("budget", "trials"), [(1, 1), (4, 4 - confirmation_runs(4)), (15, 8), (5000, 300)])
+@pytest.mark.parametrize(
+    ("budget", "trials"),
+    [(1, 1), (4, 4 - confirmation_runs(4)), (15, 15 - confirmation_runs(15)), (50, 32), (5000, 300)],
+)
 def test_the_look_across_the_space_is_bounded_and_refunded(client, budget, trials):
     study = client.create_study("demo", SPACE, budget=budget, method="random")
     assert tried(study, "diverged") == trials

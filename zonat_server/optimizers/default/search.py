@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zonat_server.arrays import Integers, among
+from zonat_server.arrays import Array, Integers, among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
 from zonat_server.optimizers.default.failures import Hazard, outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
@@ -17,10 +17,11 @@ from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.repeats import overdue, surprising
 from zonat_server.optimizers.default.weighing import Selection
 from zonat_server.optimizers.projection import FARTHEST
-from zonat_server.optimizers.random_search import scatter
+from zonat_server.optimizers.random_search import cover, scatter
 
 FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
+OVERSHOOT = 2.2  # the farthest scout, as a multiple of the way to a blind point
 PASSES_FOR_IMPORTS = 3
 SHARERS = 3  # runs of one seed, where they come singly
 
@@ -117,10 +118,11 @@ class Search:
         wandering = (self.family.local(state.position) and state.runs.only_noise) * WANDERING / (1 + finished / 100)
         if self._has_found_nothing(state, finished):
             # The reach grows, for parameters that have no bounds to say where the space ends.
-            draws = Draws.of(scatter(self.domain, 4, rng, 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))))
+            reach = 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))
+            draws = Draws.of(cover(self.domain, 4, rng, reach, progress))
         elif state.fit and (chance := rng.random()) < max(state.fit.scouting, wandering):
             points = scatter(self.domain, self.due(state), rng)
-            draws = Draws.of(points if chance < wandering else self.family.in_sight(state.position, points))
+            draws = Draws.of(points if chance < wandering else self._scouts(state, points, rng))
         else:
             draws = self.family.propose(state.position, state.fit, rng, progress)
         suspects = self.family.decode(state.suspects)
@@ -130,6 +132,12 @@ class Search:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = self._seeds(state.runs, draws, rng, progress)
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
+
+    def _scouts(self, state: State, points: Array, rng: np.random.Generator) -> Array:
+        """On the way from the leader to `points`, where the rate of events matters, or beyond, where a trend shows."""
+        leader, ways = self.family.decode(state.position.leaders[:1]), rng.uniform(0, OVERSHOOT, (len(points), 1))
+        shares = np.where(self.domain.unordered, rng.random(points.shape) < ways, ways)
+        return self.family.in_sight(state.position, self.domain.snap(leader + shares * (points - leader)))
 
     def _seeds(self, runs: Observations, draws: Draws, rng: np.random.Generator, progress: Progress) -> Integers:
         """A run that is alone in its batch shares the seed of the runs before, so that they can be compared."""
