@@ -5,7 +5,7 @@ import pytest
 
 from tests.benchmarks.constrained import CASES, FOUR, bowl, case, gaussian, outcome, solve, vector
 from tests.server.study.support import spend
-from zonat_client import Float, Int
+from zonat_client import Choice, Float, Int
 from zonat_server.optimizers.base import Excesses
 from zonat_server.study.feasibility import chances, unknown, updated
 from zonat_server.study.runoff import Candidate, fallback
@@ -56,6 +56,18 @@ def test_in_a_mixed_space_it_ends_near_the_constrained_optimum_on_every_seed():
     found = [solve(plant, seed) for seed in range(3)]
     assert all(best.feasibility > 0.9 and plant.feasible(means) for best, means in found)
     assert sum(abs(means["value"] - plant.least) for _, means in found) < 6
+
+
+@pytest.mark.quality
+def test_a_huge_cost_is_no_penalty_if_it_alone_keeps_the_limits(client):
+    def run(trial):
+        big, x = trial.params["plant"] == "big", trial.params["x"]
+        return {"value": 1e6 * big + x + 0.01 * rng.normal(), "late": (0.3 if big else 3) - x + 0.02 * rng.normal()}
+
+    rng, space = np.random.default_rng(0), {"x": Float(0, 1), "plant": Choice(["small", "medium", "big"])}
+    study = client.create_study("s", space, budget=80, seed=0, constraints="late <= 0")
+    spend(study, run)
+    assert (study.best().params["plant"], study.best().feasible) == ("big", True)
 
 
 @pytest.mark.quality

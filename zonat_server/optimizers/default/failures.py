@@ -28,9 +28,9 @@ def lost_runs(runs: Observations) -> Mask:
     lofty = (gaps > np.maximum(below, above / CLIFF / 10)) & (below > 0) & (count >= max(len(ordered) / 2, 5))
     # Where the values below are all one too, it is a game that is won or lost.
     level = (gaps > np.maximum(above, below / CLIFF)) & (count <= len(ordered) - 3) & ((below > 0) | (count < 3))
-    if not (lofty | level).any():
-        return runs.failed
     high = runs.values > ordered[at := np.argmax(lofty | level)]
+    if not (lofty | level).any() or high[runs.ranked[0]]:  # only a costly setting may keep the limits
+        return runs.failed
     # Values that are close because their points are, as when the search has converged, make no cliff.
     spread = runs.points[runs.values <= ordered[at]].std(0).sum() > runs.points.std(0).sum() / 3
     return runs.failed | high & (spread or level[at]) & (not _by_chance(runs.sites[~runs.failed], high[~runs.failed]))
