@@ -92,6 +92,18 @@ def breakdown(p):
     return 0.08 / (1 + np.exp(-15 * (p["x"][0] - 0.6)))
 
 
+def stray(cost, either_way):
+    """In one run of 40, wherever it is."""
+    return lambda mean, p, rng: (
+        mean + 0.01 * rng.normal() + cost * (rng.random() < 0.025) * (rng.choice([-1, 1]) if either_way else 1)
+    )
+
+
+def three_kinds(p):
+    return bowl([2 * p["x"], 2 * p["y"], p["k"] / 10], [1.5, 0.4, 0.6]) + 0.3 * (p["c"] != "b")
+
+
+KINDS = {"x": Float(0, 1), "y": Float(0, 1), "k": Int(0, 20), "c": Choice(["a", "b", "c"])}
 LOADS, UNIT, PLANE = np.arange(1, 5), Float(0, 1), {"x": Float(-5, 5), "y": Float(-5, 5)}
 RATES, CUBE = {"x": Float(1, 20, size=4)}, {"x": Float(0, 1, size=3)}
 TRAPS = {
@@ -117,6 +129,15 @@ TRAPS = {
         200,
         0.01,
     ),
+    "small-island": Trap(
+        {"x": UNIT, "y": UNIT},
+        lambda p: p["x"] - p["y"] if p["x"] < 0.3 < p["y"] - 0.35 else None,
+        gaussian(0.01),
+        40,
+        0,
+    ),
+    "stray-costs": Trap(KINDS, three_kinds, stray(100, False), 100, 0.15),
+    "stray-spikes": Trap(KINDS, three_kinds, stray(100, True), 100, 0.15, batch=32),
     "edge": Trap(
         {"x": UNIT, "y": UNIT},
         lambda p: p["x"] + 2 * p["y"] if p["x"] * p["y"] >= 0.15 else None,
@@ -175,6 +196,17 @@ TRAPS = {
         possible=(0, 1),
     ),
 }
+
+
+def knapsack(seed):
+    """The regret on 16 switches, as a share of the start's, where too much weight costs 1,000 a unit."""
+    weights, worths = np.random.default_rng(seed).uniform(0.5, 2, (2, 16))
+
+    def cost(taken):
+        return 1000 * np.maximum(taken @ weights - 7, 0) - taken @ worths
+
+    trap = Trap({"take": Bool(size=16)}, lambda p: float(cost(np.array(p["take"], float))), gaussian(0.1), 200, 0)
+    return 1 - trap.mean(trap.solve(seed).params) / cost(np.arange(2**16)[:, None] >> np.arange(16) & 1).min()
 
 
 def main():

@@ -9,7 +9,7 @@ from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, m
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
 from tests.benchmarks.terms import risk
-from tests.benchmarks.traps import TRAPS
+from tests.benchmarks.traps import TRAPS, knapsack
 from zonat_client import Float
 
 FIRST_SEED = 50
@@ -121,6 +121,9 @@ PROBES = {
     "storms": storms,
     "queues": partial(traps, queues=100, queues_fail=100),
     "walls": partial(traps, noisy_penalty=20, far_island=20, mixed_island=10, edge=10),
+    "islands": partial(traps, small_island=100),
+    "overloads": lambda: [0.01 + knapsack(s) for s in seeds(32)],
+    "strays": partial(traps, stray_costs=60, stray_spikes=60),
     "games": partial(traps, win_or_lose=24),
     "rare cost": partial(traps, rare_cost=12),
     "risks": partial(traps, risky_switch=12, risky_switches=12, mixed_risk=12),

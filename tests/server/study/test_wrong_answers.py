@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.benchmarks.traps import TRAPS
+from tests.benchmarks.traps import TRAPS, knapsack
 from tests.server.study.support import SPACE, bowl, open_client, spend
 from zonat_client import Bool, Choice, Float, Int
 
@@ -25,6 +25,11 @@ def test_the_gains_interval_allows_for_a_rare_cost_that_the_starts_runs_may_miss
     for best in map(trap.solve, (0, 9, 13)):  # on these seeds they do
         gain = trap.mean({"x": [0.75, 0.75]}) - trap.mean(best.params)
         assert max(best.gain_interval[0], 2) < gain < best.gain_interval[1]
+
+
+@pytest.mark.quality
+def test_graded_penalties_do_not_hide_what_sets_good_points_apart():
+    assert knapsack(0) + knapsack(1) < 0.4
 
 
 @pytest.mark.slow

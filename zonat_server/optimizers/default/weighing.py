@@ -16,6 +16,7 @@ from zonat_server.optimizers.default.observations import Observations
 OUTLYING = 2.5, 5.0  # standard deviations past which a run weighs less: if the tails are long, and if they are short
 REACH = 1.5  # times the widest gap between repeats; what lies beyond is a feature of the objective
 GREAT_SURPRISE, LONGEST_TAIL = 30.0, 10.0  # in standard deviations, and in variances
+MOST_WAITING = 3  # more great surprises are a wall, and wait for one fit only
 PRICE, PRICE_VARIANCE = 1.0, 0.25  # of a failure: how far above the upper quartile it counts, and how loosely
 LEAST_TIE = 0.1  # the chance that a repeat agrees although there is noise
 GOOD, FEWEST_REPEATS = 1.5, 3  # units: the repeats below it, or the lowest few, tell the noise at the centre
@@ -45,7 +46,7 @@ def weigh(
     The link does not bend below the value `straight`.
     """
     usable, recent, blamed, fresh = chosen
-    events = Tail.of(runs.points[usable], runs.event_sizes[usable], np.inf) if lopsided else SYMMETRIC
+    events = Tail.of(runs.points[usable], runs.event_sizes[usable], rare=True) if lopsided else SYMMETRIC
     values = runs.ordinary[recent] + events.variation(runs.points[recent])
     rate = min(0.7, (len(runs) - fresh) / (2 * runs.points.shape[1] + 2))
     link, ratio, noise, centre = Link.of(values, fit.likelihood.link if fit else None, rate), 1.0, 0.0, 0.0
@@ -71,8 +72,9 @@ def weigh(
     discounted = noise * np.clip(scores, -100, 100) * (1 - weights)
     if leans(points, discounted):
         likelihood = replace(likelihood, skew=Tail.of(points, discounted))
-    # A great surprise waits one fit for its repeat, since a model that has bent to an event is slow to recover.
-    waiting = (rows >= fresh) & (np.abs(scores) > GREAT_SURPRISE) & ~runs.repeated[rows]
+    # A great surprise waits for its repeat, since a model that has bent to an event is slow to recover.
+    waiting = (np.abs(scores) > GREAT_SURPRISE) & ~runs.repeated[rows]
+    waiting &= (rows >= fresh) | (waiting.sum() <= MOST_WAITING)
     weights[waiting] = scores[waiting] ** -2
 
     targets, expected = likelihood.targets(runs.values[rows], points), likelihood.targets(runs.expected[rows], points)

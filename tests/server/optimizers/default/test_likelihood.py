@@ -1,5 +1,7 @@
 """The parts of the one likelihood, and of the one treatment of failures, by themselves."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from zonat_server.optimizers.default.noise.link import Link
 from zonat_server.optimizers.default.noise.sample import Sample
 from zonat_server.optimizers.default.noise.trend import RIDGES, Trend, _ridges
 from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.weighing import Selection, weigh
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -25,6 +28,13 @@ def test_the_link_is_straight_up_to_its_start_and_has_its_inverse_and_slope():
     assert link(values)[-1] < 15
     assert link.inverse(link(values)) == pytest.approx(values)
     assert link.slope(link(values)) == pytest.approx(1e-6 / (link(values + 1e-6) - link(values)), rel=1e-4)
+
+
+def test_two_events_on_one_side_make_no_trend_but_twenty_do():
+    points, rows = np.linspace(0, 1, 400)[:, None], np.arange(400)
+    few, many = (Trend.of(points, 1.0 * (rows > 200) * (rows % every == 9), rare=True) for every in (100, 10))
+    assert np.ptp(few.variation(points)) < 0.05 * few.level
+    assert np.ptp(many.variation(points)) > 1.5 * many.level
 
 
 def test_a_trend_finds_the_coordinate_and_the_threshold():
@@ -95,6 +105,15 @@ def test_a_tail_that_is_one_sided_in_each_region_leans():
 )
 def test_a_penalty_is_a_failure_in_disguise(points, values, lost):
     assert np.flatnonzero(lost_runs(runs_of(points, values))).tolist() == lost
+
+
+@pytest.mark.parametrize(("surprises", "fresh", "waiting"), [(1, 30, 1), (5, 0, 5), (5, 30, 0)])
+def test_a_lone_surprise_waits_for_its_repeat_and_a_wall_for_one_fit(surprises, fresh, waiting):
+    rows = np.arange(30)
+    calm, runs = runs_of(rows, rows), runs_of(rows, rows + 1000 * (rows < surprises))
+    runs = replace(runs, expected=calm.values, deviations=np.full(30, 1e-3))
+    _, sample = weigh(runs, Selection(rows, rows, rows[:0], fresh), None, False, False)
+    assert (sample.weights < 0.01).tolist() == (rows < waiting).tolist()
 
 
 def test_merging_keeps_each_points_mean():

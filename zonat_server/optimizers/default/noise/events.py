@@ -61,7 +61,7 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     lopsided = all(leans(runs.points[some], errors[some]) for some in (shown, large))
     lopsided |= bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))
     # One long tail that runs on from the core, as a log-normal's does, is skew.
-    skewed = lopsided and np.sum(sizes > size / 2) < np.sum((size / 8 < sizes) & (sizes <= size / 2))
+    skewed = lopsided and 2 * np.count_nonzero(signs) < np.sum(sizes > size / 8)
     # Misfit may pass for small events. They must neither discredit the large nor feed the trend that they come from.
     if lopsided or np.mean(event_sizes[rows] != 0) > MOST_RATE:
         event_sizes[rows] *= sizes > size / 8

@@ -11,7 +11,7 @@ import numpy as np
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.default.noise.link import TRIED, Link
 from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
-from zonat_server.optimizers.default.noise.trend import CONSTANT, HINT, Trend
+from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
 from zonat_server.optimizers.default.observations import Observations
 
 LEAN, LOCAL_LEAN = 3.3, 4.5  # of a signed sum over its norm: overall, and along any coordinate
@@ -40,8 +40,8 @@ class Tail:
     count: int = 0  # of the runs that have a part in it
 
     @classmethod
-    def of(cls, points: np.ndarray, amounts: Array, hint: float = HINT) -> "Tail":
-        up, down = (Trend.of(points, np.maximum(sign * amounts, 0), hint) for sign in (1, -1))
+    def of(cls, points: np.ndarray, amounts: Array, rare: bool = False) -> "Tail":
+        up, down = (Trend.of(points, np.maximum(sign * amounts, 0), rare) for sign in (1, -1))
         return cls(up, down, float(np.hypot.reduce(amounts / np.sqrt(len(amounts)))), int((amounts != 0).sum()))
 
     @property

@@ -18,6 +18,7 @@ FROM_THE_FIRST = 0.3  # the prior that it starts at the first knot
 CANDIDATES = 4  # coordinates
 PRIOR_OF_ONE, PRIOR_OF_SUMS, PRIOR_OF_RIDGES = 2.0, 0.5, 0.3  # as odds against a constant
 HINT = 0.3  # the chance that noise alone makes it worth looking further
+FEWEST_EVENTS = 6  # fewer always seem to lie on one side, so they must make a far stronger case
 WIDEST_SMOOTH = 100  # coordinates
 ANCHORS = 32
 RIDGES = np.array([0.003, 0.03, 0.3, 3])
@@ -50,8 +51,8 @@ class Trend:
     curves: Array = field(default_factory=empty)  # at those
 
     @classmethod
-    def of(cls, points: np.ndarray, amounts: Array, hint: float = HINT) -> "Trend":
-        """`amounts` are 0 or more."""
+    def of(cls, points: np.ndarray, amounts: Array, rare: bool = False) -> "Trend":
+        """`amounts` are 0 or more. If they are `rare` events, even a faint trend may outweigh all else."""
         points, amounts = points[-ROWS:], amounts[-ROWS:]
         if not len(amounts) or not np.ptp(amounts):
             return cls(float(amounts.max(initial=0)))
@@ -64,7 +65,7 @@ class Trend:
         radii = np.sqrt((u**2).sum(1))
         radial = (shares - 1) @ radii / np.sqrt(len(u) * dispersion * radii.var() + 1e-100)
         chances = special.chdtrc([1, 1, len(scores)], [np.max(scores**2), radial**2, scores @ scores])
-        if (3 * chances * [len(scores), 1, 1]).min() > hint:
+        if (3 * chances * [len(scores), 1, 1]).min() > HINT and not rare:
             return cls(level)
         columns = np.argsort(-np.abs(scores), kind="stable")[:CANDIDATES]
         anchors = u[np.linspace(0, len(u) - 1, min(ANCHORS, len(u))).astype(int)]
@@ -77,7 +78,8 @@ class Trend:
         means = runs @ RAMPS.T / len(u)
         log_odds = (sums @ np.log(RAMPS).T - len(u) * np.log(means)) / dispersion + np.log(np.outer(priors, PRIORS))
         evidence = float(special.logsumexp(log_odds))
-        weights = np.exp(log_odds - np.logaddexp(0, evidence))
+        doubt = np.log1p(rare * (FEWEST_EVENTS / np.count_nonzero(amounts)) ** 5)
+        weights = np.exp(log_odds - np.logaddexp(doubt, evidence))
         curves = weights / means @ RAMPS - weights.sum(1, keepdims=True)
         return replace(trend, evidence=evidence, coefficients=coefficients, knots=knots, curves=curves)
 
