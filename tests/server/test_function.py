@@ -117,6 +117,7 @@ print(json.dumps(result.x.tolist()))
 """
 
 
+@pytest.mark.slow
 def test_workers_get_a_closure_with_a_200_mb_array_once_each(tmp_path):
     ended = subprocess.run([sys.executable, "-c", WITH_WORKERS], cwd=tmp_path, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr

@@ -69,8 +69,8 @@ def test_earlier_results_failures_and_repeats():
 
 
 def test_a_broken_simulator_stops_the_run():
-    with pytest.raises(NoAnswerError, match="first 18 trials all failed"):
-        drive(ZonatGenerator(VOCS(**PLANE), 40, method="random"), lambda point: np.nan, [4] * 6)
+    with pytest.raises(NoAnswerError, match="first 32 trials all failed"):
+        drive(ZonatGenerator(VOCS(**PLANE), 40, method="random"), lambda point: np.nan, [4] * 10)
 
 
 def test_a_misspelt_objective_stops_it_soon():

@@ -119,7 +119,8 @@ def test_a_page_that_was_kept_up_to_date_ends_as_a_fresh_one(client):
 
 
 @pytest.mark.parametrize(
-    ("size", "trials"), [(100, 300), (2, 100_000), pytest.param(10_000, 300, marks=pytest.mark.slow)]
+    ("size", "trials"),
+    [(100, 300), *(pytest.param(*each, marks=pytest.mark.slow) for each in ((2, 100_000), (10_000, 300)))],
 )
 def test_a_large_study_stays_under_5_mb(client, size, trials):
     study = client.create_study("s", {"w": Float(-5, 5, size=size)}, budget=trials, method="random")

@@ -51,6 +51,7 @@ def test_it_ends_near_the_constrained_optimum(name, gap):
 
 
 @pytest.mark.quality
+@pytest.mark.slow
 def test_in_a_mixed_space_it_ends_near_the_constrained_optimum_on_every_seed():
     plant = CASES["plant"]
     found = [solve(plant, seed) for seed in range(3)]

@@ -124,6 +124,7 @@ def test_a_start_that_breaks_a_rule_moves_to_the_nearest_that_does_not(parameter
     assert keeps(params_at(space, space.domain.start[None])[0], rules)
 
 
+@pytest.mark.slow
 def test_a_study_whose_start_was_moved_resumes_as_if_it_had_not_stopped(tmp_path):
     def run(path, most=None):
         with open_client(path) as client:

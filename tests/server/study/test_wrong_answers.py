@@ -65,6 +65,7 @@ def test_an_answer_that_fails_more_than_the_start_says_so_and_is_no_improvement(
 
 
 @pytest.mark.quality
+@pytest.mark.slow
 def test_failures_at_random_leave_a_gain_an_improvement(client):
     rng = np.random.default_rng(1)
     for seed in range(6):

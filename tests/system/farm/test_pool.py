@@ -62,6 +62,7 @@ def test_three_of_eight_actors_are_killed_and_nothing_is_lost_or_left(lab, run):
     until(lambda: not any(alive(pid) for path in lab.folder.glob("pids-*") for pid in numbers_in(path)))
 
 
+@pytest.mark.slow
 def test_the_pool_waits_for_a_node_that_fits_and_grows_and_shrinks_with_the_cluster(lab, cluster, run):
     lab.model(budget=60, workers="gpus = 1\nresources = { licence = 1 }")
     lab.hold(after=0)
@@ -99,6 +100,7 @@ def test_files_reach_a_node_that_does_not_see_the_folder_and_kept_ones_come_back
     until(lambda: not any(map(os.path.exists, copies)))
 
 
+@pytest.mark.slow
 def test_two_drivers_and_a_worker_share_a_study_while_its_model_is_edited(lab, run):
     lab.model()
     lab.hold(after=0)

@@ -60,6 +60,7 @@ def test_a_model_that_raises_exits_and_segfaults_is_tuned_on_more_workers_than_c
     assert not re.search(r"\| +ray$", again.stderr, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_a_serial_run_repeats_exactly_across_a_sigkill_and_leaves_no_process(lab, tmp_path):
     lab.model(budget=100)
     lab.hold(after=37)
