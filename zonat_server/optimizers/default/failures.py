@@ -7,6 +7,7 @@ the place is blamed only as far as the evidence goes.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
@@ -15,6 +16,9 @@ from zonat_server.optimizers.default.observations import Observations
 EVIDENCE = 3.5  # log odds, below which failures count as random
 TOLERATED = 0.1  # hazard
 CLIFF = 1000  # a gap in the values, over the range of those on one side of it
+TOWERING = 30  # times the range of the lowest points
+FEWEST_LOW, WIDELY = 5, 0.4  # those points; their mean squared distance from the lowest, over the first runs' variance
+FIRST_RUNS = 20  # come before a search narrows
 OUTAGE = 8  # failures in a row
 
 
@@ -34,6 +38,18 @@ def lost_runs(runs: Observations) -> Mask:
     # Values that are close because their points are, as when the search has converged, make no cliff.
     spread = runs.points[runs.values <= ordered[at]].std(0).sum() > runs.points.std(0).sum() / 3
     return runs.failed | high & (spread or level[at]) & (not _by_chance(runs.sites[~runs.failed], high[~runs.failed]))
+
+
+def towering(runs: Observations) -> Mask:
+    """Values far above the lowest ones, as under a graded penalty. Low points that merely huddle are no measure."""
+    firsts = np.unique(runs.sites, return_index=True)[1]
+    if len(firsts) <= FEWEST_LOW + 1:
+        return np.zeros(len(runs), bool)
+    order = firsts[np.argsort(runs.ordinary[firsts], kind="stable")]
+    heights, counts = runs.ordinary - runs.ordinary[order[0]], np.arange(1, len(order) + 1)
+    reaches = cdist(runs.points[order[:1]], runs.points[order], "sqeuclidean")[0].cumsum() / counts
+    wide = (reaches >= WIDELY * runs.points[:FIRST_RUNS].var(0).sum()) & (counts >= FEWEST_LOW) & (heights[order] > 0)
+    return heights / TOWERING > heights[order[wide]].min(initial=np.inf)
 
 
 def _by_chance(sites: Integers, lost: Mask) -> bool:

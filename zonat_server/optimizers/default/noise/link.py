@@ -11,7 +11,7 @@ from zonat_server.optimizers.default.observations import VALUE_SCALE
 LARGEST = 1e7  # in units
 FINITE = sys.float_info.max * VALUE_SCALE
 SMALLEST_UNIT = 1e-315
-FIRST_KNEE, KNEE_RANGE = 1.0, (-1.0, 8.0)  # logarithms, in units
+FIRST_KNEE, KNEE_RANGE = 1.0, (-2.5, 8.0)  # logarithms, in units
 KNEE_RATE = 0.15
 KNEE_DRIFT = 0.1  # towards no bend, since a needless one can hide the evidence against it
 TRIED = np.array([0, -1, 1])  # the knee, a harder and a softer one
@@ -71,5 +71,5 @@ class Link:
         """Move the knee towards the one that best predicts left-out rows. Both tables have a column for each TRIED."""
         misfits = weights.sum() / 2 * np.log(weights @ squares + 1e-300)
         _, harder, softer = -weights @ self.bend(targets, TRIED) - misfits
-        step = np.clip(KNEE_RATE * (softer - harder) + KNEE_DRIFT, -0.5, 1.0)
+        step = np.clip(KNEE_RATE * (softer - harder) + KNEE_DRIFT, -2.0, 1.0)
         return replace(self, next_knee=float(np.clip(self.knee + step, *KNEE_RANGE)))

@@ -10,7 +10,7 @@ import numpy as np
 from zonat_server.arrays import Array, Integers, Mask, first_of_each
 from zonat_server.optimizers.base import Progress, Recommendation, Rival, Summary
 from zonat_server.optimizers.default.channels import Nature
-from zonat_server.optimizers.default.failures import lost_runs
+from zonat_server.optimizers.default.failures import FIRST_RUNS, lost_runs, towering
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting, Modeller
 from zonat_server.optimizers.default.models.posterior import Model
@@ -105,7 +105,8 @@ class Family(ABC, Generic[Position, Model]):
     def near(self, at: Position, turn: Turn) -> tuple[Integers, Integers]:
         """The runs that bear on the next fit, and of them the usable ones that set the unit."""
         usable = np.flatnonzero(~turn.lost)
-        return np.arange(len(turn.runs)), usable[: max(20, len(usable) // 8)]  # from before the search narrowed
+        usable = usable[~towering(turn.runs[usable])]  # in their unit, all good points would look alike
+        return np.arange(len(turn.runs)), usable[: max(FIRST_RUNS, len(usable) // 8)]
 
     @abstractmethod
     def fit(self, at: Position, earlier: Model | None, sample: Sample, turn: Turn) -> tuple[Model, Checks]: ...

@@ -1,6 +1,6 @@
 """Switches and choices: a Markov random field whose energy is the sparse model, and so its natural gradient."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from zonat_server.optimizers.levels import Levels
 SWEEPS = 16
 BLIND = 0.05  # of exact runs go anywhere: near the best, a wrong set of terms may fit as well as the right one
 SHORT_STUDY = 512  # runs
-LOFTY = 30  # times the range of the lowest quarter of the states
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,6 @@ class FieldFamily(Family[Position, Sparse]):
 
     def start(self) -> Position:
         return Position(self.levels.start, self.levels.start[:0], np.empty(0))
-
-    def near(self, at: Position, turn: Turn) -> tuple[Integers, Integers]:
-        """Graded penalties would set a unit in which all good states look alike, so they have no part in it."""
-        values, ran = turn.runs.ordinary, ~turn.lost
-        lowest = np.unique(values[ran][np.unique(turn.runs.sites[ran], return_index=True)[1]])
-        if len(lowest) > 8:
-            ran &= (values - lowest[0]) / LOFTY <= lowest[max(5, len(lowest) // 4)] - lowest[0]
-        return super().near(at, replace(turn, lost=~ran))
 
     def due(self, at: Position, spent: int) -> int:
         """Results count for less while the search is still wide, so the first batches are the larger."""
