@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from zonat_client import Bool, Choice, Float, Int, ZonatError
 from zonat_server import open_local
@@ -92,6 +93,17 @@ def breakdown(p):
     return 0.08 / (1 + np.exp(-15 * (p["x"][0] - 0.6)))
 
 
+def late(p):
+    """The chance that a noisy output passes its threshold."""
+    return float(special.ndtr((p["x"][0] + p["x"][1] - 1.2) / 0.05))
+
+
+def overload(p):
+    """A graded penalty, everywhere but near the optimum of `three_kinds`."""
+    excess = np.sqrt(bowl([p["x"], p["y"], p["k"] / 20], [0.8, 0.15, 0.65])) - 0.3
+    return 1000 * (0.1 + excess) * (excess > 0)
+
+
 def stray(cost, either_way):
     """In one run of 40, wherever it is."""
     return lambda mean, p, rng: (
@@ -114,6 +126,21 @@ TRAPS = {
         PLANE | {"x": Float(-5, 5, start=3)}, walled(sys.float_info.max), gaussian(0.1), 150, 0.3, 2
     ),
     "noisy-penalty": Trap(PLANE | {"x": Float(-5, 5, start=4.5)}, walled(1e9), gaussian(0.1), 150, 0.3, widest=2),
+    "added-penalty": Trap(PLANE, lambda p: bowl([p["x"], p["y"]], 1) + 1000 * (p["x"] > -3), gaussian(0.1), 120, 25),
+    "added-penalty-long": Trap(
+        {"x": Float(0, 1, size=6)}, lambda p: bowl(p["x"], 0.6) + 1000 * (p["x"][0] > 0.2), gaussian(0.01), 400, 0.3
+    ),
+    "penalty-amid-spikes": Trap(
+        PLANE, lambda p: bowl([p["x"], p["y"]], 1) + 1000 * (p["x"] > -3), stray(300, True), 120, 30
+    ),
+    "graded-island": Trap(KINDS, lambda p: three_kinds(p) + overload(p), gaussian(0.01), 80, 0.1),
+    "noisy-fine": Trap(
+        {"x": Float(0, 1, size=3, start=0.2)},
+        lambda p: bowl(p["x"], 0.8) + 100 * late(p),
+        rare(100, late, 0.02),
+        300,
+        0.6,
+    ),
     "island": Trap(CUBE, lambda p: bowl(p["x"], 0.3) if max(p["x"]) < 0.45 else None, gaussian(0.01), 200, 0.01),
     "far-island": Trap(
         CUBE,

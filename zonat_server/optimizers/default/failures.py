@@ -7,58 +7,24 @@ the place is blamed only as far as the evidence goes.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from zonat_server.arrays import Array, Integers, Mask
+from zonat_server.optimizers.default.cliffs import by_chance, penalties
 from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
 from zonat_server.optimizers.default.observations import Observations
 
 EVIDENCE = 3.5  # log odds, below which failures count as random
 TOLERATED = 0.1  # hazard
-CLIFF = 1000  # a gap in the values, over the range of those on one side of it
-TOWERING = 30  # times the range of the lowest points
-FEWEST_LOW, WIDELY = 5, 0.4  # those points; their mean squared distance from the lowest, over the first runs' variance
-FIRST_RUNS = 20  # come before a search narrows
 OUTAGE = 8  # failures in a row
 
 
 def lost_runs(runs: Observations) -> Mask:
-    """Failures, and penalties: values above a cliff that no point has run on both sides of."""
-    ordered = np.sort(runs.values[~runs.failed])
-    if len(ordered) < 4:
-        return runs.failed
-    gaps, below, above = np.diff(ordered) / CLIFF, ordered[:-1] - ordered[0], ordered[-1] - ordered[1:]
-    count = np.arange(1, len(ordered))
-    lofty = (gaps > np.maximum(below, above / CLIFF / 10)) & (below > 0) & (count >= max(len(ordered) / 2, 5))
-    # Where the values below are all one too, it is a game that is won or lost.
-    level = (gaps > np.maximum(above, below / CLIFF)) & (count <= len(ordered) - 3) & ((below > 0) | (count < 3))
-    high = runs.values > ordered[at := np.argmax(lofty | level)]
-    if not (lofty | level).any() or high[runs.ranked[0]]:  # only a costly setting may keep the limits
-        return runs.failed
-    # Values that are close because their points are, as when the search has converged, make no cliff.
-    spread = runs.points[runs.values <= ordered[at]].std(0).sum() > runs.points.std(0).sum() / 3
-    return runs.failed | high & (spread or level[at]) & (not _by_chance(runs.sites[~runs.failed], high[~runs.failed]))
-
-
-def towering(runs: Observations) -> Mask:
-    """Values far above the lowest ones, as under a graded penalty. Low points that merely huddle are no measure."""
-    firsts = np.unique(runs.sites, return_index=True)[1]
-    if len(firsts) <= FEWEST_LOW + 1:
-        return np.zeros(len(runs), bool)
-    order = firsts[np.argsort(runs.ordinary[firsts], kind="stable")]
-    heights, counts = runs.ordinary - runs.ordinary[order[0]], np.arange(1, len(order) + 1)
-    reaches = cdist(runs.points[order[:1]], runs.points[order], "sqeuclidean")[0].cumsum() / counts
-    wide = (reaches >= WIDELY * runs.points[:FIRST_RUNS].var(0).sum()) & (counts >= FEWEST_LOW) & (heights[order] > 0)
-    return heights / TOWERING > heights[order[wide]].min(initial=np.inf)
-
-
-def _by_chance(sites: Integers, lost: Mask) -> bool:
-    return bool(np.isin(sites[lost], sites[~lost]).any())
+    return runs.failed | penalties(runs)
 
 
 def worth_repeating(runs: Observations, lost: Mask) -> bool:
     """Whether to run a lost point again, to see if it was chance: ever more seldom, and not once it has been."""
-    if lost.sum() < 2 or _by_chance(runs.sites, lost):
+    if lost.sum() < 2 or by_chance(runs.sites, lost):
         return False
     return bool(4.0 ** (lost.sum() - len(np.unique(runs.sites[lost]))) < lost.sum())
 
@@ -84,7 +50,7 @@ class Hazard:
 
     @classmethod
     def of(cls, runs: Observations, lost: Mask, near: Integers) -> "Hazard":
-        repeatable, points, lost = not _by_chance(runs.sites, lost), runs.points[near], lost[near]
+        repeatable, points, lost = not by_chance(runs.sites, lost), runs.points[near], lost[near]
         sign = 1.0 if lost.mean() <= 0.5 else -1.0
         trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float))
         if trend.evidence < EVIDENCE and not repeatable:

@@ -11,7 +11,7 @@ from zonat_server.optimizers.default.channels import Nature, weigh_channel
 from zonat_server.optimizers.default.failures import Hazard
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.binary import Probit
-from zonat_server.optimizers.default.noise.events import Verdict, judge
+from zonat_server.optimizers.default.noise.events import Verdict, judge, judge_fines
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.places import NoiseMap
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -44,9 +44,10 @@ class Fitting:
 
     def goal(self, places: NoiseMap) -> None:
         """The first channel, with its rare events set aside."""
+        runs, rows = self.runs, self.chosen.usable
         if earlier := self.before(0):
-            runs, earlier = earlier.foresee(self.runs, self.near, self.leader)
-            self.verdict = judge(runs, self.chosen.usable, earlier.likelihood)
+            runs, earlier = earlier.foresee(runs, self.near, self.leader)
+        self.verdict = judge_fines(runs, rows) or (judge(runs, rows, earlier.likelihood) if earlier else self.verdict)
         likelihood, sample = weigh(self.verdict.runs, self.chosen, earlier, self.verdict.lopsided, False, places=places)
         self.fits[0], self.checks = self._fitted(self.rng, earlier, likelihood, sample)
         self.runs = self.fits[0].review(self.verdict.runs, self.checks)

@@ -1,20 +1,35 @@
 """Which run to make again on another seed. Only a repeat can tell noise from a feature of the objective."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from zonat_server.arrays import Integers
+from zonat_server.optimizers.default.cliffs import fines
 from zonat_server.optimizers.default.noise.events import LATEST, SURPRISE, Verdict
 from zonat_server.optimizers.default.observations import BY_CHANCE, Observations
 
 WEARINESS = 0.2  # each repeat that shows nothing new raises the logarithm of the surprise that the next one takes
 RECORD = 12  # results for which the lowest run may stand untested
+HOPELESS, BORNE_OUT = 6.0, 3  # times the range of the better half of the latest runs; runs, since events strike twice
 
 
 def surprising(verdict: Verdict, usable: Integers, first: int, checks: int) -> Integers:
     """The most surprising run from `first` on, if it is enough so after that many `checks`."""
-    surprises = np.abs(verdict.surprises) * (usable >= first) * ~verdict.runs.repeated[usable]
+    surprises = np.abs(verdict.surprises) * (usable >= first)
     enough = np.log(surprises.max() / SURPRISE + 1e-9) > WEARINESS * max(checks - min(verdict.shown, LATEST), 0)
     return usable[[surprises.argmax()] * int(enough)]
+
+
+def far_below(runs: Observations) -> Integers:
+    """The runs of the lowest point, if they agree, and the latest runs are too high and too alike to match them."""
+    ran = np.flatnonzero(~runs.failed & (runs.repeated | (runs.event_sizes == 0)))
+    values, (_, places) = runs.values[ran], np.unique(runs.sites[ran], return_inverse=True)
+    np.maximum.at(worst := np.full(len(ran) + 1, -np.inf), places, values)
+    own = places == worst[: places.max(initial=0) + 1].argmin()
+    if len(latest := runs.ordinary[ran[~own][-LATEST:]]) < LATEST:
+        return ran[:0]
+    spread = max(np.median(latest) - latest.min(), np.ptp(values[own]))
+    return ran[own & ((latest.min() - values[own].max()) / HOPELESS > spread)]
 
 
 def overdue(runs: Observations, usable: Integers, local: bool, limited: bool) -> Integers:
@@ -22,6 +37,10 @@ def overdue(runs: Observations, usable: Integers, local: bool, limited: bool) ->
     lowest = usable[[runs.values[usable].argmin()]]
     if not (local or runs.repeated[lowest]) and lowest < len(runs) - RECORD:
         return lowest  # a global model would take a spike for a narrow basin
+    if len(fined := np.flatnonzero(fines(runs) & (runs.event_sizes == 0))):
+        nearest = fined[[cdist(runs.points[lowest], runs.points[fined]).argmin()]]
+        if not runs.repeated[nearest]:
+            return nearest  # the likeliest to show that chance decides the fine
     one_place = len(np.unique(runs.sites[runs.repeated])) < 2  # which may be the only one without noise
     may_be_noisy = not runs.gaps.any() and (one_place or runs.chance_of_a_tie ** len(runs.gaps) > BY_CHANCE)
     # A limit's margin rests on its noise, which one or two repeats may put far too low.

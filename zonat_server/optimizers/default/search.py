@@ -14,13 +14,14 @@ from zonat_server.optimizers.default.limits import above_floor, close_to_noisy
 from zonat_server.optimizers.default.nomination import nominate
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
-from zonat_server.optimizers.default.repeats import overdue, surprising
+from zonat_server.optimizers.default.repeats import BORNE_OUT, far_below, overdue, surprising
 from zonat_server.optimizers.default.weighing import Selection
 from zonat_server.optimizers.projection import FARTHEST
 from zonat_server.optimizers.random_search import cover, scatter
 
 FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
+LOOK_REACH = 2.0  # steps, where no bounds say where the space ends
 OVERSHOOT = 2.2  # the farthest scout, as a multiple of the way to a blind point
 PASSES_FOR_IMPORTS = 3
 SHARERS = 3  # runs of one seed, where they come singly
@@ -107,7 +108,9 @@ class Search:
 
         walls = bool(state.checks and (runs.event_sizes.any() or not verdict.shown))
         surprise = surprising(verdict, usable, fresh * local, state.checks)
-        again = np.r_[surprise, overdue(runs, usable, local, close_to_noisy(runs, fit, position.leaders[0]))][:1]
+        lower = far_below(runs) if local and family.look.runs else surprise[:0]
+        untested = overdue(runs, usable, local, close_to_noisy(runs, fit, position.leaders[0]))
+        again = np.r_[lower[: len(lower) < BORNE_OUT], surprise, untested][:1]
         again = again if len(again) else above_floor(runs)
         state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
         suspects = runs.points[again] if len(again) else state.suspects
@@ -127,7 +130,9 @@ class Search:
             draws = self.family.propose(state.position, state.fit, rng, progress)
         suspects = self.family.decode(state.suspects)
         if len(suspects) and not among(suspects, progress.unseen_points()).any():
-            draws = Draws(np.r_[suspects, draws.points], np.r_[0, draws.groups + 1], ("repeat", *draws.roles))
+            draws = Draws(suspects, np.zeros(1, np.int64), ("repeat",)).then(draws)
+        if (look := self.family.look).runs and 0 < look.after - progress.proposed <= len(draws.points):
+            draws = draws.then(Draws.of(cover(self.domain, look.runs, rng, LOOK_REACH, progress)))
         if not self.family.shares_seeds:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = self._seeds(state.runs, draws, rng, progress)

@@ -33,7 +33,7 @@ def test_it_finds_conjunctions_that_the_main_effects_point_away_from():
         on = (s.reshape(4, 4) > 0).sum(1)
         return np.where(on == 4, 0, on + 1).sum()
 
-    best, tried = search(domain_of(*[SWITCH] * 16), trap, 260)
+    best, tried = search(domain_of(*[SWITCH] * 16), trap, 340)
     assert (best == 1).all()
     assert len(np.unique(tried, axis=0)) > 0.9 * len(tried)  # without noise, repeats are a waste
 

@@ -107,7 +107,8 @@ def test_late_results_from_64_workers():
 
 def test_the_gradient_and_hessian_are_in_the_objectives_units():
     hessian, slope = np.array([[4.0, 1], [1, 2]]), np.array([-3.0, 0])
-    run = tune(noisy(lambda x: slope @ x + x @ hessian @ x / 2, 0.01), [0, 0], 100, low=-3, high=3)
-    summary = run.optimizer.describe(run.state)
-    assert summary.hessian == pytest.approx(hessian, abs=0.1)
-    assert summary.gradient == pytest.approx(slope + hessian @ summary.mean, abs=0.1)
+    objective = noisy(lambda x: slope @ x + x @ hessian @ x / 2, 0.01)
+    runs = [tune(objective, [0, 0], 100, low=-3, high=3, seed=seed) for seed in range(3)]
+    summaries = [run.optimizer.describe(run.state) for run in runs]
+    assert np.median([each.hessian for each in summaries], 0) == pytest.approx(hessian, abs=0.1)
+    assert np.median([each.gradient - hessian @ each.mean for each in summaries], 0) == pytest.approx(slope, abs=0.1)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from zonat_server.arrays import Array, Integers, Mask
+from zonat_server.optimizers.default.cliffs import by_chance, fines
 from zonat_server.optimizers.default.noise.likelihood import LEAN, Likelihood, leans
 from zonat_server.optimizers.default.observations import Observations
 
@@ -27,6 +28,16 @@ class Verdict(NamedTuple):
     surprises: Array  # of the rows that no repeat bears out
     shown: int = 0  # events that repeats have shown
     lopsided: bool = False  # whether those add to the mean
+
+
+def judge_fines(runs: Observations, rows: Integers) -> Verdict | None:
+    """A fine that chance decides near its edge is an event even where it is certain, so that (6) maps its rise."""
+    if not by_chance(runs.sites[~runs.failed], (fined := fines(runs))[~runs.failed]):
+        return None
+    low, struck = runs.values[~fined & ~runs.failed], fined & (not fined[rows].all())
+    expected = np.where(struck, np.fmin(np.fmax(runs.expected, np.median(low)), low.max()), runs.expected)
+    runs = replace(runs, expected=expected, event_sizes=np.where(struck, runs.values - expected, 0))
+    return Verdict(runs, np.zeros(len(rows)), int(struck.sum()), True)
 
 
 @np.errstate(divide="ignore", over="ignore", invalid="ignore")

@@ -14,7 +14,7 @@ from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals import neighbourhood
 from zonat_server.optimizers.default.proposals.design import Design, leaders_of
-from zonat_server.optimizers.default.proposals.family import GROUP_SIZE, Draws, Family, Turn
+from zonat_server.optimizers.default.proposals.family import GROUP_SIZE, Draws, Family, Look, Turn
 from zonat_server.optimizers.default.proposals.neighbourhood import Neighbourhood
 from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.random_search import scatter
@@ -51,6 +51,7 @@ class CandidateFamily(Family[Position, Process]):
         self.window = min(rows, 512) if listing is None else len(listing) + 96  # rows in a fit
         self.prior = REALS if domain.continuous else MIXED
         self.first_batch = max(4, min(embedding.size + 6, budget // 5, self.intake))
+        self.look = Look.of(domain, budget) if listing is None else Look()
         self.rounds = 3 if listing is None else 2
 
     def start(self) -> Position:

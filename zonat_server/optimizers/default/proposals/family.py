@@ -10,7 +10,8 @@ import numpy as np
 from zonat_server.arrays import Array, Integers, Mask, first_of_each
 from zonat_server.optimizers.base import Progress, Recommendation, Rival, Summary
 from zonat_server.optimizers.default.channels import Nature
-from zonat_server.optimizers.default.failures import FIRST_RUNS, lost_runs, towering
+from zonat_server.optimizers.default.cliffs import FIRST_RUNS, towering
+from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting, Modeller
 from zonat_server.optimizers.default.models.posterior import Model
@@ -20,6 +21,7 @@ from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.domain import Domain
 
 GROUP_SIZE = 4  # runs that share a seed: more would cost information where the seed also tilts the objective
+LATEST_LOOK, LONGEST_LOOK = 40, 24  # runs
 
 Position = TypeVar("Position")
 
@@ -43,6 +45,26 @@ class Draws(NamedTuple):
         groups = np.unique(repeats * len(points) + places, return_inverse=True)[1]
         order = np.argsort(groups, kind="stable")
         return cls(points[order], groups[order], ("sample",) * len(points))
+
+    def then(self, later: "Draws") -> "Draws":
+        groups = np.r_[self.groups, self.groups.max() + 1 + later.groups]
+        return Draws(np.r_[self.points, later.points], groups, self.roles + later.roles)
+
+
+class Look(NamedTuple):
+    """Runs across the space, once. A penalty that is added to the cost leaves its slopes as they are, so no local
+    search can tell that it is inside one.
+    """
+
+    after: int = 0  # trials
+    runs: int = 0
+
+    @classmethod
+    def of(cls, domain: Domain, budget: int) -> "Look":
+        """Late enough not to mislead a young model."""
+        if domain.limits or domain.terms:
+            return cls()
+        return cls(min(budget // 2, LATEST_LOOK), min(round(budget / 8), LONGEST_LOOK))
 
 
 @dataclass(frozen=True)
@@ -68,6 +90,7 @@ class Family(ABC, Generic[Position, Model]):
     capacity: int  # runs in the archive
     intake: int  # results a fit; an import is taken in pieces
     shares_seeds = True
+    look = Look()
 
     def lost(self, runs: Observations) -> Mask:
         """The runs with no usable value."""

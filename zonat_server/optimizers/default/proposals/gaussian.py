@@ -14,7 +14,7 @@ from zonat_server.optimizers.default.models.quadratic import Quadratic, error_va
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.chart import Chart
-from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
+from zonat_server.optimizers.default.proposals.family import Draws, Family, Look, Turn
 from zonat_server.optimizers.default.proposals.lagrangian import AT_THE_END, Lagrangian
 from zonat_server.optimizers.default.proposals.newton import Move, smoothed_optimum
 from zonat_server.optimizers.default.proposals.width import (
@@ -25,6 +25,7 @@ from zonat_server.optimizers.default.proposals.width import (
     reshape,
     widest_in_a_game,
 )
+from zonat_server.optimizers.default.repeats import BORNE_OUT, far_below
 from zonat_server.optimizers.domain import Domain
 
 FIRST_WIDTH = 0.5  # in steps
@@ -51,6 +52,7 @@ class Position:
     retired: float = 0.0  # useful results that have left the archive, and live on in the average
     since: int = 0  # the first arrival after the last restart
     restarts: int = 0
+    visited: int = 0  # the site of the far lower point that it last went to
 
 
 class GaussianFamily(Family[Position, Quadratic]):
@@ -62,6 +64,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         self.window = 2 * self.size + 10  # the latest results, which stand for the distribution
         # Rows are cheap when there are few parameters, and needed when there are many.
         self.capacity = max(ROWS, 4 * ROWS // self.size, min(40 * self.size, 2 * ROWS), 4 * self.terms + 30)
+        self.look = Look.of(domain, budget)
         self.intake, self.encode, self.decode = self.capacity, chart.encode, chart.decode
 
     def start(self) -> Position:
@@ -118,6 +121,10 @@ class GaussianFamily(Family[Position, Quadratic]):
             inside = runs.points[kept][np.argsort(runs.ordinary[kept], kind="stable")[kept.sum() // 4]]
             if squared_radii(gaussian.whiten(inside[None]))[0] > 1:
                 return replace(self.around(inside, FIRST_WIDTH / 2), since=at.since)
+
+        # The look across the space has found far lower ground, and repeats have borne that out.
+        if self.look.runs and len(lower := runs[far_below(runs)]) >= BORNE_OUT and lower.sites[0] != at.visited:
+            return replace(self.around(lower.points[0], FIRST_WIDTH / 2), since=at.since, visited=int(lower.sites[0]))
 
         # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
         flat = len(latest) > self.window and (np.ptp(latest, axis=0) <= RESOLUTION * np.abs(latest).max(0)).all()

@@ -55,6 +55,11 @@ class Descent:
     def holds(self, point: Array) -> bool:
         return bool(squared_radii(self.position.gaussian.whiten(point[None]))[0] < 1)
 
+    def outlasts(self, other: "Descent") -> bool:
+        """Whether it has seen the other's bottom with more runs, and only luck may put that lower."""
+        tied = self.value - other.value < np.hypot(self.error, other.error)
+        return bool(self.legs > other.legs > 0 and tied and self.holds(other.bottom))
+
     def or_back_to(self, earlier: "Descent") -> "Descent":
         """A descent that has clearly climbed grew too wide for its basin. It goes back, at half the width.
 
@@ -70,7 +75,8 @@ class Descent:
 def ranked(descents: tuple[Descent, ...]) -> list[int]:
     """Best first, by a cautious reckoning, and without those that have come to a better one's bottom."""
     order: list[int] = []
-    for at in sorted(range(len(descents)), key=lambda at: descents[at].value + descents[at].error):
+    keys = [(any(other.outlasts(each) for other in descents), each.value + each.error) for each in descents]
+    for at in sorted(range(len(descents)), key=keys.__getitem__):
         if not (descents[at].legs and any(descents[at].holds(descents[better].bottom) for better in order)):
             order.append(at)
     return order

@@ -17,7 +17,7 @@ from zonat_server.optimizers.default.models.quadratic import Quadratic
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals import basins, candidates, gaussian, race
-from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
+from zonat_server.optimizers.default.proposals.family import Draws, Family, Look, Turn
 from zonat_server.optimizers.default.proposals.race import Descent
 from zonat_server.optimizers.default.proposals.survey import SurveyFamily
 from zonat_server.optimizers.default.proposals.width import ORDINARY_NOISE
@@ -76,6 +76,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         self.domain, self.budget, self.size, self.close = close.domain, close.budget, close.size, close
         self.encode, self.decode, self.capacity, self.intake = close.encode, close.decode, close.capacity, close.intake
         self.ample = self.budget >= max(AMPLE * self.size**2, FEWEST_TO_RACE) and not self.domain.limits
+        self.look = close.look = Look() if self.ample else close.look  # surveys look for longer
         self.opening = candidates.CandidateFamily(self.domain, self.budget)
         if self.budget > FEW * (self.size + 1):  # the fine terms blur the model at first, and pay only in time
             self.opening.prior = replace(self.opening.prior, coarse=max(COARSE * (self.size + 1), FEWEST_COARSE))
