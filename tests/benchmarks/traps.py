@@ -100,14 +100,14 @@ def late(p):
 
 def overload(p):
     """A graded penalty, everywhere but near the optimum of `three_kinds`."""
-    excess = np.sqrt(bowl([p["x"], p["y"], p["k"] / 20], [0.8, 0.15, 0.65])) - 0.3
+    excess = np.sqrt(bowl([p["x"], p["y"], p["k"] / 20], [0.8, 0.15, 0.35])) - 0.3
     return 1000 * (0.1 + excess) * (excess > 0)
 
 
-def stray(cost, either_way):
-    """In one run of 40, wherever it is."""
+def stray(cost, either_way, rate=0.025):
+    """At one rate, wherever the run is."""
     return lambda mean, p, rng: (
-        mean + 0.01 * rng.normal() + cost * (rng.random() < 0.025) * (rng.choice([-1, 1]) if either_way else 1)
+        mean + 0.01 * rng.normal() + cost * (rng.random() < rate) * (rng.choice([-1, 1]) if either_way else 1)
     )
 
 
@@ -131,15 +131,19 @@ TRAPS = {
         {"x": Float(0, 1, size=6)}, lambda p: bowl(p["x"], 0.6) + 1000 * (p["x"][0] > 0.2), gaussian(0.01), 400, 0.3
     ),
     "penalty-amid-spikes": Trap(
-        PLANE, lambda p: bowl([p["x"], p["y"]], 1) + 1000 * (p["x"] > -3), stray(300, True), 120, 30
+        {"x": Float(0, 1, size=4)},
+        lambda p: bowl(p["x"], 0.6) + 1000 * (p["x"][0] > 0.25),
+        stray(100, True, 0.08),
+        100,
+        2,
     ),
-    "graded-island": Trap(KINDS, lambda p: three_kinds(p) + overload(p), gaussian(0.01), 80, 0.1),
+    "graded-island": Trap(KINDS, lambda p: three_kinds(p) + overload(p), gaussian(0.01), 80, 1),
     "noisy-fine": Trap(
         {"x": Float(0, 1, size=3, start=0.2)},
         lambda p: bowl(p["x"], 0.8) + 100 * late(p),
         rare(100, late, 0.02),
         300,
-        0.6,
+        0.8,
     ),
     "island": Trap(CUBE, lambda p: bowl(p["x"], 0.3) if max(p["x"]) < 0.45 else None, gaussian(0.01), 200, 0.01),
     "far-island": Trap(

@@ -47,10 +47,21 @@ def cover(domain: Domain, count: int, rng: np.random.Generator, reach: float, pr
     """As `scatter`, but a study's batches go on along one Sobol sequence, and so fill the gaps that the others left."""
     from scipy.stats import qmc  # slow to import
 
-    points, (lower, upper) = scatter(domain, count, rng, reach), _range(domain)
-    if domain.rules is None and len(bounded := np.flatnonzero(np.isfinite(upper - lower))[: qmc.Sobol.MAXDIM]):
-        shares = qmc.Sobol(len(bounded), seed=progress.seed).fast_forward(1 + progress.proposed).random(count)
-        points[:, bounded] = lower[bounded] + shares * (upper - lower)[bounded]
+    shares = qmc.Sobol(min(domain.size, qmc.Sobol.MAXDIM), seed=progress.seed).fast_forward(1 + progress.proposed)
+    return _at_shares(domain, shares.random(count), rng, reach)
+
+
+def latin_hypercube(domain: Domain, count: int, rng: np.random.Generator, reach: float) -> Array:
+    """As `scatter`, but with one point in each of `count` slices of every parameter."""
+    slices = rng.random((count, domain.size)).argsort(0)
+    return _at_shares(domain, (slices + rng.random(slices.shape)) / count, rng, reach)
+
+
+def _at_shares(domain: Domain, shares: Array, rng: np.random.Generator, reach: float) -> Array:
+    """Of the way between the bounds, where there are two, and no rules."""
+    points, (lower, upper) = scatter(domain, len(shares), rng, reach), _range(domain)
+    if domain.rules is None and len(bounded := np.flatnonzero(np.isfinite(upper - lower))[: shares.shape[1]]):
+        points[:, bounded] = lower[bounded] + shares[:, : len(bounded)] * (upper - lower)[bounded]
     return domain.snap(points)
 
 

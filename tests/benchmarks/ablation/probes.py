@@ -39,6 +39,11 @@ def traps(**counts):
     return [bool(TRAPS[name.replace("_", "-")].fault(s)) for name, count in counts.items() for s in seeds(count)]
 
 
+def regrets(trap, count):
+    """Of a trap whose least mean is 0."""
+    return [0.01 + trap.mean(trap.solve(s).params) for s in seeds(count)]
+
+
 def seeded(space, mean, noise, budget, count):
     """`noise(params, rng)` is drawn from the trial's seed."""
 
@@ -122,8 +127,8 @@ PROBES = {
     "queues": partial(traps, queues=100, queues_fail=100),
     "walls": partial(traps, noisy_penalty=20, far_island=20, mixed_island=10, edge=10),
     "added": partial(traps, added_penalty=24, added_penalty_long=24),
-    "spiky": partial(traps, penalty_amid_spikes=40),
-    "graded": partial(traps, graded_island=40),
+    "spiky": partial(traps, penalty_amid_spikes=24),
+    "graded": partial(regrets, TRAPS["graded-island"], 32),
     "fines": partial(traps, noisy_fine=30),
     "islands": partial(traps, small_island=100),
     "overloads": lambda: [0.01 + knapsack(s) for s in seeds(32)],

@@ -22,14 +22,15 @@ def surprising(verdict: Verdict, usable: Integers, first: int, checks: int) -> I
 
 def far_below(runs: Observations) -> Integers:
     """The runs of the lowest point, if they agree, and the latest runs are too high and too alike to match them."""
-    ran = np.flatnonzero(~runs.failed & (runs.repeated | (runs.event_sizes == 0)))
-    values, (_, places) = runs.values[ran], np.unique(runs.sites[ran], return_inverse=True)
-    np.maximum.at(worst := np.full(len(ran) + 1, -np.inf), places, values)
-    own = places == worst[: places.max(initial=0) + 1].argmin()
+    ran = np.flatnonzero(~runs.failed)
+    values, (_, places, counts) = runs.values[ran], np.unique(runs.sites[ran], return_inverse=True, return_counts=True)
+    worst = np.where(counts > 1, -np.inf, np.bincount(places, runs.ordinary[ran]))
+    np.maximum.at(worst, places, values)
+    own = places == (worst.argmin() if len(ran) else 0)
     if len(latest := runs.ordinary[ran[~own][-LATEST:]]) < LATEST:
         return ran[:0]
     spread = max(np.median(latest) - latest.min(), np.ptp(values[own]))
-    return ran[own & ((latest.min() - values[own].max()) / HOPELESS > spread)]
+    return ran[own & ((latest.min() - worst.min()) / HOPELESS > spread)]
 
 
 def overdue(runs: Observations, usable: Integers, local: bool, limited: bool) -> Integers:

@@ -17,7 +17,7 @@ from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.repeats import BORNE_OUT, far_below, overdue, surprising
 from zonat_server.optimizers.default.weighing import Selection
 from zonat_server.optimizers.projection import FARTHEST
-from zonat_server.optimizers.random_search import cover, scatter
+from zonat_server.optimizers.random_search import cover, latin_hypercube, scatter
 
 FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
@@ -132,7 +132,7 @@ class Search:
         if len(suspects) and not among(suspects, progress.unseen_points()).any():
             draws = Draws(suspects, np.zeros(1, np.int64), ("repeat",)).then(draws)
         if (look := self.family.look).runs and 0 < look.after - progress.proposed <= len(draws.points):
-            draws = draws.then(Draws.of(cover(self.domain, look.runs, rng, LOOK_REACH, progress)))
+            draws = draws.then(Draws.of(latin_hypercube(self.domain, look.runs, rng, LOOK_REACH)))
         if not self.family.shares_seeds:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = self._seeds(state.runs, draws, rng, progress)

@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
 
 def judge_fines(runs: Observations, rows: Integers) -> Verdict | None:
     """A fine that chance decides near its edge is an event even where it is certain, so that (6) maps its rise."""
-    if not by_chance(runs.sites[~runs.failed], (fined := fines(runs))[~runs.failed]):
+    if not (fined := fines(runs)).any() or not by_chance(runs.sites[~runs.failed], fined[~runs.failed]):
         return None
     low, struck = runs.values[~fined & ~runs.failed], fined & (not fined[rows].all())
     expected = np.where(struck, np.fmin(np.fmax(runs.expected, np.median(low)), low.max()), runs.expected)

@@ -21,7 +21,7 @@ from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.domain import Domain
 
 GROUP_SIZE = 4  # runs that share a seed: more would cost information where the seed also tilts the objective
-LATEST_LOOK, LONGEST_LOOK = 40, 24  # runs
+EARLY_LOOK, LONGEST_LOOK = 100, 24  # a budget; runs
 
 Position = TypeVar("Position")
 
@@ -61,10 +61,10 @@ class Look(NamedTuple):
 
     @classmethod
     def of(cls, domain: Domain, budget: int) -> "Look":
-        """Late enough not to mislead a young model."""
+        """At once, unless there are too few runs to undo what far ones do to a young model."""
         if domain.limits or domain.terms:
             return cls()
-        return cls(min(budget // 2, LATEST_LOOK), min(round(budget / 8), LONGEST_LOOK))
+        return cls(1 if budget >= EARLY_LOOK else budget // 2, min(round(budget / 8), LONGEST_LOOK))
 
 
 @dataclass(frozen=True)

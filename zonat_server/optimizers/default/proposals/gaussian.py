@@ -123,8 +123,12 @@ class GaussianFamily(Family[Position, Quadratic]):
                 return replace(self.around(inside, FIRST_WIDTH / 2), since=at.since)
 
         # The look across the space has found far lower ground, and repeats have borne that out.
-        if self.look.runs and len(lower := runs[far_below(runs)]) >= BORNE_OUT and lower.sites[0] != at.visited:
-            return replace(self.around(lower.points[0], FIRST_WIDTH / 2), since=at.since, visited=int(lower.sites[0]))
+        if (
+            self.look.runs
+            and len(lower := far_below(runs)) >= BORNE_OUT
+            and (site := runs.sites[lower[0]]) != at.visited
+        ):
+            return replace(self.around(runs.points[lower[0]], FIRST_WIDTH / 2), since=at.since, visited=int(site))
 
         # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
         flat = len(latest) > self.window and (np.ptp(latest, axis=0) <= RESOLUTION * np.abs(latest).max(0)).all()
