@@ -131,7 +131,8 @@ class Search:
         suspects = self.family.decode(state.suspects)
         if len(suspects) and not among(suspects, progress.unseen_points()).any():
             draws = Draws(suspects, np.zeros(1, np.int64), ("repeat",)).then(draws)
-        if (look := self.family.look).runs and 0 < look.after - progress.proposed <= len(draws.points):
+        look, imported = self.family.look, state.seen - state.spent
+        if imported < look.runs and 0 < look.after - progress.proposed <= len(draws.points):
             draws = draws.then(Draws.of(latin_hypercube(self.domain, look.runs, rng, LOOK_REACH)))
         if not self.family.shares_seeds:
             draws = draws._replace(groups=np.arange(len(draws.groups)))

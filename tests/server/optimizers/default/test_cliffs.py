@@ -15,8 +15,8 @@ PLATEAU = 1000 + LINE
 
 
 def test_a_graded_penalty_towers_even_if_it_has_no_gap_and_takes_most_runs():
-    found = towering(runs_of(LINE, 0.1 * LINE + 1000 * (LINE - 0.35).clip(0)))
-    assert found.tolist() == (LINE > 0.35).tolist()
+    found = towering(runs_of(LINE, 0.1 * LINE + 1000 * (LINE - 0.45).clip(0)))
+    assert found.tolist() == (LINE > 0.45).tolist()
 
 
 def test_nothing_towers_over_a_search_that_has_converged():

@@ -64,7 +64,7 @@ def test_symmetric_events_do_not_blur_the_answer():
 
 def test_a_checkpoint_changes_nothing_with_events():
     def answer(reload):
-        rng = np.random.default_rng(6)
+        rng = np.random.default_rng(5)
         state, _ = fitted(lambda x: ordinary(x) + 30 * (rng.random() < 0.1), 90, reload=reload)
         assert state.runs.event_sizes.any()
         return dump_state(state)

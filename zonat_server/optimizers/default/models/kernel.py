@@ -218,13 +218,14 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
         solution = solve(covariance_of(variances, grams, diagonals) + fixed, sample.targets)
         if remaining:
             variances = np.clip(evidence_step(variances, grams, diagonals, solution), 1e-20, largest)
+            unexplained = variances[[*AT_CENTRE, OWN]].sum()  # by the evidence: the prior's pull is no misfit
             variances *= (FIRST_VARIANCES / variances) ** (pulls / max(len(sample), 8))
             if len(sample) < kernel.prior.coarse or sample.coarse:
-                unexplained = variances[[*AT_CENTRE, OWN]].sum()
                 variances[FINE] = 1e-12
-                if unexplained > sample.noise_limit:  # what repeats rule out as noise is misfit
+                if variances[AT_CENTRE].sum() > sample.noise_limit:
                     variances = sample.limited(variances)
-                    variances[OWN] = unexplained - variances[AT_CENTRE].sum()
+                # What repeats rule out as noise is misfit.
+                variances[OWN] = max(unexplained - sample.noise_limit, 1e-12)
             if sample.game:  # a chance levels off, so a trend would only draw runs to the corners, which tell nothing
                 variances[[LINEAR, QUADRATIC, *FINE]] = 1e-12
                 variances[SMOOTH] = max(variances[SMOOTH], LEAST_SIGNAL * variances[AT_CENTRE].sum())

@@ -13,6 +13,7 @@ RIDGE = 0.05  # its least height, in units
 WAY = np.linspace(0, 1, 7)[:, None]
 WIDTHS = np.geomspace(0.002, 0.5, 12)  # in steps
 HUDDLE = 0.5  # of the distance to the nearest runs
+ASIDE = 1e-5  # steps from a bottom, whose own runs may have been lucky
 VISIBLE = 1.0  # a rise, in standard deviations of the noise
 
 
@@ -50,7 +51,7 @@ def first_factor(fit: Fit[Process], bottom: Array, shape: Array) -> Array:
     offsets = np.linalg.solve(axes, (distinct(fit.posterior.points) - bottom).T).T
     squares = (offsets[np.argsort((offsets**2).sum(1))[: 3 * size + 3]] ** 2).mean(0)
     probes = bottom + WIDTHS[:, None, None] * np.r_[axes.T, -axes.T] * size**0.5
-    means = fit.posterior.mean(np.r_[bottom[None], probes.reshape(-1, size)])
+    means = fit.posterior.mean(np.r_[bottom[None] + ASIDE, probes.reshape(-1, size)])
     rises = (means[1:] - means[0]).reshape(len(WIDTHS), 2, size).mean(1)
     hidden = np.minimum.accumulate(rises < VISIBLE * fit.noise).T * WIDTHS
     huddle = HUDDLE * np.sqrt((squares + squares.mean()) / 2)
