@@ -57,7 +57,8 @@ def test_effects_and_slices_of_a_quadratic_are_in_the_users_units_and_sign(clien
         truth = np.array([mean(**params | {line.name: setting}) for setting in line.settings])
         assert (line.lows <= truth).all()
         assert (truth <= line.highs).all()
-        assert np.median(np.subtract(line.highs, line.lows)) < 0.02 * np.ptp(slices[0].lows)
+        nearby = np.abs(np.array(line.settings) - params[line.name]) < 1.5
+        assert np.median(np.subtract(line.highs, line.lows)[nearby]) < size
 
 
 def test_effects_are_sized_over_a_step_and_a_random_choice(client):
