@@ -36,7 +36,7 @@ PARTS = [
     part("an even look", "islands", ("../random_search.py", "if domain.rules is None and len(", "if 0 and len(")),
     part("a unit from below", "overloads", ("cliffs.py", "TOWERING = 30", "TOWERING = 1e300")),
     part("the same in a mixed space", "graded", ("cliffs.py", "TOWERING = 30", "TOWERING = 1e300")),
-    part("one look in every study", "added", ("proposals/family.py", "_LOOK = 100, 24", "_LOOK = 100, 0")),
+    part("one look in every study", "added", ("proposals/family.py", "50, 100, 24", "50, 100, 0")),
     part("going to lower ground", "added", ("repeats.py", "BORNE_OUT = 6.0,", "BORNE_OUT = 1e300,")),
     part("a third run", "spiky",
          ("repeats.py", "(usable >= first)", "(usable >= first) * ~verdict.runs.repeated[usable]")),

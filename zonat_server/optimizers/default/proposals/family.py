@@ -21,7 +21,7 @@ from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.domain import Domain
 
 GROUP_SIZE = 4  # runs that share a seed: more would cost information where the seed also tilts the objective
-EARLY_LOOK, LONGEST_LOOK = 100, 24  # a budget; runs
+NONE_TO_SPARE, EARLY_LOOK, LONGEST_LOOK = 50, 100, 24  # budgets; runs
 
 Position = TypeVar("Position")
 
@@ -62,7 +62,7 @@ class Look(NamedTuple):
     @classmethod
     def of(cls, domain: Domain, budget: int) -> "Look":
         """At once, unless there are too few runs to undo what far ones do to a young model."""
-        if domain.limits or domain.terms:
+        if domain.limits or domain.terms or budget < min(10 * (domain.size + 1), NONE_TO_SPARE):
             return cls()
         return cls(1 if budget >= EARLY_LOOK else budget // 2, min(round(budget / 8), LONGEST_LOOK))
 
