@@ -1,5 +1,6 @@
 """A probe returns the regret of each of its studies, or whether each was wrong. No suite has its seeds."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -127,7 +128,7 @@ PROBES = {
     "queues": partial(traps, queues=100, queues_fail=100),
     "walls": partial(traps, noisy_penalty=20, far_island=20, mixed_island=10, edge=10),
     "added": partial(traps, added_penalty=24, added_penalty_long=24),
-    "spiky": partial(traps, penalty_amid_spikes=24),
+    "spiky": lambda: [bool(replace(TRAPS["penalty-amid-spikes"], budget=80).fault(s)) for s in seeds(30)],
     "graded": partial(regrets, TRAPS["graded-island"], 32),
     "fines": partial(traps, noisy_fine=30),
     "islands": partial(traps, small_island=100),
