@@ -24,6 +24,7 @@ ON_THE_BOUND = 0.02  # steps
 LEAST_SLOPE = 0.05  # at a bound, over the mean slope further in: below it the optimum is at the bound itself
 # Steps from a bound, over which its slope is taken. A model of exact runs may hold only for the first.
 STRIDES = np.array([1e-5, 2e-4, 0.003, 0.03, 0.1, 0.25, 0.5])
+INSIDE = 0.1  # the stride at which rules and limits are checked
 FARTHEST_SHARE = 3.0  # of the way to a run, for which its slopes are taken to hold
 
 
@@ -166,7 +167,7 @@ class Surroundings:
         strides = np.maximum(STRIDES, gap)
         settings = here + inward * np.r_[strides, 2 * strides]
         points, _ = varied(domain, self.answer, np.full(len(settings), coordinate), settings)
-        if self._barred(points[len(STRIDES) - 3]):
+        if self._barred(points[np.searchsorted(STRIDES, INSIDE)]):
             return False
         losses, covariance = self._losses(points)
         for near, far in np.arange(len(points)).reshape(2, -1).T:
