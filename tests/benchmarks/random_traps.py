@@ -58,7 +58,7 @@ class Problem:
         self.best = points[self.height(points).argmin()]
         self.way = self.best - self.start
         self.radius = np.quantile(np.linalg.norm(points - self.best, axis=1), 0.15)
-        heights = self.height(points[self.depth(points) <= 0])
+        heights = self.height(np.r_[points[self.depth(points) <= 0], [self.best]])
         self.least, self.unit = heights.min(), np.median(heights) - heights.min()
 
     def __str__(self):
@@ -79,7 +79,7 @@ class Problem:
         return depths.get(self.region, np.linalg.norm(off, axis=-1) - self.radius) - 1e-9
 
     def ordinary(self, point):
-        return LOWEST + max(self.height(point) - self.least, -LOWEST * self.unit) / self.unit
+        return max(LOWEST + (self.height(point) - self.least) / self.unit, 0)
 
     def mean(self, point):
         if self.depth(point) <= 0:
