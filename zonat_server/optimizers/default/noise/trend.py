@@ -79,6 +79,7 @@ class Trend:
         log_odds = (sums @ np.log(RAMPS).T - len(u) * np.log(means)) / dispersion + np.log(np.outer(priors, PRIORS))
         evidence = float(special.logsumexp(log_odds))
         doubt = np.log1p(rare * (FEWEST_EVENTS / np.count_nonzero(amounts)) ** 5)
+        doubt += rare * max(doubt - evidence, 0)  # squares odds below 1: a share of a huge cost would still decide
         weights = np.exp(log_odds - np.logaddexp(doubt, evidence))
         curves = weights / means @ RAMPS - weights.sum(1, keepdims=True)
         return replace(trend, evidence=evidence, coefficients=coefficients, knots=knots, curves=curves)
