@@ -14,7 +14,7 @@ from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
 from zonat_server.optimizers.default.observations import Observations
 
 EVIDENCE = 3.5  # log odds, below which failures count as random
-TOLERATED = 0.1  # hazard
+TOLERATED, HOPELESS = 0.1, 0.75  # hazards
 OUTAGE = 8  # failures in a row
 
 
@@ -65,6 +65,11 @@ class Hazard:
         """1 where runs fail hardly more often than at the safest points, falling towards 0 where failures cluster."""
         return np.exp(-(np.clip(self.at(points) / TOLERATED - 1, 0, 5) ** 2))
 
-    def blamed(self, runs: Observations, lost: Integers) -> Integers:
-        """Of lost runs, those that are likelier due to their place than to chance. A penalty always is."""
-        return lost[(self.at(runs.points[lost]) >= self.chance) | ~runs.failed[lost]]
+    def blamed(self, runs: Observations, lost: Integers, local: bool) -> Integers:
+        """Of lost runs, those that are likelier due to their place than to chance. A penalty always is.
+
+        A global model does without those in hopeless places, which its search passes over anyway. They would hem in the
+        runs so far on all sides, also on those where nothing fails.
+        """
+        hazards = self.at(runs.points[lost])
+        return lost[((hazards >= self.chance) | ~runs.failed[lost]) & (local | (hazards < HOPELESS))]
