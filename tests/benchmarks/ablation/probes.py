@@ -10,8 +10,8 @@ from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, m
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
 from tests.benchmarks.terms import risk
-from tests.benchmarks.traps import TRAPS, knapsack
-from zonat_client import Float
+from tests.benchmarks.traps import TRAPS, bowl, knapsack
+from zonat_client import Bool, Float, Int
 
 FIRST_SEED = 50
 
@@ -40,9 +40,9 @@ def traps(**counts):
     return [bool(TRAPS[name.replace("_", "-")].fault(s)) for name, count in counts.items() for s in seeds(count)]
 
 
-def regrets(trap, count):
+def regrets(trap, count, floor=0.01):
     """Of a trap whose least mean is 0."""
-    return [0.01 + trap.mean(trap.solve(s).params) for s in seeds(count)]
+    return [floor + trap.mean(trap.solve(s).params) for s in seeds(count)]
 
 
 def seeded(space, mean, noise, budget, count):
@@ -56,6 +56,19 @@ def seeded(space, mean, noise, budget, count):
 
 def rates(params):
     return float(np.sum(np.array(params["x"]) + 1 / np.array(params["x"]) - 2))
+
+
+def many(params):
+    return bowl([*params["x"], *np.divide(params["k"], 10)], np.tile([0.1, 0.8, 0.3, 0.9], 6))
+
+
+def deceptive():
+    """Whether a study ends with a block of four switches off, where each alone costs and all together gain."""
+
+    def cost(params):
+        return float(((np.reshape(params["on"], (4, 4)).sum(1) + 1) % 5).sum())
+
+    return [cost(harness.zonat({"on": Bool(size=16)}, cost, 340, s)) > 0 for s in seeds(40)]
 
 
 def idle():
@@ -113,7 +126,11 @@ PROBES = {
     "rates": partial(seeded, {"x": Float(low=0.01, start=8, step=4, size=6)}, rates,
                      lambda p, rng: np.array(p["x"]) @ (rng.exponential(size=6) - 1), 1000, 24),
     "mixed": partial(mixed_spaces, ("f1", "f2", "f3", "f6", "f8", "f10", "f13", "f15", "modes", "categories"), 300, 6),
-    "exact mixed": partial(mixed_spaces, ("f1", "f2", "f8", "f10", "modes"), 100, 8, "none"),
+    "wide mixed": partial(seeded, {"x": Float(0, 1, size=12), "k": Int(0, 10, size=12)}, many,
+                          lambda p, rng: 0.03 * rng.normal(), 200, 16),
+    "seeded": partial(seeded, {"x": Float(0, 1, size=3)}, lambda p: bowl(p["x"], [0.2, 0.7, 0.85]),
+                      lambda p, rng: rng.normal(size=2) @ [0.1, 0.01 * p["x"][0]], 50, 40),
+    "corners": partial(regrets, replace(TRAPS["mixed-island"], budget=100), 60, 0.001),
     "switches": partial(switches, ("glass6", "qubo", "sat", "trap", "dense"), "noisy-10n", 9),
     "valleys": partial(mixed_spaces, ("f3", "f7", "f13", "f21"), 300, 10),
     "choices": partial(mixed_spaces, ("modes", "categories"), 300, 20),
@@ -123,6 +140,7 @@ PROBES = {
     "knapsacks": partial(limited, ("switches",), 24),
     "tail": partial(tails, [each for each in risk.PROBLEMS.values() if each.budget == 300], 8),
     "ruin": partial(tails, [risk.of_a_normal(2, disaster, budget=300)], 12),
+    "deceptive": deceptive,
     "idle": idle,
     "storms": storms,
     "queues": partial(traps, queues=100, queues_fail=100),

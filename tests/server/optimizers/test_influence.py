@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from zonat_server.optimizers.base import Excesses
-from zonat_server.optimizers.default.noise.risk import risk_scores, steadied
+from zonat_server.optimizers.default.noise.risk import risk_scores
 from zonat_server.optimizers.influence import scores
 from zonat_server.optimizers.terms import Measure, Part, Terms
 
@@ -42,17 +42,3 @@ def test_in_the_search_scores_follow_a_scale_that_the_model_misjudges(part, trut
     x, ones = rng.random((20_000, 1)), np.ones(20_000)
     found = risk_scores(part, x, x[:, 0] + (1 + x[:, 0]) * rng.normal(size=len(x)), 0.8 * x[:, 0], ones, ones)
     assert np.polyfit(x[:, 0], found, 1) == pytest.approx([1 + truth, truth], abs=0.3)
-
-
-@pytest.mark.parametrize("only_the_scale_changes", [True, False])
-def test_steadied_premiums_are_less_noisy_unless_the_tail_changes_by_itself(only_the_scale_changes):
-    rng, part, ones = np.random.default_rng(0), Part(0, Measure.CVAR, 0.95), np.ones(20_000)
-    x, z = rng.random((20_000, 1)), rng.normal(size=20_000)
-    values = z if only_the_scale_changes else np.where(z > 2, z + 3 * x[:, 0], z)
-    premiums = risk_scores(part, x, values, 0 * ones, ones, ones) - values
-    found = steadied(premiums, np.abs(values), x, ones)
-    assert found.mean() == pytest.approx(premiums.mean())
-    if only_the_scale_changes:
-        assert found.var() < 0.7 * premiums.var()
-    else:
-        assert np.polyfit(x[:, 0], found, 1)[0] == pytest.approx(np.polyfit(x[:, 0], premiums, 1)[0], rel=0.1)

@@ -72,9 +72,6 @@ def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | Non
     good = np.sort(values[~(expected > max(np.fmin.reduce(expected), 0 if nature.limit else np.median(expected)))])
     straight = good[-1] if nature.scored else good[-HIGHEST:][0] if nature.limit else good[int(UNBENT * len(good))]
     straight = np.max([straight, median, *[0] * nature.limit])
-    if fit and nature.limit:  # the step put the centre on the limit, but only runs can say that it is there
-        lowest = fit.likelihood.link(np.array(np.quantile(runs.values[chosen.recent], 0.25)))
-        fit = replace(fit, centre=max(fit.centre, float(lowest)))
     if not nature.scored:
         return weigh(runs, chosen, fit, False, True, straight)
     # Neither the better half of the scores nor a few repeats show their noise.

@@ -10,7 +10,7 @@ from zonat_server.optimizers.default.fit import Fit, Scale
 from zonat_server.optimizers.default.fitting import Fitting
 from zonat_server.optimizers.default.models.kernel import Process
 from zonat_server.optimizers.default.noise.disasters import Zone, ceiling
-from zonat_server.optimizers.default.noise.risk import risk_scores, steadied
+from zonat_server.optimizers.default.noise.risk import risk_scores
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.outlook import Scenarios
 from zonat_server.optimizers.terms import Measure, Part
@@ -64,20 +64,11 @@ def _fit_part(fitting: Fitting, at: int, settings: Array, scenarios: Scenarios) 
         return
 
     scales, place = scale.at(settings), len(terms.parts) + terms.risks.index(at)
-    premiums = _premiums(part, numbers[rows], centres, scales[rows], scenarios)
+    own, values = scenarios.of(numbers.points[rows]), numbers.values[rows]
+    premiums = risk_scores(part, settings[rows], values, centres, scales[rows], 1 / np.bincount(own)[own]) - values
     fitting.runs = fitting.runs.with_channel(place, _with(fitting.runs.channel(place), rows, premiums))
     fitting.channel(place, Nature(scored=True, scales=scales))
     fitting.fits[place] = replace(fitting.fits[place], scale=scale)
-
-
-def _premiums(part: Part, runs: Observations, centres: Array, scales: Array, scenarios: Scenarios) -> Array:
-    """What each run's score adds to its number."""
-    settings, own = scenarios.settings(runs.points), scenarios.of(runs.points)
-    weights = 1 / np.bincount(own)[own]
-    premiums = risk_scores(part, settings, runs.values, centres, scales, weights) - runs.values
-    if scenarios.terms.goals != [part.term]:  # limits and fronts rest on levels, whose error steadying would hide
-        return premiums
-    return steadied(premiums, np.abs(runs.values - centres), settings, weights / scales)
 
 
 def _with(runs: Observations, rows: Integers, values: Array) -> Observations:

@@ -15,10 +15,9 @@ from zonat_server.optimizers.default.noise.sample import AT_CENTRE, GROWING, Che
 FULL_UP_TO = 40  # parameters; past it, only products along the mean's last moves are terms of their own
 MOVES = 6
 MOST_ANCHORS = 130
-USELESS = 30.0  # times a typical row's variance
 MOST_PASSES = 4
 PROBES = 16
-CENTRAL, CENTRAL_BIAS = 0.15, 0.1  # a squared radius; a share of a typical run's misfit variance
+CENTRAL = 0.15  # a squared radius
 
 # The distribution was fitted to these very rows, so the evidence would call its mean and shape exact. These are the
 # least prior variances of their errors, as shares of the squared curvature.
@@ -103,8 +102,7 @@ def fit(
         variances[AT_CENTRE] *= sample.ratio**2
     else:
         variances = _first_variances(size)
-    sample, whitened = _useful(sample, frame.whiten(sample.points), variances)
-    first, second = pairs(sample.seeds, sample.sites)
+    whitened, (first, second) = frame.whiten(sample.points), pairs(sample.seeds, sample.sites)
     basis = _basis(frame, moves, whitened, sample.sites)
     features, *missed = basis.features(whitened, first, second)
     errors, radii = _patterns(sample, whitened, first, second, *missed), squared_radii(whitened)
@@ -119,22 +117,9 @@ def fit(
 
     gradient_error = float(np.linalg.norm(found.root[:, basis.columns[Group.LINEAR]]) / size**0.5)
     errors_of_slopes = gradient_error, _curvature_variance(basis, found, rng) ** 0.5
-    coefficients, root = (
-        _levelled(found, variances, radii, sample) if sample.smooth else (found.coefficients, found.root)
-    )
-    posterior = Quadratic(frame, basis, variances, coefficients, root, *errors_of_slopes, sample.smooth)
+    posterior = Quadratic(frame, basis, variances, found.coefficients, found.root, *errors_of_slopes, sample.smooth)
     squares, relevance = found.duals**2 / found.precisions[:, None], 1 / (1 + (radii / 3) ** 2)
     return posterior, Checks(sample, squares, found.residuals, found.residual_variances, relevance)
-
-
-def _levelled(found: Regression, variances: Array, radii: Array, sample: Sample) -> tuple[Array, Array]:
-    """Smooth misfit does not average out, so the surface may miss its own centre. The runs there tell by how much."""
-    bias = CENTRAL_BIAS * (error_variance(variances, 1, sample.typical_rise) - error_variance(variances, 0, 0))
-    precisions = 1 / (1 + (radii / CENTRAL) ** 2) / (found.residual_variances + sample.allowances)
-    variance = 1 / (1 / (bias + 1e-100) + precisions.sum())
-    coefficients, doubt = found.coefficients.copy(), np.sqrt(variance) * np.eye(1, len(found.root))
-    coefficients[0] += variance * precisions @ found.residuals
-    return coefficients, np.r_[found.root, doubt]
 
 
 def pairs(seeds: Integers, sites: Integers) -> tuple[Integers, Integers]:
@@ -162,13 +147,6 @@ def _first_variances(size: int) -> Array:
     variances[[Noise.OWN, Noise.GROWING]] = 0.03, 0.01
     variances[SLOTS] = 1 / size, 1 / size, 0.1 / size, 0.1 / size**2, 0.003 / size, 0.01 * (size <= FULL_UP_TO)
     return variances
-
-
-def _useful(sample: Sample, whitened: Array, variances: Array) -> tuple[Sample, Array]:
-    radii, typical = pair_radii(whitened, sample.seeds), error_variance(variances, 1, sample.typical_rise)
-    useful = error_variance(variances, radii, sample.rises) < USELESS * typical
-    rows = np.sort(np.argsort(radii, kind="stable")[: max(useful.sum(), 3 * count_terms(whitened.shape[1]) + 30)])
-    return sample[rows], whitened[rows]
 
 
 def _basis(frame: Gaussian, moves: Array, whitened: Array, sites: Integers) -> Basis:

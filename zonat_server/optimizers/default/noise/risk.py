@@ -14,7 +14,6 @@ from zonat_server.optimizers.terms import Measure, Part
 
 FEWEST = 3  # runs in the tail: a search with fewer aims at a milder one
 NEARBY, ANCHORS = 8, 32  # runs in the tail of a neighbourhood; neighbourhoods
-SCEPTICISM, LEAST_KEPT = 1.0, 0.2
 
 
 def risk_scores(part: Part, points: Array, values: Array, centres: Array, scales: Array, weights: Array) -> Array:
@@ -33,22 +32,6 @@ def risk_scores(part: Part, points: Array, values: Array, centres: Array, scales
         for at in (0, 2)
     )
     return (low - high) / (2 * half)
-
-
-def steadied(premiums: Array, deviations: Array, points: Array, weights: Array) -> Array:
-    """If the noise changes only in scale, the premium is a multiple of the mean deviation, which every run tells.
-
-    What the premiums add to that is kept as far as it depends on the point, by the rule of James and Stein.
-    """
-    unit = np.average(deviations, weights=weights) + 1e-300
-    scaled = np.average(premiums, weights=weights) / unit * deviations
-    rest, u = (premiums - scaled) / unit, (points - points.mean(0)) / (points.std(0) + 1e-300)
-    features = np.c_[u, u**2] - np.average(np.c_[u, u**2], 0, weights)
-    features, strengths, _ = np.linalg.svd(features * weights[:, None], full_matrices=False)
-    features = features[:, strengths > 1e-6 * strengths[0]]
-    # The rest is largest where the noise is, so each statistic gets the variance of its own rows.
-    ratio = ((rest @ features) ** 2).sum() / ((rest**2 @ features**2).sum() + 1e-300)
-    return scaled + max(1 - SCEPTICISM / (ratio + 1e-300), LEAST_KEPT) * unit * rest
 
 
 def _nearby(points: Array, residuals: Array, weights: Array, level: float, tail: float) -> Array:

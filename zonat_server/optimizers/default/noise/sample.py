@@ -52,7 +52,6 @@ class Sample:
     coarse: bool = False  # fine terms would only mimic the noise
     tied: bool = False  # most values are equal, as in a game
     game: bool = False  # runs give one of two values, by chance
-    tail_factor: float = 1.0  # by which outliers that belong to the mean multiply the noise's variance
 
     @classmethod
     def of(cls, points: np.ndarray, targets: Array, seeds: Integers, sites: Integers, members: Integers) -> "Sample":

@@ -20,7 +20,6 @@ from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.random_search import scatter
 
 CANDIDATES = 160
-BLENDS = np.array([0.4, 0.7, 0.85, 0.95])[:, None, None]
 STRIDE = 0.4  # steps in each real parameter, by which a run may leave the one nearest to the leader
 LEAST_OPTIMISM, MOST_OPTIMISM, MOST_ON_REALS = 0.7, 5.6, 4.0
 WIDE_SHARE, WIDE_UNTIL, WIDE_SCALES = 0.25, 0.65, (0.9, 2.2)  # of a batch; of the budget; of the widest candidates
@@ -156,7 +155,4 @@ class CandidateFamily(Family[Position, Process]):
             pool = self.domain.snap(ran + offsets / shrinkage)
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
-            # The leader may be far inside the limits, where their slopes say nothing, and its contenders just outside.
-            blends = at.leaders[0] + BLENDS * (at.leaders[1:9] - at.leaders[0])
-            pool = np.r_[pool, self.encode(self.decode(blends.reshape(-1, embedding.size)))]
         return pool

@@ -38,14 +38,14 @@ def contenders(gains: Array, scores: Array, chances: Array, unsure: bool) -> tup
 
 
 def leaders_of(pool: np.ndarray, fit: Fit) -> np.ndarray:
-    """The best of the safe candidates, then those that may beat it: by a bold reckoning and a sober one in turn."""
+    """The best of the safe candidates, then those that may beat it."""
     pool = distinct(pool)
     (means, variances), safety, margins = fit.posterior.predict(pool), fit.hazard.safety(pool), fit.margins(pool)
     means, deviations, short = means[:, 0], np.sqrt(variances), shortfalls(*margins)
     best = np.lexsort((means + CAUTION * deviations, short, np.round(-np.log(safety))))[0]
-    gains = expected_gain(means - means[best], deviations * np.c_[[1, 0.3]]) + bool(short[best])
+    gains = expected_gain(means - means[best], deviations) + bool(short[best])
     order = np.argsort(-gains * safety * kept_by(*margins).prod(1), kind="stable")
-    return distinct(pool[np.r_[best, order[:, : CONTENDERS // 2].T.ravel()]])
+    return distinct(pool[np.r_[best, order[: CONTENDERS // 2]]])
 
 
 @dataclass

@@ -34,7 +34,6 @@ LEVELLING = 4.0  # more runs of the centre for each pair, at the end of a search
 ROWS = 2000
 # Squared radii. Rows beyond the first agree on some other quadratic, and would outvote the near ones.
 NEAR, OUTSKIRTS, LEFT_BEHIND, OUT_OF_SIGHT = 12.0, 6.0, 30.0, 1e6
-REACH = 0.6  # typical radii by which the mean may pass the nearest run
 LOPSIDED = 0.7  # standard errors by which the smoothed optimum may be worse than the model's own
 MOSTLY_LOST = 0.75
 STALE = 4.0  # an average that is this many times worse than chance explains has fallen behind
@@ -166,9 +165,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         )
         gaussian, sample, variances = at.gaussian, replace(checks.sample, typical_rise=rise), posterior.variances
         whitened = gaussian.whiten(sample.points)
-        # Results that were proposed long ago must not push the mean on and on.
-        beyond = np.sqrt(squared_radii(move.shift - whitened).min())
-        mean = np.clip(gaussian.locate(move.shift * min(1, REACH / max(beyond, 1e-9))), self.lower, self.upper)
+        mean = np.clip(gaussian.locate(move.shift), self.lower, self.upper)
         mean = self.encode(self.decode(mean[None]))[0]
         moves = np.vstack([mean - gaussian.mean, at.moves])[: quadratic.MOVES]
 
@@ -176,9 +173,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         balance = max(noise_balance(posterior, sample, seen, fit.likelihood.event_variance), haze**2)
         haste = impatience(seen + at.retired, self.terms, turn.spent, self.budget)
         path = 0.6 * move.shift + 0.4 * gaussian.inverse @ moves[:2][-1]
-        # A distribution that went on narrowing on one round's results would lose sight of them.
-        behind = np.median(squared_radii(gaussian.whiten(turn.runs.points[-turn.count :]))) > LEFT_BEHIND
-        rate = min(turn.count / (self.size + 1), 2) * (not behind)
+        rate = min(turn.count / (self.size + 1), 2)
         factor = reshape(gaussian, posterior, move, path, balance, haste, rate, most_growth(sample, whitened)).factor
 
         error = error_variance(variances, 1.0, sample.typical_rise)
@@ -200,14 +195,13 @@ class GaussianFamily(Family[Position, Quadratic]):
     def answers(self, at: Position, fit: Fit[Quadratic]) -> Array:
         """The search keeps to the limits' edge, where it learns the most, and the answer stands back.
 
-        Without limits it is the smoothed optimum, which errs less, unless the model sees that to be off centre.
+        Away from limits it is the smoothed optimum, which errs less, unless the model sees that to be off centre.
         """
-        if fit.limits:
-            return self.encode(self.decode(Lagrangian(fit, self.chart).standing_back(at.leaders[0])))
         centre = self.encode(self.decode(smoothed_optimum(fit.posterior, self.lower, self.upper)[None]))
         means, covariance = fit.posterior.joint(np.r_[at.leaders, centre])
         loss, variance = means[1, 0] - means[0, 0], covariance.trace() - 2 * covariance[0, 1]
-        return centre if loss * abs(loss) < LOPSIDED**2 * variance and not at.retired else at.leaders
+        best = centre if loss * abs(loss) < LOPSIDED**2 * variance and not (at.retired or at.limited) else at.leaders
+        return self.encode(self.decode(Lagrangian(fit, self.chart).standing_back(best[0]))) if fit.limits else best
 
     def describe(self, at: Position, fit: Fit[Quadratic] | None, runs: Observations) -> Summary:
         """After a restart the distribution is the new search's, so it need not be centred on the recommendation."""

@@ -45,7 +45,7 @@ def noise_balance(model: Quadratic, sample: Sample, rows: float, event_variance:
     smooth = variances[[Misfit.ODD, Misfit.KERNEL]].sum()
     smooth += len(model.basis.skewed) * variances[SLOTS[Group.SKEW]]
     bias = BIAS_WEIGHT * (rows / (50 * model.basis.size)) ** 0.7 * smooth
-    balance = lasting_noise(variances) / (growing + (ripples + bias) / sample.tail_factor)
+    balance = lasting_noise(variances) / (growing + ripples + bias)
     if sample.tied and sample.noise_limit > noise / 2:  # a pair that is closer ties more often, but tells less
         balance = noise / (growing + bias)
     # Only width shows where lopsided events strike, and those that strike one run of a seed and not the other pass for
