@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -75,15 +76,21 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
 
 
 def _with_alternatives(best: Best, learner: Learner, found: Recommendation, history: History) -> Best:
-    """If one of them has won the run-off narrowly, the search's own recommendation takes its place."""
+    """If a point in the basin of one has won the run-off narrowly, the search's own recommendation takes its place."""
     space, listed = learner.space, []
-    named: list[Recommendation | Rival] = [*found.alternatives]
-    points = [space.to_params(row) for row in pack(space.to_rows(np.array([each.point for each in (*named, found)])))]
-    named += [found] * (best.params in points[:-1] and not best.note)
-    for each, params in sorted(zip(named, points, strict=False), key=lambda pair: pair[0].value):
+
+    def params_of(point: Array) -> dict[str, Any]:
+        return space.to_params(pack(space.to_rows(point[None]))[0])
+
+    won = next((each.point for each in found.rivals or () if params_of(each.point) == best.params), found.point)
+    named: list[Recommendation | Rival] = [
+        each for each in found.alternatives if math.dist(each.point, won) > math.dist(each.point, found.point) / 4
+    ]
+    named += [found] * (len(named) < len(found.alternatives) and not best.note)
+    for each in sorted(named, key=lambda each: each.value):
         margin, value = 1.96 * each.standard_error, float(np.clip(learner.sign * each.value, *history.possible))
         interval = history.in_users_terms((each.value - margin, each.value + margin))
-        listed += [Alternative(params, value, interval)] * (params != best.params)
+        listed.append(Alternative(params_of(each.point), value, interval))
     return dataclasses.replace(best, alternatives=tuple(listed))
 
 

@@ -1,5 +1,7 @@
 """The parts of the one likelihood, and of the one treatment of failures, by themselves."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from zonat_server.optimizers.default.noise.link import Link
 from zonat_server.optimizers.default.noise.sample import Sample
 from zonat_server.optimizers.default.noise.trend import RIDGES, Trend, _ridges
 from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.weighing import Selection, weigh
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -63,7 +66,7 @@ def test_failures_by_chance_are_seldom_put_down_to_the_place(count, rate):
         points, failed = rng.normal(size=(count, 4)), np.r_[True, False, rng.random(count - 2) < rate]
         points[1] = points[0]
         runs = runs_of(points, np.where(failed, np.nan, 1))
-        blamed += len(Hazard.of(runs, failed, np.arange(count)).blamed(runs, np.flatnonzero(failed), True)) > 0
+        blamed += len(Hazard.of(runs, failed, np.arange(count)).blamed(runs, np.flatnonzero(failed))) > 0
     assert blamed <= 6
 
 
@@ -102,6 +105,15 @@ def test_a_tail_that_is_one_sided_in_each_region_leans():
 )
 def test_a_penalty_is_a_failure_in_disguise(points, values, lost):
     assert np.flatnonzero(lost_runs(runs_of(points, values))).tolist() == lost
+
+
+@pytest.mark.parametrize(("surprises", "fresh", "waiting"), [(1, 30, 1), (5, 0, 5), (5, 30, 0)])
+def test_a_lone_surprise_waits_for_its_repeat_and_a_wall_for_one_fit(surprises, fresh, waiting):
+    rows = np.arange(30)
+    calm, runs = runs_of(rows, rows), runs_of(rows, rows + 1000 * (rows < surprises))
+    runs = replace(runs, expected=calm.values, deviations=np.full(30, 1e-3))
+    _, sample = weigh(runs, Selection(rows, rows, rows[:0], fresh), None, False, False)
+    assert (sample.weights < 0.01).tolist() == (rows < waiting).tolist()
 
 
 def test_merging_keeps_each_points_mean():
