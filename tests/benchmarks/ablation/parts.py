@@ -44,7 +44,7 @@ PARTS = [
     part("fines as events", "fines", ("cliffs.py", "LEDGE = 1000, 3", "LEDGE = 1000, 1e300")),
     part("doubt of a few events", "strays", ("noise/trend.py", "FEWEST_EVENTS = 6", "FEWEST_EVENTS = 0")),
     part("doubt of weak evidence", "strays", ("noise/trend.py", "doubt += rare *", "doubt += 0 *")),
-    part("a price on failures", "queues", ("search.py", "hazard.blamed(turn.runs, lost, local)", "lost[:0]")),
+    part("a price on failures", "queues", ("search.py", "blamed(turn.runs, lost,", "blamed(turn.runs, lost[:0],")),
     part("the run-off", "queues", ("nomination.py", "(*basins, *rivals), noise", "None, noise")),
     part("the map of the noise", "storms", ("noise/places.py", "if len(runs) < FEWEST or", "if True or")),
     part("its prior", "storms", ("noise/places.py", "return self.error * (", "return 0 * (")),

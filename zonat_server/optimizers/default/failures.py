@@ -65,11 +65,11 @@ class Hazard:
         """1 where runs fail hardly more often than at the safest points, falling towards 0 where failures cluster."""
         return np.exp(-(np.clip(self.at(points) / TOLERATED - 1, 0, 5) ** 2))
 
-    def blamed(self, runs: Observations, lost: Integers, local: bool) -> Integers:
+    def blamed(self, runs: Observations, lost: Integers, everywhere: bool) -> Integers:
         """Of lost runs, those that are likelier due to their place than to chance. A penalty always is.
 
-        A global model does without those in hopeless places, which its search passes over anyway. They would hem in the
-        runs so far on all sides, also on those where nothing fails.
+        A search that passes over hopeless places needs none there. They would hem in the runs so far on all sides, also
+        on those where nothing fails.
         """
         hazards = self.at(runs.points[lost])
-        return lost[((hazards >= self.chance) | ~runs.failed[lost]) & (local | (hazards < HOPELESS))]
+        return lost[((hazards >= self.chance) | ~runs.failed[lost]) & (everywhere | (hazards < HOPELESS))]

@@ -16,6 +16,7 @@ from zonat_server.optimizers.default.observations import Observations
 OUTLYING = 2.5, 5.0  # standard deviations past which a run weighs less: if the tails are long, and if they are short
 REACH = 1.5  # times the widest gap between repeats; what lies beyond is a feature of the objective
 GREAT_SURPRISE = 30.0  # in standard deviations
+MOST_WAITING = 3  # more great surprises are a wall, and wait for one fit only
 PRICE, PRICE_VARIANCE = 1.0, 0.25  # of a failure: how far above the upper quartile it counts, and how loosely
 LEAST_TIE = 0.1  # the chance that a repeat agrees although there is noise
 GOOD, FEWEST_REPEATS = 1.5, 3  # units: the repeats below it, or the lowest few, tell the noise at the centre
@@ -71,6 +72,10 @@ def weigh(
     discounted = noise * np.clip(scores, -100, 100) * (1 - weights)
     if leans(points, discounted):
         likelihood = replace(likelihood, skew=Tail.of(points, discounted))
+    # A great surprise waits for its repeat, since a model that has bent to an event is slow to recover.
+    waiting = (np.abs(scores) > GREAT_SURPRISE) & ~runs.repeated[rows]
+    waiting &= (rows >= fresh) | (waiting.sum() <= MOST_WAITING)
+    weights[waiting] = scores[waiting] ** -2
 
     targets, expected = likelihood.targets(runs.values[rows], points), likelihood.targets(runs.expected[rows], points)
     if priced.any():

@@ -66,7 +66,7 @@ def test_failures_by_chance_are_seldom_put_down_to_the_place(count, rate):
         points, failed = rng.normal(size=(count, 4)), np.r_[True, False, rng.random(count - 2) < rate]
         points[1] = points[0]
         runs = runs_of(points, np.where(failed, np.nan, 1))
-        blamed += len(Hazard.of(runs, failed, np.arange(count)).blamed(runs, np.flatnonzero(failed))) > 0
+        blamed += len(Hazard.of(runs, failed, np.arange(count)).blamed(runs, np.flatnonzero(failed), True)) > 0
     assert blamed <= 6
 
 

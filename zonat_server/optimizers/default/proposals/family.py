@@ -90,6 +90,7 @@ class Family(ABC, Generic[Position, Model]):
     capacity: int  # runs in the archive
     intake: int  # results a fit; an import is taken in pieces
     shares_seeds = True
+    samples = False  # from its model, which must then know where runs fail
     look = Look()
 
     def lost(self, runs: Observations) -> Mask:

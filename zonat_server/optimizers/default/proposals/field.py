@@ -34,6 +34,8 @@ class Position:
 
 
 class FieldFamily(Family[Position, Sparse]):
+    samples = True
+
     def __init__(self, domain: Domain, budget: int) -> None:
         self.domain, self.budget = domain, budget
         self.levels = Levels(domain)
