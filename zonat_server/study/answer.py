@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import numpy as np
 
@@ -78,11 +77,7 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
 def _with_alternatives(best: Best, learner: Learner, found: Recommendation, history: History) -> Best:
     """If a point in the basin of one has won the run-off narrowly, the search's own recommendation takes its place."""
     space, listed = learner.space, []
-
-    def params_of(point: Array) -> dict[str, Any]:
-        return space.to_params(pack(space.to_rows(point[None]))[0])
-
-    won = next((each.point for each in found.rivals or () if params_of(each.point) == best.params), found.point)
+    won = next((each.point for each in found.rivals or () if space.params_at(each.point) == best.params), found.point)
     named: list[Recommendation | Rival] = [
         each for each in found.alternatives if math.dist(each.point, won) > math.dist(each.point, found.point) / 4
     ]
@@ -90,7 +85,7 @@ def _with_alternatives(best: Best, learner: Learner, found: Recommendation, hist
     for each in sorted(named, key=lambda each: each.value):
         margin, value = 1.96 * each.standard_error, float(np.clip(learner.sign * each.value, *history.possible))
         interval = history.in_users_terms((each.value - margin, each.value + margin))
-        listed.append(Alternative(params_of(each.point), value, interval))
+        listed.append(Alternative(space.params_at(each.point), value, interval))
     return dataclasses.replace(best, alternatives=tuple(listed))
 
 
@@ -122,7 +117,7 @@ def _estimated(learner: Learner, study: StudyRow, named: Candidate, history: His
     if not math.isfinite(value):
         value, error = exact_mean(history.nearest_values(point, 10)), math.nan
     interval = (value - 1.96 * error, value + 1.96 * error) if math.isfinite(error) else None
-    params = space.to_params(pack(space.to_rows(point[None]))[0])
+    params = space.params_at(point)
     value = float(np.clip(learner.sign * value, *history.possible)) + 0.0
     best = Best(params, value, history.in_users_terms(interval), study.succeeded + study.failed)
     if len((limits := named.limits).means) < space.domain.limits:  # there is no fit yet

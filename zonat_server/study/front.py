@@ -98,7 +98,7 @@ def _described(
 ) -> Best:
     learner, (means, errors, _) = history.learner, prospect.terms
     goals, own = [], [trial for trial in done if trial.point == pack(point[None])[0]]
-    params = learner.space.to_params(pack(learner.space.to_rows(point[None]))[0])
+    params = learner.space.params_at(point)
     for goal, term, (least, most) in zip(learner.spec.problem.goals, learner.parts.terms.goals, ranges, strict=True):
         figures = np.clip(means[term] + np.array([0, -1.96, 1.96]) * errors[term], least, most)
         value, *ends = (finite(-each if goal.maximize else each) + 0.0 for each in figures)

@@ -114,7 +114,7 @@ def _answer(database: Database, study: StudyRow, old: Learner, trials: list[Tria
         return old.space.to_params(confirmed[-1].params)
     with old.turn:
         point = old.recommendation(database, study).point
-    return old.space.to_params(pack(old.space.to_rows(point[None]))[0])
+    return old.space.params_at(point)
 
 
 def _best_run(old: Learner, new: Learner, trials: list[TrialRow]) -> Params | None:

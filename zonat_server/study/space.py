@@ -189,6 +189,9 @@ class Space:
         ]
         return np.array(rows, float).reshape(-1, len(self.start))
 
+    def params_at(self, point: Array) -> Params:
+        return self.to_params(pack(self.to_rows(point[None]))[0])
+
     def to_params(self, blob: bytes) -> Params:
         row = self._read_row(blob)
         if self._plain:

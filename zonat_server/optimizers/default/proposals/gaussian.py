@@ -33,7 +33,7 @@ LEAST_REPEATS = 0.12  # the share of centres that run twice, however little nois
 LEVELLING = 4.0  # more runs of the centre for each pair, at the end of a search on a noisy limit
 ROWS = 2000
 # Squared radii. Rows beyond the first agree on some other quadratic, and would outvote the near ones.
-NEAR, OUTSKIRTS, LEFT_BEHIND, OUT_OF_SIGHT = 12.0, 6.0, 30.0, 1e6
+NEAR, OUTSKIRTS, OUT_OF_SIGHT = 12.0, 6.0, 1e6
 LOPSIDED = 0.7  # standard errors by which the smoothed optimum may be worse than the model's own
 MOSTLY_LOST = 0.75
 STALE = 4.0  # an average that is this many times worse than chance explains has fallen behind

@@ -36,6 +36,7 @@ FEWEST_TO_RACE = 300  # runs, below which a leg would be too short to judge a de
 HEAT, STRETCH = 3, 9  # runs of a leg for each term of the quadratic: in a race, and alone
 LAST_SURVEY, LAST_HEAT = 0.47, 0.65  # shares of the budget
 BASINS, REMEMBERED = 3, 8  # new descents after a survey; old ones
+LEFT_BEHIND = 30.0  # a squared radius, beyond which a result is of another leg
 THINNING = 4  # a descent's runs huddle, so the survey takes one in so many of its first leg
 
 
@@ -201,7 +202,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         if at.running == SURVEYING:
             at = replace(at, survey=inner, overview=fit, unit=fit.likelihood.link.unit * bool(at.descents))
         else:  # late results of another leg do not count
-            own = squared_radii(inner.gaussian.whiten(turn.runs.points[-turn.count :])) < gaussian.LEFT_BEHIND
+            own = squared_radii(inner.gaussian.whiten(turn.runs.points[-turn.count :])) < LEFT_BEHIND
             at = replace(at, until=at.until + int((~own).sum()))
             at = at.with_descent(descent := at.descents[at.running].moved(inner, fit, checks.sample))
             taken = taken[own & (taken % THINNING == 0) & (descent.legs == 1 and turn.spent <= at.until)]
