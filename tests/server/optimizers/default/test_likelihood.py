@@ -44,6 +44,13 @@ def test_a_trend_finds_the_coordinate_and_the_threshold():
     assert trend.level + trend.variation(places) == pytest.approx([0, 0.2], abs=0.05)
 
 
+def test_a_trend_follows_a_rate_that_falls_exponentially():
+    points, places = np.linspace(0, 1, 3000)[:, None], np.array([0.0, 0.2, 0.4, 0.6])
+    events = np.diff(np.cumsum(0.2 * np.exp(-6 * points[:, 0])) // 1, prepend=0)
+    trend = Trend.of(points, events, rare=True)
+    assert trend.level + trend.variation(places[:, None]) == pytest.approx(0.2 * np.exp(-6 * places), rel=0.2)
+
+
 def test_a_trend_finds_a_slanting_edge():
     rng = np.random.default_rng(0)
     points, places = rng.random((3000, 6)), np.full((4, 6), 0.5)

@@ -12,9 +12,10 @@ from scipy import linalg, special
 from zonat_server.arrays import Array, Integers, empty
 
 KNOTS = 25  # across the range of a depth
-LENGTHS = {1: 0.15, 3: 0.15, 8: 0.2, KNOTS: 0.5}  # of a ramp, in knots; and their priors
+# A ramp's length in knots and its power; and their priors. Rates often rise ever faster.
+SHAPES = {(1, 1): 0.12, (3, 1): 0.08, (8, 1): 0.1, (KNOTS, 1): 0.3, (KNOTS, 2): 0.2, (KNOTS, 4): 0.2}
 BASES = {0.002: 0.65, 0.1: 0.2, 0.4: 0.15}  # its foot over its top
-FROM_THE_FIRST = 0.3  # the prior that it starts at the first knot
+FROM_THE_FIRST = 0.45  # the prior that it starts at the first knot
 CANDIDATES = 4  # coordinates
 PRIOR_OF_ONE, PRIOR_OF_SUMS, PRIOR_OF_RIDGES = 2.0, 0.5, 0.3  # as odds against a constant
 HINT = 0.3  # the chance that noise alone makes it worth looking further
@@ -28,10 +29,11 @@ ROWS = 4000
 
 def _ramps() -> tuple[Array, Array]:
     """A row of heights for each, and their priors."""
-    starts, lengths, bases = np.reshape(np.meshgrid(np.arange(KNOTS - 1), [*LENGTHS], [*BASES]), (3, -1, 1))
-    rises = np.clip((np.arange(KNOTS) - starts) / np.minimum(lengths, KNOTS - 1 - starts), 0, 1)
+    table = [(start, *shape, base) for shape in SHAPES for start in range(KNOTS - 1) for base in BASES]
+    starts, lengths, powers, bases = np.array(table).T[..., None]
+    rises = np.clip((np.arange(KNOTS) - starts) / np.minimum(lengths, KNOTS - 1 - starts), 0, 1) ** powers
     of_starts = FROM_THE_FIRST * (np.arange(KNOTS - 1) == 0) + (1 - FROM_THE_FIRST) / (KNOTS - 1)
-    priors = np.prod(np.meshgrid(of_starts, [*LENGTHS.values()], [*BASES.values()]), 0)
+    priors = np.prod(np.meshgrid(of_starts, [*SHAPES.values()], [*BASES.values()]), 0)
     return bases + (1 - bases) * rises, priors.ravel()
 
 
