@@ -51,11 +51,14 @@ def covariance_of(variances: Array, grams: Array, diagonals: Array) -> Array:
     return covariance
 
 
-def evidence_step(variances: Array, grams: Array, diagonals: Array, solution: Solution) -> Array:
+def evidence_step(
+    variances: Array, grams: Array, diagonals: Array, solution: Solution, more: Array | float = 0
+) -> Array:
+    """`more` is what independent data add to the two sums of `scaled_by_evidence`."""
     weights, precision = solution.weights[:, 0], solution.precision
     explained = np.r_[diagonals @ weights**2, (grams @ weights) @ weights]
     expected = np.r_[diagonals @ np.diag(precision), grams.reshape(len(grams), -1) @ precision.ravel()]
-    return scaled_by_evidence(variances, explained, expected)
+    return scaled_by_evidence(variances, *(np.array([explained, expected]) + more))
 
 
 def scaled_by_evidence(variances: Array, explained: Array, expected: Array) -> Array:

@@ -105,3 +105,15 @@ def test_a_checkpoint_changes_no_prediction(name):
     posterior, _, points, _ = fitted(name)
     for before, after in zip(posterior.joint(points), load_state(dump_state(posterior)).joint(points), strict=True):
         assert np.array_equal(before, after)
+
+
+def test_merged_repeats_still_tell_noise_from_misfit(name):
+    domain, rng, count = DOMAINS[name], np.random.default_rng(1), 700 if name == "sparse" else 220
+    family, points = build({}, domain, 300).family, np.repeat(draw(domain, count, rng), 2, 0)
+    misfit = np.sin(1e4 * points @ rng.normal(size=domain.size))
+    targets = outputs(points)[:, :1] + NOISE * np.c_[rng.normal(size=2 * count) + 2 * misfit]
+    runs = Observations.of(family.encode(points), targets[:, 0], np.zeros(2 * count))
+    sample, posterior = Sample.of(runs.points, targets, runs.seeds, runs.sites, np.arange(2 * count)), None
+    for _ in range(4):
+        posterior, _ = family.fit(family.start(), posterior, sample, Turn(runs, runs.failed, 8, 0, 8, rng))
+    assert posterior.variances[AT_CENTRE].sum() == pytest.approx(NOISE**2, rel=0.3)

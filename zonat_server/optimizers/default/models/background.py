@@ -129,7 +129,7 @@ class Background:
 
     def evidence_step(self, weights: Array, taken: Array) -> Array:
         """Better variances, from what `residual_weights` returned."""
-        sums, diagonals = np.zeros((2, len(self.variances))), self.sample.own
+        sums, diagonals = self.sample.pure_error(self.variances), self.sample.own
         for block, distances, (rows, columns, shares), root in zip(
             self.blocks, self.distances, self.partners, self.whiteners, strict=True
         ):

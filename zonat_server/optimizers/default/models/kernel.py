@@ -217,7 +217,8 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
     for remaining in reversed(range(3 + 8 * fresh // len(sample))):
         solution = solve(covariance_of(variances, grams, diagonals) + fixed, sample.targets)
         if remaining:
-            variances = np.clip(evidence_step(variances, grams, diagonals, solution), 1e-20, largest)
+            variances = evidence_step(variances, grams, diagonals, solution, sample.pure_error(variances))
+            variances = np.clip(variances, 1e-20, largest)
             unexplained = variances[[*AT_CENTRE, OWN]].sum()  # by the evidence: the prior's pull is no misfit
             variances *= (FIRST_VARIANCES / variances) ** (pulls / max(len(sample), 8))
             if len(sample) < kernel.prior.coarse or sample.coarse:

@@ -20,7 +20,7 @@ class Noise(IntEnum):
 LEAST_OWN, SWEEPS = 0.03, 40  # a run's own variance over its seed's; of backfitting
 AT_CENTRE = [Noise.OWN, Noise.SEED]
 GROWING = [Noise.GROWING, Noise.GROWING_SEED]
-BY_ROW = "points", "targets", "seeds", "sites", "rises", "allowances", "weights", "counts", "sharing", "fresh"
+BY_RUN = {"members", "places"}  # a sample's other arrays go by row
 
 
 def noise_variance(variances: Array, rises: Array | float) -> Array:
@@ -40,7 +40,8 @@ class Sample:
     weights: Array  # below 1 for an outlier, among the runs of its point
     counts: Array
     sharing: Array  # the part of its seed's variance that is still in the target
-    fresh: np.ndarray  # new since then
+    scatter: Array  # of the runs in a merged row: their sum of squares, and its degrees of freedom
+    fresh: np.ndarray  # new since the last fit
     members: Integers  # the runs, by their place in the archive
     places: Integers  # the row of each
     ratio: float = 1.0  # the last fit's unit over this one's
@@ -57,7 +58,8 @@ class Sample:
     def of(cls, points: np.ndarray, targets: Array, seeds: Integers, sites: Integers, members: Integers) -> "Sample":
         """Of new runs that are all alike."""
         zeros, ones, places = np.zeros(len(seeds)), np.ones(len(seeds)), np.arange(len(seeds))
-        return cls(points, targets, seeds, sites, zeros, zeros, ones, ones, ones, ones > 0, members, places)
+        scatter = np.c_[zeros, zeros]
+        return cls(points, targets, seeds, sites, zeros, zeros, ones, ones, ones, scatter, ones > 0, members, places)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -65,7 +67,8 @@ class Sample:
     def __getitem__(self, rows: Integers) -> "Sample":
         renumbered = np.full(len(self), -1)
         renumbered[rows] = np.arange(len(rows))
-        places, by_row = renumbered[self.places], {name: getattr(self, name)[rows] for name in BY_ROW}
+        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        places, by_row = renumbered[self.places], {name: arrays[name][rows] for name in arrays.keys() - BY_RUN}
         return replace(self, **by_row, members=self.members[places >= 0], places=places[places >= 0])
 
     @property
@@ -77,6 +80,13 @@ class Sample:
     def loadings(self) -> Array:
         """Each row's share in the two draws of its seed, SEED and GROWING_SEED."""
         return np.array([np.ones(len(self)), self.rises]) * np.sqrt(self.sharing / self.counts)
+
+    def pure_error(self, variances: Array) -> Array:
+        """What the runs within merged rows add to an evidence step's two sums. Only they tell noise from misfit."""
+        shares, sums = np.r_[self.own, self.loadings**2] * self.counts, np.zeros((2, len(variances)))
+        noises = variances[: len(Noise)] @ shares
+        sums[:, : len(Noise)] = self.scatter.T / [noises**2, noises] @ shares.T
+        return sums
 
     def same_seed(self, rows: slice = slice(None)) -> np.ndarray:
         seeds = self.seeds[rows]
@@ -108,7 +118,10 @@ class Sample:
         table, single = self[kept], runs == 1
         table = replace(table, targets=targets, seeds=table.seeds * single, allowances=table.allowances * single)
         counts, sharing = np.where(single, table.counts, weights), np.bincount(places, self.sharing) / runs
-        return replace(table, counts=counts, sharing=sharing, members=self.members, places=places[self.places])
+        parts = self.weights * (self.targets - targets[places])[:, 0] ** 2, 1 - self.weights / weights[places]
+        scatter = np.transpose([np.bincount(places, part * (self.allowances == 0)) for part in parts])
+        table = replace(table, counts=counts, sharing=sharing, scatter=scatter)
+        return replace(table, members=self.members, places=places[self.places])
 
     def _net_of_seeds(self) -> "Sample":
         """Merging would lose the comparisons on shared seeds. So take out what repeated points tell of each seed."""
