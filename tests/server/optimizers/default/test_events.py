@@ -84,3 +84,13 @@ def test_many_events_on_one_side_are_lopsided_although_repeats_show_both_signs(o
     runs = replace(runs, expected=expected, deviations=np.full(len(rows), 0.1))
     verdict = judge(runs, rows, Likelihood(Link(0.0, 3.0, LARGEST)))
     assert (verdict.shown, verdict.lopsided) == (4, one_sided)
+
+
+@pytest.mark.parametrize(("later", "struck"), [([0], [1]), ([0, 0, 0], [0]), ([-90, 0], [2])])
+def test_a_points_runs_outvote_a_model_that_has_bent_to_an_event(later, struck):
+    rows, rng = np.arange(101 + len(later)), np.random.default_rng(0)
+    points, values = np.maximum(rows, len(later))[:, None] / 100, np.r_[-90, later, 0.1 * rng.normal(size=100)]
+    runs = Observations.of(points, values / VALUE_SCALE, 1 + rows)
+    runs = replace(runs, expected=-90.0 * (rows <= len(later)), deviations=np.full(len(rows), 0.1))
+    verdict = judge(runs, rows, Likelihood(Link(0.0, 3.0, LARGEST)))
+    assert np.flatnonzero(verdict.runs.event_sizes).tolist() == struck

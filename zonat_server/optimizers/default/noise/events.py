@@ -83,12 +83,8 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
 
 
 def _shown_by_repeats(runs: Observations, spread: float, good: float) -> tuple[Mask, Array]:
-    """Of a point's runs, the one nearest to its prediction stands for the ordinary value. Also those values."""
-    rows, expected = np.flatnonzero(runs.repeated), runs.expected.copy()
-    rows = rows[np.lexsort((np.abs(runs.values - expected)[rows], runs.sites[rows]))]
-    _, firsts, counts = np.unique(runs.sites[rows], return_index=True, return_counts=True)
-    expected[rows] = np.repeat(runs.values[rows[firsts]], counts)
-
+    """Also the ordinary values."""
+    expected = _ordinary_values(runs)
     # Repeats are free of the model's misfit, so they may show the noise to be smaller still, but not below their gaps.
     gaps, least_noise = runs.gaps / runs.deviations[runs.repeats[1]], 0.0
     if len(gaps := gaps[np.isfinite(gaps)]) > 2:
@@ -99,3 +95,15 @@ def _shown_by_repeats(runs: Observations, spread: float, good: float) -> tuple[M
     # What is less than a point's height above the good ones is the noise of a wall.
     least = np.maximum(SURPRISE * noises, expected - good)
     return runs.repeated & (np.abs(runs.values - expected) > least), expected
+
+
+def _ordinary_values(runs: Observations) -> Array:
+    """The predictions; for a repeated point, its run that is nearest to that. Runs outvote a model that has bent."""
+    rows, expected = np.flatnonzero(runs.repeated), runs.expected.copy()
+    rows = rows[np.lexsort((runs.values[rows], runs.sites[rows]))]
+    values, sites = runs.values[rows], runs.sites[rows]
+    _, firsts, counts = np.unique(sites, return_index=True, return_counts=True)
+    middle = (values[firsts + at].repeat(counts) for at in (counts // 2 - 1, counts - counts // 2))
+    nearest = np.lexsort((np.abs(values - np.clip(expected[rows], *middle)), sites))
+    expected[rows] = values[nearest[firsts]].repeat(counts)
+    return expected
