@@ -125,6 +125,7 @@ class Recommendation:
     front: Array | None = None  # with several goals: good points all along it, more than will be answers
     prospects: Callable[[Array], list[Prospect]] | None = None  # if the domain has terms, once there is a fit
     rare_cost: Callable[[Array], float] = lambda point: 0.0  # what rare events add to the mean, up to a constant
+    spikes: tuple[int, ...] = ()  # places in `noise` of events that strike both ways alike, and so decide no choice
 
 
 @dataclass(frozen=True)

@@ -175,7 +175,11 @@ def standing(
     candidates = results_by_point([*recent, *trials], sign)
     note_rare_costs(found, *candidates.values())
     last = candidates[[trial.point for trial in trials if trial.role == Role.CONFIRM][-1]]
-    return last if found.rivals is None else fallback(last, list(candidates.values()), noise, start)
+    return last if found.rivals is None else fallback(last, [*candidates.values()], _telling(noise, found), start)
+
+
+def _telling(noise: Array | None, found: Recommendation) -> Array:
+    return np.empty(0) if noise is None else np.delete(noise, found.spikes)
 
 
 def _skewness(noise: Array) -> float:
@@ -185,7 +189,7 @@ def _skewness(noise: Array) -> float:
 
 class RunOff:
     def __init__(self, trials: Sequence[TrialRow], found: Recommendation, start: bytes, sign: float) -> None:
-        self.found, self.start, self.noise = found, start, np.empty(0) if found.noise is None else found.noise
+        self.found, self.start, self.noise = found, start, _telling(found.noise, found)
         self.candidates = candidates = results_by_point(trials, sign)
         (recommended,) = pack(found.point[None])
         named, self.rivals = candidates.setdefault(recommended, Candidate(recommended)), []
@@ -237,7 +241,8 @@ class RunOff:
         if start and ample:
             if min(paired, left // 2 - paired) >= SHORTEST_STAGE:
                 return [own + start] * paired
-            if not settled(at_start.values, leader.values, self.noise, left // 2, self.found.unshared):
+            noise = np.empty(0) if self.found.noise is None else self.found.noise
+            if not settled(at_start.values, leader.values, noise, left // 2, self.found.unshared):
                 paired = left // 2
         return [own + start] * paired + [own] * (left - 2 * paired)
 

@@ -60,6 +60,11 @@ def test_a_rival_must_win_by_more_than_the_rare_cost_that_its_runs_have_missed(c
     assert stages(0.1, 1, levels(0, -0.5), rare_cost=lambda point: cost * (point[0] == 2))[1] == expected
 
 
+@pytest.mark.parametrize(("spikes", "expected"), [((), LEADER), ((0, 1), RIVAL)])
+def test_spikes_that_strike_both_ways_do_not_shield_a_leader_that_keeps_losing(spikes, expected):
+    assert stages(0.1, 1, levels(3, 0), noise=np.r_[300, -300, NOISE], spikes=spikes)[1] == expected
+
+
 def candidate(point, mean, rare_cost, runs=10):
     return Candidate(point, dict(enumerate(mean + 0.1 * np.resize(NOISE, runs))), rare_cost=rare_cost)
 

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from tests.benchmarks import random_traps
 from tests.benchmarks.traps import TRAPS, knapsack
 from tests.server.study.support import SPACE, bowl, open_client, spend
 from zonat_client import Bool, Choice, Float, Int
@@ -93,6 +94,11 @@ def test_parameters_with_no_effect_stay_at_their_start(client, idle):
         assert best["idle0"] not in (0, 1)
         stayed += [best[name] == start[name] for name in space if name.startswith("idle")]
     assert np.mean(stayed) >= 0.8
+
+
+@pytest.mark.quality
+def test_a_point_that_ran_is_kept_in_case_all_fail_with_their_idle_parameters_at_the_start():
+    assert set(random_traps.faults(2016)) <= {"outside its interval"}
 
 
 @pytest.mark.parametrize("goal", ["maximize", "minimize"])

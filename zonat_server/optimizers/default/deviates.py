@@ -11,12 +11,14 @@ from zonat_server.optimizers.default.observations import VALUE_SCALE, Observatio
 FOR_EVENTS = 64  # runs, which seldom all miss an event that strikes one in twenty
 SUSPECT = 2.5  # standard deviations: a model of few runs bends to an event, so that it surprises little
 NEIGHBOURS = 5
+ALIKE = 0.25  # the largest event one way, over that the other way
 
 
-def deviates(runs: Observations, fit: Fit, point: np.ndarray, target: float, walls: bool) -> Array:
+def deviates(runs: Observations, fit: Fit, point: np.ndarray, target: float, walls: bool) -> tuple[Array, Integers]:
     """From the half of the runs that are predicted best, and from all events that a short search has met.
 
     With `walls`, outliers have been run again, so those that are no events are the model's fault.
+    Also the places of the events, if they have struck both ways alike.
     """
     predicted = int(np.isfinite(runs.deviations).sum())
     count = int(np.clip(predicted // 2, 1, NOISE_SAMPLE))
@@ -38,7 +40,9 @@ def deviates(runs: Observations, fit: Fit, point: np.ndarray, target: float, wal
     share = (1 + rate.variation(point[None]) / rate.level if rate.level else 1.0) * kept.mean()
     sample = np.where(events != 0, events * np.sqrt(share), core)[kept]
     span = np.ptp(runs.values[~runs.failed])  # rescaled, a rare event may come out beyond all that has been seen
-    return np.nan_to_num(np.clip(sample, -span, span) / VALUE_SCALE)
+    up, down = runs.event_sizes.max(), -runs.event_sizes.min()
+    alike = not fit.likelihood.events.deviation and min(up, down) > ALIKE * max(up, down)
+    return np.nan_to_num(np.clip(sample, -span, span) / VALUE_SCALE), np.flatnonzero(alike * events[kept])
 
 
 def _stand_alone(runs: Observations, rows: Integers) -> list[bool]:

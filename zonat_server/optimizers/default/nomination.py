@@ -78,11 +78,11 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     if not settled:
         named = _without_idle(named, idle_parameters(family, runs, fit, points[leader]), family.domain)
 
-    (best, *rivals), noise = named, deviates(runs, fit, points[leader], targets[leader], walls)
+    (best, *rivals), (noise, spikes) = named, deviates(runs, fit, points[leader], targets[leader], walls)
     basins = family.alternatives(position)
     found = Recommendation(best.point, best.value, best.standard_error, (*basins, *rivals), noise, fit.hazard.chance)
     found = replace(found, excesses=best.excesses, alternatives=basins, unshared=fit.unshared)
-    return replace(found, rare_cost=partial(_rare_cost, family, fit))
+    return replace(found, rare_cost=partial(_rare_cost, family, fit), spikes=tuple(spikes.tolist()))
 
 
 def _rare_cost(family: Family, fit: Fit, point: Array) -> float:
@@ -90,11 +90,15 @@ def _rare_cost(family: Family, fit: Fit, point: Array) -> float:
 
 
 def _without_idle(named: list[Rival], idle: Mask, domain: Domain) -> list[Rival]:
-    """In case they do matter, the leader stays as it was too. With no doubt, that tie yields only to clear evidence."""
+    """In case they do matter, the leader and the first rival, which has run, stay as they were too. With no doubt,
+    those yield only to clear evidence.
+    """
     if not idle.any():
         return named
-    leader, *rivals = (replace(each, point=domain.snap(np.where(idle, domain.start, each.point))) for each in named)
-    return [leader, replace(named[0], independent=True, doubt=0.0), *rivals]
+    points = domain.snap(np.where(idle, domain.start, [each.point for each in named]))
+    leader, *rivals = (replace(each, point=point, independent=False) for each, point in zip(named, points, strict=True))
+    first, *second = (replace(each, independent=True, doubt=0.0) for each in named[:2])
+    return [leader, first, *rivals, *second]
 
 
 def _modelled(answers: np.ndarray, count: int, runs: Observations, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
