@@ -295,13 +295,12 @@ class RunOff:
             gap, at = min(gaps, default=(0.0, 0))
             winner = others[at] if gap < 0 else leader
         # A point that ran well in the search need not have raced to beat a leader that the model misjudged.
-        # Late on, too few runs are left to check it.
-        interval = mean_interval(winner.values, self.noise) if 2 * leader.tried <= max(left, 2) else None
+        # Late on, too few runs are left to check it, so there must be no gain to lose.
+        behind = bool(start.values) and leader.mean > start.mean
+        interval = mean_interval(winner.values, self.noise) if behind or 2 * leader.tried <= max(left, 2) else None
         lost_to_the_start = winner is not leader and winner.point == self.start
-        if spare and len(leader.values) == 1 and start.values and not patient:
-            lost_to_the_start |= leader.mean > max(
-                start.mean, spare.promise
-            )  # a tiny budget leaves one run, and no test
+        if spare and behind and len(leader.values) == 1 and not patient:  # a tiny budget leaves one run, and no test
+            lost_to_the_start |= leader.mean > spare.promise
         return spare if spare and (lost_to_the_start or (interval and interval[0] > spare.promise)) else winner
 
     def _gap(self, other: Candidate) -> float:
