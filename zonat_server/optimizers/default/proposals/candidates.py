@@ -23,7 +23,6 @@ CANDIDATES = 160
 STRIDE = 0.4  # steps in each real parameter, by which a run may leave the one nearest to the leader
 LEAST_OPTIMISM, MOST_OPTIMISM, MOST_ON_REALS = 0.7, 5.6, 4.0
 WIDE_SHARE, WIDE_UNTIL, WIDE_SCALES = 0.25, 0.65, (0.9, 2.2)  # of a batch; of the budget; of the widest candidates
-WIDE_ENOUGH = 200  # a budget, with which the wide draws reach across the space
 CHANGING = 0.2, 0.85  # shares of the budget, between which each batch changes one of the leader's choices
 
 
@@ -51,7 +50,7 @@ class CandidateFamily(Family[Position, Process]):
         self.window = min(rows, 512) if listing is None else len(listing) + 96  # rows in a fit
         self.prior = REALS if domain.continuous else MIXED
         self.first_batch = max(4, min(embedding.size + 6, budget // 5, self.intake))
-        self.look = Look.of(domain, budget) if listing is None and budget < WIDE_ENOUGH else Look()
+        self.look = Look.of(domain, budget) if listing is None else Look()
         self.rounds = 3 if listing is None else 2
 
     def start(self) -> Position:
