@@ -32,12 +32,13 @@ def game(mean, params, rng):
 class Trap:
     space: dict
     mean: Callable[[dict], float | None]  # None where a run fails
-    noise: Callable[[float, dict, np.random.Generator], float]
+    noise: Callable[[float, dict, np.random.Generator], float | None]  # None if it fails by chance
     budget: int
     enough: float  # the highest true mean that an answer may have
     widest: float = np.inf
     possible: tuple[float, float] = (-np.inf, np.inf)
     batch: int = 8
+    seeded: bool = False  # the noise comes from the trial's seed
 
     def solve(self, seed):
         with open_local() as client:
@@ -47,10 +48,9 @@ class Trap:
             )
             while trials := study.ask(self.batch):
                 for trial in trials:
-                    if (mean := self.mean(trial.params)) is None:
-                        study.fail(trial, "diverged")
-                    else:
-                        study.tell(trial, self.noise(mean, trial.params, rng))
+                    mean, source = self.mean(trial.params), np.random.default_rng(trial.seed) if self.seeded else rng
+                    value = None if mean is None else self.noise(mean, trial.params, source)
+                    study.fail(trial, "diverged") if value is None else study.tell(trial, value)
             return study.best()
 
     def fault(self, seed):
@@ -111,6 +111,15 @@ def stray(cost, either_way, rate=0.025):
     )
 
 
+def in_pocket(p):
+    return bowl(p["x"], 0.75) < 0.3**2
+
+
+def flaky(mean, params, rng):
+    """Three runs of five fail in the pocket. Its mean holds 1 for that, which no run shows."""
+    return None if in_pocket(params) and rng.random() < 0.6 else mean - in_pocket(params) + 0.01 * rng.normal()
+
+
 def three_kinds(p):
     return bowl([2 * p["x"], 2 * p["y"], p["k"] / 10], [1.5, 0.4, 0.6]) + 0.3 * (p["c"] != "b")
 
@@ -166,6 +175,9 @@ TRAPS = {
         gaussian(0.01),
         40,
         0,
+    ),
+    "flaky-pocket": Trap(
+        {"x": Float(0, 1, size=4, start=0.2)}, lambda p: bowl(p["x"], 0.75) + in_pocket(p), flaky, 300, 0.5
     ),
     "stray-costs": Trap(KINDS, three_kinds, stray(100, False), 100, 0.15),
     "stray-spikes": Trap(KINDS, three_kinds, stray(100, True), 100, 0.15, batch=32),

@@ -50,7 +50,14 @@ class Hazard:
 
     @classmethod
     def of(cls, runs: Observations, lost: Mask, near: Integers) -> "Hazard":
-        repeatable, points, lost = not by_chance(runs.sites, lost), runs.points[near], lost[near]
+        """Deep in a place where runs often fail, only those from elsewhere show that the place is to blame."""
+        repeatable = not by_chance(runs.sites, lost)
+        views = [near] if repeatable or len(near) == len(runs) else [near, np.arange(len(runs))]
+        hazards = (cls._among(runs.points[rows], lost[rows], repeatable) for rows in views)
+        return max(hazards, key=lambda hazard: hazard.rarer.evidence)
+
+    @classmethod
+    def _among(cls, points: np.ndarray, lost: Mask, repeatable: bool) -> "Hazard":
         sign = 1.0 if lost.mean() <= 0.5 else -1.0
         trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float))
         if trend.evidence < EVIDENCE and not repeatable:
