@@ -70,7 +70,9 @@ class Hazard:
 
     def safety(self, points: np.ndarray) -> Array:
         """1 where runs fail hardly more often than at the safest points, falling towards 0 where failures cluster."""
-        return np.exp(-(np.clip(self.at(points) / TOLERATED - 1, 0, 5) ** 2))
+        # If only some runs fail past an edge, the same hazard stands for a greater chance of being past it.
+        tolerated = min(TOLERATED, (TOLERATED + self.chance) / 3) if self.chance else TOLERATED
+        return np.exp(-(np.clip(self.at(points) / tolerated - 1, 0, 5) ** 2))
 
     def blamed(self, runs: Observations, lost: Integers, everywhere: bool) -> Integers:
         """Of lost runs, those that are likelier due to their place than to chance. A penalty always is.
