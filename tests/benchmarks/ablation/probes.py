@@ -10,7 +10,7 @@ from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, m
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
 from tests.benchmarks.terms import risk
-from tests.benchmarks.traps import TRAPS, bowl, knapsack
+from tests.benchmarks.traps import TRAPS, Trap, bowl, knapsack, rare
 from zonat_client import Bool, Float, Int
 
 FIRST_SEED = 50
@@ -110,6 +110,27 @@ def tails(problems, count):
     return [max(p.truth(x) - risk.least(p), 1e-4) for p, x in answers]
 
 
+def risky(cost, chance, mean, least, **more):
+    """One real parameter, on which the `chance` of a rare `cost` depends."""
+    noise = rare(cost, lambda p: chance(p["x"]), 0.02)
+    return Trap({"x": Float(0, 1)}, lambda p: mean(p["x"]) + cost * chance(p["x"]) - least, noise, 1000, 0, **more)
+
+
+def flaky():
+    """Whether a study ends past an edge where three runs of ten fail."""
+
+    def run(mean, params, rng):
+        return None if params["x"][0] > 0.6 and rng.random() < 0.3 else mean + 0.02 * rng.normal()
+
+    trap = Trap({"x": Float(0, 1, size=3, start=0.2)}, lambda p: bowl(p["x"], 0.8), run, 400, 0)
+    return [trap.solve(s).params["x"][0] > 0.6 for s in seeds(20)] + traps(flaky_pocket=20)
+
+
+def far():
+    space = {"x": Float(start=0, step=1, size=6)}
+    return seeded(space, lambda p: bowl(p["x"], 3e3), lambda p, rng: rng.normal(), 300, 16)
+
+
 def disaster(x, z):
     return 4 * ((x - 0.7) ** 2).sum() + 0.1 * z + 1000 * (x[0] > 0.6) * (z > 1.5)
 
@@ -156,5 +177,10 @@ PROBES = {
     "rare cost": partial(traps, rare_cost=12),
     "risks": partial(traps, risky_switch=12, risky_switches=12, mixed_risk=12),
     "risky start": partial(traps, risky_start=80),
+    "steep risk": partial(regrets, risky(5, lambda x: 0.4 * np.exp(-6 * x), lambda x: x, 0.58), 50, 0.003),
+    "seeded risk": partial(regrets, risky(10, lambda x: x / 10, lambda x: (x - 0.8) ** 2, 0.55, seeded=True), 60),
+    "flaky": flaky,
+    "walled": partial(reals, (6, 7, 12, 13), 4, ("additive", "none"), 300, 6),
+    "far": far,
     "cliffs": cliffs,
 }  # fmt: skip

@@ -4,12 +4,13 @@ Most failures are the setting's doing. So they are taken to be, until one point 
 the place is blamed only as far as the evidence goes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.optimizers.default.cliffs import by_chance, penalties
+from zonat_server.optimizers.default.noise.likelihood import FREE, Toll
 from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
 from zonat_server.optimizers.default.observations import Observations
 
@@ -70,9 +71,14 @@ class Hazard:
 
     def safety(self, points: np.ndarray) -> Array:
         """1 where runs fail hardly more often than at the safest points, falling towards 0 where failures cluster."""
-        # If only some runs fail past an edge, the same hazard stands for a greater chance of being past it.
-        tolerated = min(TOLERATED, (TOLERATED + self.chance) / 3) if self.chance else TOLERATED
-        return np.exp(-(np.clip(self.at(points) / tolerated - 1, 0, 5) ** 2))
+        return np.exp(-(np.clip(self.at(points) / TOLERATED - 1, 0, 5) ** 2))
+
+    @property
+    def toll(self) -> Toll:
+        """Where only some runs fail, the sharp values of the others would outweigh the price of those."""
+        trend = replace(self.rarer, level=self.sign * self.rarer.level / TOLERATED)
+        doubtful = (TOLERATED + self.chance) / 3  # a hazard that may be an error of the trend
+        return Toll(trend, (self.least + doubtful) / TOLERATED) if self.chance else FREE
 
     def blamed(self, runs: Observations, lost: Integers, everywhere: bool) -> Integers:
         """Of lost runs, those that are likelier due to their place than to chance. A penalty always is.

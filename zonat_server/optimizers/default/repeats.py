@@ -36,8 +36,8 @@ def far_below(runs: Observations) -> Integers:
 def overdue(runs: Observations, usable: Integers, local: bool, limited: bool) -> Integers:
     """At most one run, if repeats have told too little. With `limited`, the leader is close to a noisy limit."""
     lowest = usable[[np.where(runs.event_sizes, np.inf, runs.values)[usable].argmin()]]
-    borne_out = runs[(runs.sites == runs.sites[lowest]) & (runs.event_sizes == 0)].repeated.any()
-    if not (local or borne_out) and lowest < len(runs) - RECORD:
+    agreeing = (runs.sites == runs.sites[lowest]) & (runs.event_sizes == 0) & runs.repeated
+    if not local and agreeing.sum() < 2 and lowest < len(runs) - RECORD:
         return lowest  # a global model would take a spike for a narrow basin
     if len(fined := np.flatnonzero(fines(runs) & (runs.event_sizes == 0))):
         nearest = fined[[cdist(runs.points[lowest], runs.points[fined]).argmin()]]

@@ -99,7 +99,7 @@ class Search:
             return state
 
         hazard, local = Hazard.of(turn.runs, turn.lost, near), family.local(position)
-        chosen = Selection(usable, recent, hazard.blamed(turn.runs, lost, local or family.samples), fresh)
+        chosen = Selection(usable, recent, hazard.blamed(turn.runs, lost, local or family.samples), fresh, hazard.toll)
         earlier = state.fit.channels if state.fit and state.carried else ()
         fitting = Fitting(family.model(position, turn), turn.runs, near, chosen, earlier, position.leaders[0], turn.rng)
         family.fit_channels(position, fitting)

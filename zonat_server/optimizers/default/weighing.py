@@ -7,7 +7,7 @@ import numpy as np
 
 from zonat_server.arrays import Array, Integers, first_of_each
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.noise.likelihood import SYMMETRIC, Likelihood, Tail, leans
+from zonat_server.optimizers.default.noise.likelihood import FREE, SYMMETRIC, Likelihood, Tail, Toll, leans
 from zonat_server.optimizers.default.noise.link import TRIED, Link
 from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
 from zonat_server.optimizers.default.noise.sample import Sample
@@ -29,6 +29,7 @@ class Selection(NamedTuple):
     recent: Integers  # of those, the ones that set the unit
     blamed: Integers  # lost runs that their place accounts for: they count as bad values
     fresh: int  # the first that is new
+    toll: Toll = FREE
 
 
 def weigh(
@@ -45,7 +46,7 @@ def weigh(
 
     The link does not bend below the value `straight`.
     """
-    usable, recent, blamed, fresh = chosen
+    usable, recent, blamed, fresh, toll = chosen
     events = Tail.of(runs.points[usable], runs.event_sizes[usable], rare=True) if lopsided else SYMMETRIC
     values = runs.ordinary[recent] + events.variation(runs.points[recent])
     rate = min(0.7, (len(runs) - fresh) / (2 * runs.points.shape[1] + 2))
@@ -62,7 +63,7 @@ def weigh(
     good = units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)
     gaps = np.ptp(units[:, good], axis=0)
     link = link.above(max(centre, float(link.units(np.array(straight)))), gaps.max(initial=0))
-    likelihood = Likelihood(link, events, places=places)
+    likelihood = Likelihood(link, events, places=places, toll=toll)
     gaps /= np.sqrt(places.factors(runs.points[repeats[0, good]]))
 
     rows = np.union1d(usable[runs.event_sizes[usable] == 0], blamed)

@@ -77,6 +77,17 @@ def test_failures_by_chance_are_seldom_put_down_to_the_place(count, rate):
     assert blamed <= 6
 
 
+def test_where_only_some_runs_fail_the_others_pay_a_toll_that_is_no_part_of_their_value():
+    points, rows = np.linspace(0, 1, 150).repeat(2), np.arange(300)
+    runs = runs_of(points, np.where((points > 0.5) & (rows % 3 == 0), np.nan, np.sin(rows)))
+    usable, places = rows[~runs.failed], np.array([[0.2], [0.8]])
+    toll = Hazard.of(runs, runs.failed, rows[-80:]).toll  # the latest runs alone show no trend
+    likelihood, _ = weigh(runs, Selection(usable, usable, rows[:0], 0, toll), None, False, False)
+    targets = likelihood.targets(np.zeros(2), places)[:, 0]
+    assert targets - likelihood.link(np.zeros(2)) == pytest.approx([0, 3], abs=0.3)
+    assert likelihood.ordinary(targets, places)[0] == pytest.approx([0, 0])
+
+
 def test_the_ridges_predictions_of_left_out_rows_match_refits():
     rng = np.random.default_rng(3)
     features, responses = rng.normal(size=(200, 5)), rng.normal(size=200)
