@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class Sample:
     def __getitem__(self, rows: Integers) -> "Sample":
         renumbered = np.full(len(self), -1)
         renumbered[rows] = np.arange(len(rows))
-        arrays = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        arrays: dict[str, Any] = {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         places, by_row = renumbered[self.places], {name: arrays[name][rows] for name in arrays.keys() - BY_RUN}
         return replace(self, **by_row, members=self.members[places >= 0], places=places[places >= 0])
 
@@ -119,7 +120,7 @@ class Sample:
         table = replace(table, targets=targets, seeds=table.seeds * single, allowances=table.allowances * single)
         counts, sharing = np.where(single, table.counts, weights), np.bincount(places, self.sharing) / runs
         parts = self.weights * (self.targets - targets[places])[:, 0] ** 2, 1 - self.weights / weights[places]
-        scatter = np.transpose([np.bincount(places, part * (self.allowances == 0)) for part in parts])
+        scatter = np.array([np.bincount(places, part * (self.allowances == 0)) for part in parts], float).T
         table = replace(table, counts=counts, sharing=sharing, scatter=scatter)
         return replace(table, members=self.members, places=places[self.places])
 
