@@ -75,6 +75,7 @@ PARTS = [
     part("clear of a half-open bound", "rates", ("proposals/gaussian.py", "(at_start >= 1)", "False")),
     part("running average", "long", ("proposals/gaussian.py", "if not retired:", "if True:")),
     part("no trend in a game", "games", ("models/kernel.py", "if sample.game:", "if False:")),
+    part("its fixed metric", "game regrets", ("models/kernel.py", "if not sample.game:", "if True:")),
     part("waves and ripples", "mixed",
          ("models/kernel.py", "np.sin(phases) /", "0 * np.sin(phases) /"),
          ("models/kernel.py", "(1 - np.cos(phases))", "0 * phases")),

@@ -174,6 +174,7 @@ PROBES = {
     "overloads": lambda: [0.01 + knapsack(s) for s in seeds(32)],
     "strays": partial(traps, stray_costs=60, stray_spikes=60),
     "games": partial(traps, win_or_lose=24),
+    "game regrets": lambda: [each - 0.3 for each in regrets(TRAPS["win-or-lose"], 24, 0.003)],
     "rare cost": partial(traps, rare_cost=12),
     "risks": partial(traps, risky_switch=12, risky_switches=12, mixed_risk=12),
     "risky start": partial(traps, risky_start=80),

@@ -202,7 +202,8 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
     """`kernel` is about the best point. Of more rows than `window`, repeats are merged, and then old ones left out."""
     variances, fresh, sample = FIRST_VARIANCES, int(sample.fresh.sum()), sample.merged(window)
     if earlier:
-        kernel = replace(kernel, log_metric=earlier.next_log_metric)
+        if not sample.game:  # wins and losses tell so little of the metric that it would wander
+            kernel = replace(kernel, log_metric=earlier.next_log_metric)
         variances = sample.rescaled(earlier.variances)
     promising = np.argsort(sample.rises, kind="stable")[: window // 4]
     sample = sample[np.sort(np.argsort(np.isin(np.arange(len(sample)), promising), kind="stable")[-window - fresh :])]
