@@ -38,7 +38,6 @@ class Trap:
     widest: float = np.inf
     possible: tuple[float, float] = (-np.inf, np.inf)
     batch: int = 8
-    seeded: bool = False  # the noise comes from the trial's seed
 
     def solve(self, seed):
         with open_local() as client:
@@ -48,8 +47,8 @@ class Trap:
             )
             while trials := study.ask(self.batch):
                 for trial in trials:
-                    mean, source = self.mean(trial.params), np.random.default_rng(trial.seed) if self.seeded else rng
-                    value = None if mean is None else self.noise(mean, trial.params, source)
+                    mean = self.mean(trial.params)
+                    value = None if mean is None else self.noise(mean, trial.params, rng)
                     study.fail(trial, "diverged") if value is None else study.tell(trial, value)
             return study.best()
 

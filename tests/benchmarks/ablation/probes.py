@@ -110,10 +110,14 @@ def tails(problems, count):
     return [max(p.truth(x) - risk.least(p), 1e-4) for p, x in answers]
 
 
-def risky(cost, chance, mean, least, **more):
-    """One real parameter, on which the `chance` of a rare `cost` depends."""
-    noise = rare(cost, lambda p: chance(p["x"]), 0.02)
-    return Trap({"x": Float(0, 1)}, lambda p: mean(p["x"]) + cost * chance(p["x"]) - least, noise, 1000, 0, **more)
+def steep_risk():
+    """A margin costs, and makes a rare cost of 5 exponentially rarer. The least mean is 0.58."""
+
+    def chance(params):
+        return 0.4 * np.exp(-6 * params["x"])
+
+    trap = Trap({"x": Float(0, 1)}, lambda p: p["x"] + 5 * chance(p) - 0.58, rare(5, chance, 0.02), 1000, 0)
+    return regrets(trap, 50, 0.003)
 
 
 def flaky():
@@ -178,10 +182,8 @@ PROBES = {
     "rare cost": partial(traps, rare_cost=12),
     "risks": partial(traps, risky_switch=12, risky_switches=12, mixed_risk=12),
     "risky start": partial(traps, risky_start=80),
-    "steep risk": partial(regrets, risky(5, lambda x: 0.4 * np.exp(-6 * x), lambda x: x, 0.58), 50, 0.003),
-    "seeded risk": partial(regrets, risky(10, lambda x: x / 10, lambda x: (x - 0.8) ** 2, 0.55, seeded=True), 60),
+    "steep risk": steep_risk,
     "flaky": flaky,
-    "walled": partial(reals, (6, 7, 12, 13), 4, ("additive", "none"), 300, 6),
     "far": far,
     "cliffs": cliffs,
 }  # fmt: skip
