@@ -65,6 +65,14 @@ def test_spikes_that_strike_both_ways_do_not_shield_a_leader_that_keeps_losing(s
     assert stages(0.1, 1, levels(3, 0), noise=np.r_[300, -300, NOISE], spikes=spikes)[1] == expected
 
 
+@pytest.mark.parametrize(("start", "expected"), [(1, RIVAL), (20, LEADER)])
+def test_late_on_an_untried_rival_takes_over_only_from_a_leader_that_trails_the_start(start, expected):
+    found = Recommendation(np.ones(1), 0.0, 0.1, (Rival(np.array([2.0]), True, 0.5, 0.1, 0.1),), NOISE)
+    sides = (Role.CONFIRM, LEADER, 6), (Role.CONFIRM_START, START, start)
+    trials = [TrialRow(0, 0, n, role, 1, value=v + NOISE[n], point=p) for n in range(7) for role, p, v in sides]
+    assert RunOff(trials, found, START, 1.0).next_runs(8, 10)[0][0] == (Role.CONFIRM, expected)
+
+
 def candidate(point, mean, rare_cost, runs=10):
     return Candidate(point, dict(enumerate(mean + 0.1 * np.resize(NOISE, runs))), rare_cost=rare_cost)
 

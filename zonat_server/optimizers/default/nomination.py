@@ -71,10 +71,8 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
 
     slope, chosen = fit.likelihood.link.slope(targets[leader]), points[order]
     tilt = fit.likelihood.places.prior(chosen[:1])  # no part of the value, and the fit holds it only roughly
-    values, errors = (
-        fit.likelihood.mean(targets - fit.likelihood.toll.at(points)) - tilt,
-        np.hypot(slope * errors, tilt),
-    )
+    values = fit.likelihood.mean(targets - fit.likelihood.toll.at(points)) - tilt
+    errors = np.hypot(slope * errors, tilt)
     figures = np.c_[values, errors, slope * table.doubts(leader)][order] / VALUE_SCALE
     columns = family.decode(chosen), among(chosen, points[first:]) | bool(leader), *np.nan_to_num(figures).T.tolist()
     named = list(map(Rival, *columns, in_users_units(runs, fit, chosen)))

@@ -83,7 +83,7 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
 
 
 def _shown_by_repeats(runs: Observations, spread: float, good: float) -> tuple[Mask, Array]:
-    """Also the ordinary values."""
+    """The runs that lie far from their point's ordinary value; and every run's ordinary value."""
     expected = _ordinary_values(runs)
     # Repeats are free of the model's misfit, so they may show the noise to be smaller still, but not below their gaps.
     gaps, least_noise = runs.gaps / runs.deviations[runs.repeats[1]], 0.0
