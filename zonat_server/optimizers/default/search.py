@@ -117,7 +117,7 @@ class Search:
         return replace(state, suspects=suspects, checks=state.checks + len(surprise))
 
     def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
-        finished = progress.proposed - progress.running
+        finished, shared = progress.proposed - progress.running, self.family.shares_seeds
         wandering = (self.family.local(state.position) and state.runs.only_noise) * WANDERING / (1 + finished / 100)
         if self._has_found_nothing(state, finished):
             # The reach grows, for parameters that have no bounds to say where the space ends.
@@ -126,6 +126,7 @@ class Search:
         elif state.fit and (chance := rng.random()) < max(state.fit.scouting, wandering):
             points = scatter(self.domain, self.due(state), rng)
             draws = Draws.of(points if chance < wandering else self._scouts(state, points, rng))
+            shared &= chance < wandering  # an event may strike all runs of a seed, which then count as one
         else:
             draws = self.family.propose(state.position, state.fit, rng, progress)
         suspects = self.family.decode(state.suspects)
@@ -134,7 +135,7 @@ class Search:
         look, imported = self.family.look, state.seen - state.spent
         if imported < look.runs and 0 < look.after - progress.proposed <= len(draws.points):
             draws = draws.then(Draws.of(latin_hypercube(self.domain, look.runs, rng, LOOK_REACH)))
-        if not self.family.shares_seeds:
+        if not shared:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = self._seeds(state.runs, draws, rng, progress)
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
