@@ -175,11 +175,8 @@ def standing(
     candidates = results_by_point([*recent, *trials], sign)
     note_rare_costs(found, *candidates.values())
     last = candidates[[trial.point for trial in trials if trial.role == Role.CONFIRM][-1]]
-    return last if found.rivals is None else fallback(last, [*candidates.values()], _telling(noise, found), start)
-
-
-def _telling(noise: Array | None, found: Recommendation) -> Array:
-    return np.empty(0) if noise is None else np.delete(noise, found.spikes)
+    noise = np.delete(noise, found.spikes)
+    return last if found.rivals is None else fallback(last, list(candidates.values()), noise, start)
 
 
 def _skewness(noise: Array) -> float:
@@ -189,7 +186,8 @@ def _skewness(noise: Array) -> float:
 
 class RunOff:
     def __init__(self, trials: Sequence[TrialRow], found: Recommendation, start: bytes, sign: float) -> None:
-        self.found, self.start, self.noise = found, start, _telling(found.noise, found)
+        self.found, self.start, self.all_noise = found, start, np.empty(0) if found.noise is None else found.noise
+        self.noise = np.delete(self.all_noise, found.spikes)
         self.candidates = candidates = results_by_point(trials, sign)
         (recommended,) = pack(found.point[None])
         named, self.rivals = candidates.setdefault(recommended, Candidate(recommended)), []
@@ -241,8 +239,7 @@ class RunOff:
         if start and ample:
             if min(paired, left // 2 - paired) >= SHORTEST_STAGE:
                 return [own + start] * paired
-            noise = np.empty(0) if self.found.noise is None else self.found.noise
-            if not settled(at_start.values, leader.values, noise, left // 2, self.found.unshared):
+            if not settled(at_start.values, leader.values, self.all_noise, left // 2, self.found.unshared):
                 paired = left // 2
         return [own + start] * paired + [own] * (left - 2 * paired)
 
