@@ -25,15 +25,21 @@ def reals(functions, size, noises, budget, count):
     return [max(p.regret(solvers.zonat(p, solvers.Run(p, s, marks=1), s)), 1e-8) for p, s in problems]
 
 
+def mixed_regret(name, budget, noise, seed):
+    return max(mixed.solve("zonat", mixed_problems.load(name, seed, noise), budget, seed)["best"], mixed.FLOOR)
+
+
 def mixed_spaces(names, budget, count, noise="additive"):
-    problems = [(mixed_problems.load(name, s, noise), s) for name in names for s in seeds(count)]
-    return [max(mixed.solve("zonat", p, budget, s)["best"], mixed.FLOOR) for p, s in problems]
+    return [mixed_regret(name, budget, noise, s) for name in names for s in seeds(count)]
+
+
+def switches_regret(name, suite, seed):
+    """It counts as at least 2%, which is about one wrong switch."""
+    return 0.02 + max(binary.solve("zonat", binary_problems.load(name, seed), binary.SUITES[suite], seed)["best"], 0)
 
 
 def switches(names, suite, count):
-    """A regret counts as at least 2%, which is about one wrong switch."""
-    problems = [(binary_problems.load(name, s), s) for name in names for s in seeds(count)]
-    return [0.02 + max(binary.solve("zonat", p, binary.SUITES[suite], s)["best"], 0) for p, s in problems]
+    return [switches_regret(name, suite, s) for name in names for s in seeds(count)]
 
 
 def traps(**counts):
@@ -99,15 +105,22 @@ def cliffs():
     return [TRAPS["risky-edge"].mean(TRAPS["risky-edge"].solve(s).params) - 0.04 for s in seeds(24)]
 
 
-def limited(names, count):
+def limited_regret(name, seed):
     """The gap counts as at least a thousandth of the optimum, and as all of it if a limit is broken."""
-    found = [(constrained.outcome(name, s), abs(constrained.CASES[name].least)) for name in names for s in seeds(count)]
-    return [max(gap / least, 1e-3) if feasible else 1.0 for (feasible, _, gap, _), least in found]
+    feasible, _, gap, _ = constrained.outcome(name, seed)
+    return max(gap / abs(constrained.CASES[name].least), 1e-3) if feasible else 1.0
+
+
+def limited(names, count):
+    return [limited_regret(name, s) for name in names for s in seeds(count)]
+
+
+def tail_regret(problem, seed):
+    return max(problem.truth(np.array(risk.zonat(problem, seed).params["x"])) - risk.least(problem), 1e-4)
 
 
 def tails(problems, count):
-    answers = [(p, np.array(risk.zonat(p, s).params["x"])) for p in problems for s in seeds(count)]
-    return [max(p.truth(x) - risk.least(p), 1e-4) for p, x in answers]
+    return [tail_regret(problem, s) for problem in problems for s in seeds(count)]
 
 
 def steep_risk():

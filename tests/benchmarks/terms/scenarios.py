@@ -56,21 +56,23 @@ def least(problem):
     return found.fun
 
 
-def measured(problem, seeds, with_peers):
+def zonat(problem, seed, rng):
     def one(trial, _):
         return problem.means(np.array(trial.params["x"]))[trial.scenario] + problem.noise * rng.normal()
 
+    space, goal = {"x": Float(0, 1, size=problem.size)}, "minimize worst(value)" if problem.worst else "minimize"
+    return solved(space, one, seed, budget=problem.budget, goal=goal, scenarios=range(COUNT)).best()
+
+
+def measured(problem, seeds, with_peers):
     def all_twelve(trial, _):
         return problem.term(problem.means(np.array(trial.params["x"])) + problem.noise * rng.normal(size=COUNT))
 
     def truth(answer):
         return problem.term(problem.means(np.array(answer.params["x"])))
 
-    space, goal = {"x": Float(0, 1, size=problem.size)}, "minimize worst(value)" if problem.worst else "minimize"
-    rng = np.random.default_rng(seeds[0])
-    answers = [
-        solved(space, one, seed, budget=problem.budget, goal=goal, scenarios=range(COUNT)).best() for seed in seeds
-    ]
+    space, rng = {"x": Float(0, 1, size=problem.size)}, np.random.default_rng(seeds[0])
+    answers = [zonat(problem, seed, rng) for seed in seeds]
     theirs = [
         solved(space, all_twelve, seed, budget=2 * problem.budget // COUNT).best() for seed in seeds if with_peers
     ]
