@@ -16,8 +16,6 @@ SEARCH = {
         "a look on a broken limit": ("stuck.any()", "False"),
     },
     "weighing.py": {
-        "ties count once": ("~ties | (first_of_each(np.c_[runs.sites[repeats[1]], ties]) == np.arange(len(ties)))",
-                            "ties | True"),
         "noise from good repeats": ("units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)",
                                     "{} | True"),
         "a surprise waits": ("(np.abs(scores) > GREAT_SURPRISE) & ~runs.repeated[rows]", "rows < 0"),
@@ -99,7 +97,6 @@ SEARCH = {
         "width for a seed's events": ("variances[Noise.SEED] - 10 * variances[Noise.OWN]", "min({}, ORDINARY_NOISE)"),
         "haste on one scale": ("1 + (rows / max(budget / 10, 2 * terms)) ** 2", "1"),
         "haste at the end": ("np.exp(1.5 * min(spent / budget, 1) ** 3)", "1"),
-        "narrowing on a wall": ("sample.targets[central, 0].min() > WALL", "False"),
         "bounds as walls": ("(normals.T * np.abs(move.reactions)) @ normals", "0"),
         "width to keep up": ("np.log(np.linalg.norm(path) / (STRIDE * np.sqrt(size)) + 1e-9)", "min({}, 0)"),
     },
@@ -117,22 +114,16 @@ SEARCH = {
         "a run's own share": ("max(1e-6 * total, OWN_SHARE * (min(total, variances[Noise.SEED]) - 1))", "1e-6 * total"),
         "a floor on the bowl's prior": ("0.1 * total", "1e-10 * total"),
         "further passes": ("change < 1.2", "True"),
-        "a knee from near rows": ("1 / (1 + (radii / 3) ** 2)", "np.ones(len(radii))"),
     },
     "proposals/relay.py": {
         "no survey while travelling": ("np.linalg.norm(best.position.moves[:2].sum(0)) > self.size**0.5"
                                        " and not at.unit", "False"),
         "long surveys of ridges": ("spent < long_end", "False"),
-        "further surveys": ("best.legs and (at.rugged or at.curious) and spent + look < LAST_SURVEY * self.budget",
-                            "False"),
         "no race amid rare costs": ("bool((self.ample or at.unit) and swamped)", "False"),
-        "late results of other legs": ("squared_radii(inner.gaussian.whiten(turn.runs.points[-turn.count :]))"
-                                       " < LEFT_BEHIND", "{} | True"),
         "a short opening after imports": ("len(turn.runs) - turn.spent >= IMPORTS * (self.size + 1)", "False"),
     },
     "proposals/race.py": {
         "the longer descent wins ties": ("self.holds(other.bottom)", "False"),
-        "going back after a climb": ("self.value - min(self.error, doubt) <= earlier.value + doubt", "True"),
         "values from central runs": ("(seen + modelled) / 2", "modelled"),
     },
     "proposals/survey.py": {
@@ -145,7 +136,6 @@ SEARCH = {
         "repeats in a full table": ("np.clip(progress.proposed / self.window, 1, self.most_bonus)", "1"),
         "old runs as candidates": ("rng.permutation(fit.posterior.points)[:{}", "48", "0"),
         "candidates anywhere": ("CANDIDATES // 4 * self.domain.continuous", "0"),
-        "a survey's rough terms": ("size, {})", "self.prior", "replace({}, grain=0.0)"),
         "a trust region": ("lengths > 1", "lengths < 0"),
         "candidates on the limits": ("if {}:", "fit.limits", "()"),
     },
@@ -200,7 +190,6 @@ SEARCH = {
 ANSWER = {
     "nomination.py": {
         "luck is discounted": ("own + np.sqrt(2 * np.log(len(runs)) * FAR_NOISE * noises / counts)", "own"),
-        "runs refute the model": ("refuted.clip(0)", "0 * refuted"),
         "a point's own scatter": ("np.maximum(noises, np.minimum(scatter / link.slope(own), 1e30) ** 2)", "noises"),
         "low runs may be events": ("np.where(counts < 3, np.maximum(observed, expected), observed)", "observed"),
         "rare costs in the shortlist": ("2 * fit.likelihood.events.variation(points)", "0"),

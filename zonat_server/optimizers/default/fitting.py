@@ -81,5 +81,5 @@ class Fitting:
         self, rng: np.random.Generator, earlier: Fit | None, likelihood: Likelihood, sample: Sample
     ) -> tuple[Fit, Checks]:
         posterior, checks = self.model(earlier.posterior if earlier else None, sample, rng)
-        link = likelihood.link.refitted(checks.sample.targets, checks.squares, checks.relevance)
+        link = likelihood.link.refitted(checks.sample.targets, checks.squares)
         return Fit(replace(likelihood, link=link), posterior, Hazard(), typical_rise=sample.typical_rise), checks

@@ -125,10 +125,6 @@ def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:
     # These are the luckiest of many runs, so they count only as far as they beat both luck and what was expected.
     own = np.maximum(own, np.minimum(own + np.sqrt(2 * np.log(len(runs)) * FAR_NOISE * noises / counts), then))
 
-    # Runs far above the model show it to be wrong there, however sure it is.
-    refuted = (own - means[known, 0]).clip(0) ** 2 - LUCK**2 * noises / counts - covariance.diagonal()[known]
-    covariance = covariance + np.diag(np.r_[np.zeros(len(modelled)), refuted.clip(0)])
-
     trust = np.r_[np.ones(len(modelled)), model_weight(covariance.diagonal()[known], noises, counts)]
     targets = means[:, 0] + (1 - trust) * (np.r_[means[: len(modelled), 0], own] - means[:, 0])
     covariance = np.outer(trust, trust) * covariance + np.diag(trust * (1 - trust) * covariance.diagonal())

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zonat_server.arrays import Array, Integers, first_of_each
+from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.likelihood import FREE, SYMMETRIC, Likelihood, Tail, Toll, leans
 from zonat_server.optimizers.default.noise.link import TRIED, Link
@@ -56,9 +56,6 @@ def weigh(
         ratio = min(max(fit.likelihood.link.unit / link.unit, 1e-6), 1e6)
         noise, centre = ratio * fit.noise, float(link.units(fit.likelihood.link.inverse(np.array(fit.centre))))
     repeats = runs.repeats[:, ~runs.event_sizes[runs.repeats].any(0)]
-    # A point may have no noise of its own, as where nothing is ordered, so its ties count once.
-    ties = np.ptp(link.units(runs.values[repeats]), axis=0) < 1e-6
-    repeats = repeats[:, ~ties | (first_of_each(np.c_[runs.sites[repeats[1]], ties]) == np.arange(len(ties)))]
     units = link.units(runs.values[repeats])
     good = units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)
     gaps = np.ptp(units[:, good], axis=0)

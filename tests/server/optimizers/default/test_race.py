@@ -22,10 +22,3 @@ def test_a_rival_runs_only_while_it_may_prove_the_best():
     assert race.contender((best, descent(5, 9))) == 1
     assert race.contender((best, descent(5, 1.3, rise=2, legs=1))) == 1
     assert race.contender((best, descent(5, 9, rise=2, legs=1))) is None
-
-
-def test_a_descent_that_climbs_goes_back_but_not_twice_running():
-    back = descent(2, 5).or_back_to(descent(0, 1))
-    assert (back.bottom[0], back.position.gaussian.spread[0]) == (0, 0.5)
-    assert descent(0, 5).or_back_to(back).value == 5
-    assert descent(2, 1.2).or_back_to(descent(0, 1)).bottom[0] == 2

@@ -14,11 +14,9 @@ from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.estimators.variance_components import Solution, covariance_of, evidence_step, solve
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, Sample
 
-SEED_SLOPE, LINEAR, QUADRATIC, SMOOTH, ROUGH, APART, OWN, BOWL, AXES, WAVES, RIPPLES = range(
-    len(Noise), len(Noise) + 11
-)
-FIRST_VARIANCES = np.array([0.03, 0.003, 0.003, 1e-4, 0.003, 0.3, 0.1, 0.5, 0.01, 0.03, 0.003, 0.1, 0.1, 0.03, 0.01])
-FINE = [Noise.GROWING, Noise.GROWING_SEED, SEED_SLOPE, ROUGH, APART, OWN, WAVES, RIPPLES]
+SEED_SLOPE, LINEAR, QUADRATIC, SMOOTH, ROUGH, OWN, BOWL, AXES, WAVES, RIPPLES = range(len(Noise), len(Noise) + 10)
+FIRST_VARIANCES = np.array([0.03, 0.003, 0.003, 1e-4, 0.003, 0.3, 0.1, 0.5, 0.01, 0.003, 0.1, 0.1, 0.03, 0.01])
+FINE = [Noise.GROWING, Noise.GROWING_SEED, SEED_SLOPE, ROUGH, OWN, WAVES, RIPPLES]
 LEVEL_VARIANCE = 4.0
 # Over the noise, where runs are won or lost. The first few show so little that the evidence would call the mean flat.
 LEAST_SIGNAL = 0.1
@@ -32,7 +30,6 @@ class Prior:
     deviation: float  # of its logarithm along an axis
     rows: float = 0.0  # that the first variances are worth
     coarse: int = 0  # rows, below which the fine terms would only mimic the noise
-    grain: float = 0.0  # if not 0, the length of a rough term in each coordinate
 
 
 MIXED = Prior(2.0, 2.0)
@@ -134,12 +131,7 @@ class Kernel:
         total += (variances[QUADRATIC] * inner + self.linear_variance(variances)) * inner + LEVEL_VARIANCE
         total += variances[SMOOTH] * _matern(distance, decay) + variances[ROUGH] * _rough(decay)
         total[same] += variances[OWN]
-        return total + variances[APART] * self.apart(left, right) if self.prior.grain else total
-
-    def apart(self, left: Sites, right: Sites) -> Array:
-        """The mean of a Cauchy kernel in each coordinate."""
-        scaled = (each.offsets.T / self.prior.grain for each in (left, right))
-        return np.mean([1 / (1 + np.subtract.outer(*pair) ** 2) for pair in zip(*scaled, strict=True)], 0)
+        return total
 
 
 @dataclass(frozen=True)
@@ -167,7 +159,6 @@ class Process:
         cross, norms = self._cross(sites), (sites.whitened**2).sum(1)
         prior = (variances[QUADRATIC] * norms + kernel.linear_variance(variances)) * norms + LEVEL_VARIANCE
         prior += sites.features**2 @ variances[kernel.layout[1]] + variances[[SMOOTH, ROUGH, OWN]].sum()
-        prior += variances[APART] if kernel.prior.grain else 0
         return cross @ self.weights, np.maximum(prior - ((cross @ self.whitener.T) ** 2).sum(1), 1e-14 * prior)
 
     def joint(self, points: Array) -> tuple[Array, Array]:
@@ -251,7 +242,6 @@ def _grams(kernel: Kernel, known: Sites, geometry: tuple[np.ndarray, ...], sampl
     np.multiply(grams[Noise.SEED] * sample.rises.any(), inner, out=grams[SEED_SLOPE])
     grams[LINEAR], grams[QUADRATIC], grams[OWN] = inner, inner * (inner + kernel.tilt), same
     grams[SMOOTH], grams[ROUGH] = _matern(distance, decay), _rough(decay)
-    grams[APART] = kernel.apart(known, known) if kernel.prior.grain else 0
     for group in BOWL, AXES, WAVES, RIPPLES:
         columns = known.features[:, kernel.layout[1] == group]
         np.matmul(columns, columns.T.copy(), out=grams[group])

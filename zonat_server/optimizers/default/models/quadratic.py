@@ -105,7 +105,7 @@ def fit(
     whitened, (first, second) = frame.whiten(sample.points), pairs(sample.seeds, sample.sites)
     basis = _basis(frame, moves, whitened, sample.sites)
     features, *missed = basis.features(whitened, first, second)
-    errors, radii = _patterns(sample, whitened, first, second, *missed), squared_radii(whitened)
+    errors = _patterns(sample, whitened, first, second, *missed)
 
     for _ in range(MOST_PASSES):
         found = regress(features, SLOTS[basis.groups], sample.targets, errors, variances, sample.allowances)
@@ -118,8 +118,8 @@ def fit(
     gradient_error = float(np.linalg.norm(found.root[:, basis.columns[Group.LINEAR]]) / size**0.5)
     errors_of_slopes = gradient_error, _curvature_variance(basis, found, rng) ** 0.5
     posterior = Quadratic(frame, basis, variances, found.coefficients, found.root, *errors_of_slopes, sample.smooth)
-    squares, relevance = found.duals**2 / found.precisions[:, None], 1 / (1 + (radii / 3) ** 2)
-    return posterior, Checks(sample, squares, found.residuals, found.residual_variances, relevance)
+    squares = found.duals**2 / found.precisions[:, None]
+    return posterior, Checks(sample, squares, found.residuals, found.residual_variances)
 
 
 def pairs(seeds: Integers, sites: Integers) -> tuple[Integers, Integers]:

@@ -67,9 +67,9 @@ class Link:
         """Of the inverse."""
         return np.minimum(self.unit * np.exp(self.bend(targets)), FINITE)
 
-    def refitted(self, targets: Array, squares: Array, weights: Array) -> "Link":
+    def refitted(self, targets: Array, squares: Array) -> "Link":
         """Move the knee towards the one that best predicts left-out rows. Both tables have a column for each TRIED."""
-        misfits = weights.sum() / 2 * np.log(weights @ squares + 1e-300)
-        _, harder, softer = -weights @ self.bend(targets, TRIED) - misfits
+        misfits = len(squares) / 2 * np.log(squares.sum(0) + 1e-300)
+        _, harder, softer = -self.bend(targets, TRIED).sum(0) - misfits
         step = np.clip(KNEE_RATE * (softer - harder) + KNEE_DRIFT, -2.0, 1.0)
         return replace(self, next_knee=float(np.clip(self.knee + step, *KNEE_RANGE)))

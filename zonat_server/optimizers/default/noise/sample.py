@@ -154,7 +154,6 @@ class Checks:
     squares: Array  # for each output, the squared error over its variance
     residuals: Array  # of the first output, from the mean alone: what a seed shares would mirror any outlier
     variances: Array  # of those, as if the row were no outlier
-    relevance: Array  # from 0 to 1
 
     @classmethod
     def in_dual_form(cls, sample: Sample, noise: Array, duals: Array, precisions: Array, shared: Array) -> "Checks":
@@ -164,4 +163,4 @@ class Checks:
         variances = np.maximum(1 / precisions - sample.allowances, 1e-9 / precisions)
         variances += noise[Noise.SEED : len(Noise)] @ sample.loadings**2 * grouped
         residuals = duals[:, 0] / precisions + shared * grouped
-        return cls(sample, duals**2 / precisions[:, None], residuals, variances, np.ones(len(sample)))
+        return cls(sample, duals**2 / precisions[:, None], residuals, variances)

@@ -20,7 +20,6 @@ from zonat_server.optimizers.default.proposals.newton import Move, smoothed_opti
 from zonat_server.optimizers.default.proposals.width import (
     impatience,
     lasting_noise,
-    most_growth,
     noise_balance,
     reshape,
     widest_in_a_game,
@@ -174,7 +173,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         haste = impatience(seen + at.retired, self.terms, turn.spent, self.budget)
         path = 0.6 * move.shift + 0.4 * gaussian.inverse @ moves[:2][-1]
         rate = min(turn.count / (self.size + 1), 2)
-        factor = reshape(gaussian, posterior, move, path, balance, haste, rate, most_growth(sample, whitened)).factor
+        factor = reshape(gaussian, posterior, move, path, balance, haste, rate).factor
 
         error = error_variance(variances, 1.0, sample.typical_rise)
         widest = self._widest(mean) if lasting_noise(variances) > 0.3 * error else self._clear_of_bounds(mean)

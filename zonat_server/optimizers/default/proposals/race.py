@@ -1,11 +1,10 @@
 """Descents in several basins: how low each has come, and which deserves more runs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from zonat_server.arrays import Array
-from zonat_server.families.gaussian import Gaussian
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.basis import squared_radii
 from zonat_server.optimizers.default.models.kernel import Process
@@ -31,7 +30,6 @@ class Descent:
     rise: float = 0.0  # of a typical run over that
     legs: int = 0  # that it has begun
     carried: bool = False  # its next fit goes on from that one
-    retreated: bool = False  # at the end of its last leg
 
     @np.errstate(over="ignore")
     def moved(self, position: gaussian.Position, fit: Fit[Quadratic], sample: Sample) -> "Descent":
@@ -59,17 +57,6 @@ class Descent:
         """Whether it has seen the other's bottom with more runs, and only luck may put that lower."""
         tied = self.value - other.value < np.hypot(self.error, other.error)
         return bool(self.legs > other.legs > 0 and tied and self.holds(other.bottom))
-
-    def or_back_to(self, earlier: "Descent") -> "Descent":
-        """A descent that has clearly climbed grew too wide for its basin. It goes back, at half the width.
-
-        If it climbs again, the earlier value was luck.
-        """
-        doubt = CLEARLY * earlier.error
-        if earlier.retreated or self.value - min(self.error, doubt) <= earlier.value + doubt:
-            return self
-        narrower = Gaussian(earlier.position.gaussian.mean, earlier.position.gaussian.factor / 2)
-        return replace(earlier, position=replace(earlier.position, gaussian=narrower), retreated=True)
 
 
 def ranked(descents: tuple[Descent, ...]) -> list[int]:

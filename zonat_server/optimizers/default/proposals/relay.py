@@ -1,7 +1,7 @@
 """A few real parameters: Gaussian-process search and descents by the natural gradient take turns.
 
-With few runs the Gaussian process leads, and hands over to one descent. With many, a descent comes first. Surveys then
-look for other basins for as long as they find any, and a descent in each races the best so far.
+With few runs the Gaussian process leads, and hands over to one descent. With many, a descent comes first. A survey then
+looks for other basins, and a descent in each races the best so far.
 """
 
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,6 @@ import numpy as np
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import Progress, Rival, Summary
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.models.basis import squared_radii
 from zonat_server.optimizers.default.models.kernel import Process
 from zonat_server.optimizers.default.models.quadratic import Quadratic
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -36,7 +35,6 @@ FEWEST_TO_RACE = 300  # runs, below which a leg would be too short to judge a de
 HEAT, STRETCH = 3, 9  # runs of a leg for each term of the quadratic: in a race, and alone
 LAST_SURVEY, LAST_HEAT = 0.47, 0.65  # shares of the budget
 BASINS, REMEMBERED = 3, 8  # new descents after a survey; old ones
-LEFT_BEHIND = 30.0  # a squared radius, beyond which a result is of another leg
 THINNING = 4  # a descent's runs huddle, so the survey takes one in so many of its first leg
 
 
@@ -48,10 +46,8 @@ class Position:
     surveyed: Integers = field(default_factory=lambda: np.empty(0, np.int64))  # the arrivals that it learns from
     descents: tuple[Descent, ...] = ()
     running: int = SURVEYING  # the descent
-    outset: Descent | None = None  # as it was when this leg began
     until: int = 0  # the count of results at which the leg ends
     rugged: bool = False  # a survey has seen a ridge between low points
-    curious: bool = True  # none has been made, or the last found a point that no descent had
     drowned: bool = False  # runs are won or lost, or rare costs strike: a few cannot tell basins apart
 
     @property
@@ -64,12 +60,6 @@ class Position:
 
     def with_descent(self, descent: Descent) -> "Position":
         return replace(self, descents=(*self.descents[: self.running], descent, *self.descents[self.running + 1 :]))
-
-    def settled(self) -> "Position":
-        """As if the leg ended now."""
-        if not self.outset:
-            return self
-        return replace(self.with_descent(self.descents[self.running].or_back_to(self.outset)), outset=None)
 
 
 class RelayFamily(Family[Position, Process | Quadratic]):
@@ -111,7 +101,6 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         return at.descents[at.running].fit if at.descents[at.running].carried else None
 
     def standing(self, at: Position, fit: Fit | None) -> tuple[Position, Fit | None]:
-        at = at.settled()
         if at.descents and (fit := at.descents[best := race.ranked(at.descents)[0]].fit):
             return replace(at, running=best), fit
         return replace(at, running=SURVEYING) if at.overview else at, at.overview
@@ -125,7 +114,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
             return self._alone(Position(at.survey, drowned=True), at.descents[race.ranked(at.descents)[0]].position)
         late = turn.spent > LAST_HEAT * self.budget and not any(each.exhausted for each in at.descents)
         if racing and (turn.spent >= at.until or (surveying and late)):
-            return self._next_leg(at.settled(), turn.spent)
+            return self._next_leg(at, turn.spent)
         descent = at.descents[at.running]
         if surveying or not (inner := self.close.relocated(descent.position, turn)):
             return None
@@ -166,24 +155,22 @@ class RelayFamily(Family[Position, Process | Quadratic]):
                 Descent(self._entering(at.overview, point, np.eye(self.size)), None, value, error)
                 for point, value, error in race.entrants(at.overview, bottoms, old)
             ]
-            at = replace(at, descents=(*old, *new), curious=bool(new))
+            at = replace(at, descents=(*old, *new))
 
         best = at.descents[first := race.ranked(at.descents)[0]]
         exhausted, rival = best.exhausted, race.contender(at.descents)
         if rival is not None and (exhausted or spent < LAST_HEAT * self.budget):
             return self._leg(at, rival, spent, HEAT)
-        promising = best.legs and (at.rugged or at.curious) and spent + look < LAST_SURVEY * self.budget
         travelling = np.linalg.norm(best.position.moves[:2].sum(0)) > self.size**0.5 and not at.unit
         unexplored = not at.unit and not travelling and spent + look < LAST_HEAT * self.budget
-        if exhausted or unexplored or (promising and at.unit):
+        if exhausted or unexplored:
             survey = replace(at.survey, leaders=best.position.leaders)
             return replace(at, survey=survey, running=SURVEYING, until=max(spent + look, long_end * at.rugged))
         return self._leg(replace(at, overview=None) if best.legs else at, first, spent, HEAT if travelling else STRETCH)
 
     def _leg(self, at: Position, running: int, spent: int, length: int) -> Position:
-        outset = replace(at.descents[running], legs=at.descents[running].legs + 1)
-        at = replace(at, running=running, outset=outset, until=spent + length * self.close.terms)
-        return at.with_descent(outset)
+        at, descent = replace(at, running=running, until=spent + length * self.close.terms), at.descents[running]
+        return at.with_descent(replace(descent, legs=descent.legs + 1))
 
     def near(self, at: Position, turn: Turn) -> tuple[Integers, Integers]:
         if self._family(at) is not self.wide:
@@ -201,11 +188,9 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         inner, taken = self._family(at).moved(at.inner, fit, checks, turn), turn.runs.arrivals[-turn.count :]
         if at.running == SURVEYING:
             at = replace(at, survey=inner, overview=fit, unit=fit.likelihood.link.unit * bool(at.descents))
-        else:  # late results of another leg do not count
-            own = squared_radii(inner.gaussian.whiten(turn.runs.points[-turn.count :])) < LEFT_BEHIND
-            at = replace(at, until=at.until + int((~own).sum()))
+        else:
             at = at.with_descent(descent := at.descents[at.running].moved(inner, fit, checks.sample))
-            taken = taken[own & (taken % THINNING == 0) & (descent.legs == 1 and turn.spent <= at.until)]
+            taken = taken[(taken % THINNING == 0) & (descent.legs == 1 and turn.spent <= at.until)]
         swamped = fit.likelihood.event_variance > ORDINARY_NOISE or checks.sample.game
         at = replace(at, drowned=at.drowned or bool((self.ample or at.unit) and swamped))
         return replace(at, surveyed=np.union1d(at.surveyed, taken)[-self.capacity :])

@@ -8,8 +8,8 @@ import numpy as np
 
 from zonat_server.arrays import Array
 from zonat_server.families.gaussian import Gaussian
-from zonat_server.optimizers.default.models.basis import Group, squared_radii
-from zonat_server.optimizers.default.models.quadratic import CENTRAL, SLOTS, Misfit, Quadratic
+from zonat_server.optimizers.default.models.basis import Group
+from zonat_server.optimizers.default.models.quadratic import SLOTS, Misfit, Quadratic
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Noise, Sample
 from zonat_server.optimizers.default.proposals.newton import Move
 
@@ -21,7 +21,6 @@ STRIDE = 0.6  # moves of more typical radii than this call for widening
 BIAS_WEIGHT = 15.0  # at 50 rows a parameter: smooth misfit does not average out as noise does
 ORDINARY_NOISE = 4.0  # a variance in units; Gaussian noise sets the unit, and so stays below 1
 EVENT_ERROR = 0.1  # in units: the standard error of what events add to the mean, above which to widen
-WALL = 2.0  # in units, of which a typical run has 1
 SEED_SHARE = 0.03  # of the noise that a seed cancels counts all the same, or jumps in a seed's values would go unseen
 PATIENCE, DOUBLING = 0.2, 0.07  # shares of the budget
 VISIBLE = 1.0  # variances, by which the model lessens the sum of the squared errors of left-out rows
@@ -59,13 +58,6 @@ def impatience(rows: float, terms: int, spent: int, budget: int) -> float:
     return float((1 + (rows / max(budget / 10, 2 * terms)) ** 2) * np.exp(1.5 * min(spent / budget, 1) ** 3))
 
 
-def most_growth(sample: Sample, whitened: Array) -> float:
-    """A centre that keeps running far worse than the draws is on a wall, which so wide a view smooths away."""
-    central = np.flatnonzero(squared_radii(whitened) < CENTRAL)
-    central = central[np.sort(np.unique(sample.sites[central], return_index=True)[1])][-4:]
-    return -0.5 if len(central) == 4 and sample.targets[central, 0].min() > WALL else 0.7
-
-
 def widest_in_a_game(gaussian: Gaussian, checks: Checks, count: int, budget: int, first: float) -> float:
     """Noise calls for width because a quadratic rises ever more steeply. A chance levels off, and width then hides it.
 
@@ -77,16 +69,9 @@ def widest_in_a_game(gaussian: Gaussian, checks: Checks, count: int, budget: int
 
 
 def reshape(
-    gaussian: Gaussian,
-    model: Quadratic,
-    move: Move,
-    path: Array,
-    balance: float,
-    haste: float,
-    rate: float,
-    most: float,
+    gaussian: Gaussian, model: Quadratic, move: Move, path: Array, balance: float, haste: float, rate: float
 ) -> Gaussian:
-    """`path` is the mean's whitened move, averaged with the last so that swings cancel. `most` caps the growth."""
+    """`path` is the mean's whitened move, averaged with the last so that swings cancel."""
     size, normals = model.basis.size, gaussian.normals
     # A bound that the mean presses on acts as a wall.
     curvatures, axes = np.linalg.eigh(move.hessian + (normals.T * np.abs(move.reactions)) @ normals)
@@ -99,4 +84,4 @@ def reshape(
         np.log(balance) / 4,
         np.log(np.linalg.norm(path) / (STRIDE * np.sqrt(size)) + 1e-9),
     )
-    return gaussian.stretched(axes, rate * (shape + SCALE_RATE * np.clip(growth, -0.6, most)))
+    return gaussian.stretched(axes, rate * (shape + SCALE_RATE * np.clip(growth, -0.6, 0.7)))
