@@ -37,6 +37,7 @@ SEARCH = {
     },
     "noise/events.py": {
         "a burst is a wall": ("np.minimum(event_sizes[latest], 0)", "event_sizes[latest]"),
+        "no event beyond the range": ("np.minimum(expected, np.nanmax(runs.values))", "expected"),
         "centred scores": ("np.median(scores)", "0"),
         "events strike twice": ("1 + shown.any()", "1"),
         "common events lean": ("bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))", "lopsided and {}"),
@@ -149,6 +150,7 @@ SEARCH = {
     "models/kernel.py": {
         "no fine terms at first": ("len(sample) < kernel.prior.coarse", "False"),
         "promising rows stay": ("window // 4", "{} * (len(sample) <= window + fresh)"),
+        "the first rows stay": ("window // 8", "{} * (len(sample) <= window + fresh)"),
         "a seed's slope": ("sample.rises.any()", "False"),
         "scatter within rows": ("sample.pure_error(variances)", "0 * {}"),
         "what is no noise is misfit": ("max(unexplained - sample.noise_limit, 1e-12)", "1e-12"),

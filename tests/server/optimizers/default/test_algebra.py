@@ -116,3 +116,12 @@ def test_runs_share_seeds_but_repeats_of_a_point_do_not():
     batch = Draws.of(np.array([[0.0], [0], [1], [2], [0], [3], [4], [1], [5]]))
     assert len(set(zip(batch.points[:, 0], batch.groups, strict=True))) == 9
     assert np.bincount(batch.groups).tolist() == [4, 2, 2, 1]
+
+
+def test_a_full_table_remembers_the_poor_places_that_the_search_began_in():
+    points = np.r_[np.linspace(2, 3, 5), np.linspace(-0.1, 0.1, 200)][:, None]
+    targets = 5.0 * (points[:, 0] > 1)
+    sample = replace(sample_of(points, targets, np.zeros(205, int)), rises=targets, fresh=np.arange(205) > 200)
+    model, _ = kernel.fit(sample, None, kernel.Kernel.around(points[-1], 0, 1), 40)
+    assert len(model.points) == 44
+    assert model.mean(points[[2, 100]]) == pytest.approx([5, 0], abs=0.2)

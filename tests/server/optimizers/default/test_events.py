@@ -94,3 +94,12 @@ def test_a_points_runs_outvote_a_model_that_has_bent_to_an_event(later, struck):
     runs = replace(runs, expected=-90.0 * (rows <= len(later)), deviations=np.full(len(rows), 0.1))
     verdict = judge(runs, rows, Likelihood(Link(0.0, 3.0, LARGEST)))
     assert np.flatnonzero(verdict.runs.event_sizes).tolist() == struck
+
+
+def test_a_wild_prediction_makes_no_event_larger_than_the_range_of_the_values():
+    rows, rng = np.arange(102), np.random.default_rng(0)
+    points, values = np.maximum(rows, 1)[:, None] / 100, np.r_[4, 0.1 * rng.normal(size=101)]
+    runs = Observations.of(points, values / VALUE_SCALE, 1 + rows)
+    runs = replace(runs, expected=1e5 * (rows == 50), deviations=np.full(len(rows), 0.1))
+    sizes = judge(runs, rows, Likelihood(Link(0.0, 3.0, LARGEST))).runs.event_sizes
+    assert np.abs(sizes).max() == pytest.approx(4, abs=0.4)

@@ -196,8 +196,9 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
         if not sample.game:  # wins and losses tell so little of the metric that it would wander
             kernel = replace(kernel, log_metric=earlier.next_log_metric)
         variances = sample.rescaled(earlier.variances)
-    promising = np.argsort(sample.rises, kind="stable")[: window // 4]
-    sample = sample[np.sort(np.argsort(np.isin(np.arange(len(sample)), promising), kind="stable")[-window - fresh :])]
+    # The first rows stay, since they alone show what the search has left behind; and so do the most promising.
+    staying = np.r_[: window // 8, np.argsort(sample.rises, kind="stable")[: window // 4]]
+    sample = sample[np.sort(np.argsort(np.isin(np.arange(len(sample)), staying), kind="stable")[-window - fresh :])]
 
     known, diagonals = kernel.sites(sample.points), sample.own
     geometry = _radial(known, known)

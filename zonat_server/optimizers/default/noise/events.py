@@ -54,6 +54,8 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     if not shown.any() or runs.mostly_equal:
         return Verdict(replace(runs, event_sizes=np.zeros(len(runs))), surprises)
 
+    # The link's inverse is exponential, so one wild prediction would make up an event that outweighs all real ones.
+    expected = np.minimum(expected, np.nanmax(runs.values))
     errors, event_sizes = runs.values - expected, runs.event_sizes.copy()
     sizes, size = np.abs(errors[rows]), np.median(np.abs(errors[shown][-LATEST:]))
     rate = np.clip(np.mean(event_sizes[rows] != 0), LEAST_RATE, MOST_RATE)
