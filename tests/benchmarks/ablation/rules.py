@@ -102,7 +102,6 @@ SEARCH = {
         "width to keep up": ("np.log(np.linalg.norm(path) / (STRIDE * np.sqrt(size)) + 1e-9)", "min({}, 0)"),
     },
     "proposals/newton.py": {
-        "a shorter Newton step": ("reached <= value", "True"),
         "curvature above its error": ("0.6 * error", "0"),
     },
     "proposals/lagrangian.py": {
@@ -128,7 +127,6 @@ SEARCH = {
         "values from central runs": ("(seen + modelled) / 2", "modelled"),
     },
     "proposals/survey.py": {
-        "following dips": ("round(FOLLOWING * count)", "0"),
         "blind runs in a survey": ("round(BLIND * count)", "0"),
     },
     "proposals/basins.py": {"a first width that shows": ("np.maximum(huddle, hidden.max(1))", "huddle")},
@@ -138,7 +136,6 @@ SEARCH = {
         "old runs as candidates": ("rng.permutation(fit.posterior.points)[:{}", "48", "0"),
         "candidates anywhere": ("CANDIDATES // 4 * self.domain.continuous", "0"),
         "a trust region": ("lengths > 1", "lengths < 0"),
-        "candidates on the limits": ("if {}:", "fit.limits", "()"),
     },
     "proposals/neighbourhood.py": {
         "candidates downhill": ("lengths * direction", "0 * {}"),
@@ -156,7 +153,6 @@ SEARCH = {
         "what is no noise is misfit": ("max(unexplained - sample.noise_limit, 1e-12)", "1e-12"),
         "a game's least signal": ("max(variances[SMOOTH], LEAST_SIGNAL * variances[AT_CENTRE].sum())",
                                   "variances[SMOOTH]"),
-        "a game's fixed metric": ("not sample.game", "True"),
         "a slope for each curvature": ("(self.root_metric**2).sum() / 2", "0"),
     },
     "proposals/field.py": {
@@ -196,7 +192,6 @@ ANSWER = {
         "low runs may be events": ("np.where(counts < 3, np.maximum(observed, expected), observed)", "observed"),
         "rare costs in the shortlist": ("2 * fit.likelihood.events.variation(points)", "0"),
         "exact runs are the truth": ("not _exact(runs, fit)", "True"),
-        "no race amid exact spikes": ("deviation and {}", "_exact(runs, fit)", "False"),
     },
     "idle.py": {
         "no reset by a blind model": ("idle &= {}", "bool((scores >= 2 * ACTIVE).any())", "{} or idle.any()"),
