@@ -17,7 +17,6 @@ MOVES = 6
 MOST_ANCHORS = 130
 MOST_PASSES = 4
 PROBES = 16
-CENTRAL = 0.15  # a squared radius
 
 # The distribution was fitted to these very rows, so the evidence would call its mean and shape exact. These are the
 # least prior variances of their errors, as shares of the squared curvature.

@@ -8,13 +8,14 @@ from zonat_server.arrays import Array
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.basis import squared_radii
 from zonat_server.optimizers.default.models.kernel import Process
-from zonat_server.optimizers.default.models.quadratic import CENTRAL, Quadratic
+from zonat_server.optimizers.default.models.quadratic import Quadratic
 from zonat_server.optimizers.default.noise.sample import Sample
 from zonat_server.optimizers.default.proposals import gaussian
 
 SLACK = 0.3  # of a typical run's rise, by which a descent may yet go lower
 MOST_LEGS, EXHAUSTED = 3, 1 << 30
 CLEARLY = 3.0  # standard errors
+CENTRAL = 0.15  # a squared radius
 CLOSE = 0.05  # in the survey's units: a basin's gap to the best
 APART = 0.4  # steps between close seconds
 
