@@ -23,6 +23,8 @@ PARTS = [
     part("running surprises again", "spikes", ("repeats.py", "surprises.max() / SURPRISE", "0")),
     part("a point that has run may lead", "exact spikes", ("nomination.py", "for at in proven[:1]:", "for at in ():")),
     part("lopsided events", "rare cost", ("noise/events.py", "skewed = lopsided", "skewed = lopsided = False")),
+    part("floors", "costs", ("noise/events.py", "cost = frequent_cost(runs, rows, likelihood)", "cost = 0.0")),
+    part("bands", "costs", ("noise/trend.py", "PRIOR_OF_BANDS / size", "1e-200")),
     part("widening for them", "rare cost", ("proposals/width.py", "EVENT_ERROR = 0.1", "EVENT_ERROR = 1e30")),
     part("convex ramps", "steep risk", ("noise/trend.py", "0, 1) ** powers", "0, 1) ** np.sign(powers)")),
     part("a toll", "flaky", ("noise/likelihood.py", "MOST_TOLL = 3.0", "MOST_TOLL = 0.0")),

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from tests.benchmarks import constrained
+from tests.benchmarks import constrained, costly
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
@@ -195,6 +195,7 @@ PROBES = {
     "rare cost": partial(traps, rare_cost=12),
     "risks": partial(traps, risky_switch=12, risky_switches=12, mixed_risk=12),
     "risky start": partial(traps, risky_start=80),
+    "costs": lambda: [costly.regret(number) > costly.WRONG for number in range(1000, 1200)],
     "steep risk": steep_risk,
     "flaky": flaky,
     "far": far,

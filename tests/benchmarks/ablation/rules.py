@@ -43,7 +43,7 @@ SEARCH = {
         "common events lean": ("bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))", "lopsided and {}"),
         "one long tail is skew": ("2 * np.count_nonzero(signs) < np.sum(sizes > size / 8)", "False"),
         "small events are misfit": ("*= {}", "sizes > size / 8", "{} | (event_sizes[rows] != 0)"),
-        "common events are noise": ("skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE", "skewed"),
+        "common events are noise": ("skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE * (1 + costs)", "skewed"),
         "repeats sharpen the test": ("float(np.clip(np.median(gaps) * doubt, 1e-6, spread))", "spread"),
         "but not below their gaps": ("np.maximum(spread * runs.deviations, np.minimum(least_noise, runs.deviations))",
                                      "spread * runs.deviations"),

@@ -59,6 +59,14 @@ def test_a_trend_finds_a_slanting_edge():
     assert trend.level + trend.variation(places) == pytest.approx([0, 0, 0, 0.2], abs=0.04)
 
 
+def test_a_trend_finds_a_band():
+    rng = np.random.default_rng(0)
+    points, places = rng.random((600, 8)), np.full((3, 8), 0.5)
+    events = 1.0 * (rng.random(600) < 0.3 * (np.abs(points[:, 5] - 0.5) < 0.2))
+    trend, places[:, 5] = Trend.of(points, events, rare=True), [0.1, 0.5, 0.9]
+    assert trend.level + trend.variation(places) == pytest.approx([0, 0.3, 0], abs=0.06)
+
+
 def test_a_trend_finds_an_island():
     points = np.random.default_rng(1).normal(size=(400, 3))
     trend = Trend.of(points, 1.0 * ((points**2).sum(1) < 1))

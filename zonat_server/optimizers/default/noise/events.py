@@ -12,12 +12,13 @@ from scipy import special
 
 from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.optimizers.default.cliffs import by_chance, fines
+from zonat_server.optimizers.default.noise.costs import bear_a_cost, floors, frequent_cost
 from zonat_server.optimizers.default.noise.likelihood import LEAN, Likelihood, leans
 from zonat_server.optimizers.default.observations import Observations
 
 SURPRISE = 6.0  # in robust standard deviations
 QUARTILE_GAP = 0.45  # between two standard normal values
-LEAST_RATE, MOST_RATE = 0.05, 0.3  # what is commoner is ordinary noise
+LEAST_RATE, MOST_RATE = 0.05, 0.3  # what is commoner is ordinary noise; a cost may be twice as common
 LATEST = 16  # events shown by repeats, which give the size
 FREEDOM = 6.0  # of Student's t for an ordinary run: the model's misfit has longer tails than a Gaussian
 BURST, UNLIKELY = 12, 0.01  # runs, and the chance of as many events among them
@@ -47,46 +48,70 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     link, (scores, deviations) = likelihood.link, likelihood.scores(runs, rows)
     scores -= np.median(scores)
     spread = max(1.4826 * float(np.median(np.abs(scores))), 1e-6)
-    shown, expected = _shown_by_repeats(runs, spread, link.level + link.unit)
+    cost = frequent_cost(runs, rows, likelihood)
+    shown, expected = _shown_by_repeats(runs, spread, link.level + link.unit, cost)
     sites, counts = np.unique(runs.sites[runs.repeated & ~shown], return_counts=True)
-    lone = ~shown[rows] & ~np.isin(runs.sites[rows], sites[counts > 1 + shown.any()])  # events may strike twice
+    in_a_row = 4 if cost else 1 + shown.any()  # runs of a point that may all have been struck
+    lone = ~shown[rows] & ~np.isin(runs.sites[rows], sites[counts > in_a_row])
     surprises, expected[rows[lone]] = scores / spread * lone, runs.expected[rows[lone]]
     if not shown.any() or runs.mostly_equal:
         return Verdict(replace(runs, event_sizes=np.zeros(len(runs))), surprises)
 
     # The link's inverse is exponential, so one wild prediction would make up an event that outweighs all real ones.
     expected = np.minimum(expected, np.nanmax(runs.values))
+    if cost:  # beside runs that were struck, an ordinary one looks like a windfall
+        low = rows[lone & (surprises < -2)]
+        expected[low] = np.clip(floors(runs, low), runs.values[low], expected[low])
     errors, event_sizes = runs.values - expected, runs.event_sizes.copy()
-    sizes, size = np.abs(errors[rows]), np.median(np.abs(errors[shown][-LATEST:]))
+    sizes, size = np.abs(errors[rows]), _typical(errors[shown])
     rate = np.clip(np.mean(event_sizes[rows] != 0), LEAST_RATE, MOST_RATE)
     as_event = np.log(rate / np.pi) + np.log(size) - np.logaddexp(2 * np.log(size), 2 * np.log(sizes))
     as_ordinary = np.log(0.38 / (spread * deviations)) - np.log(link.slope(link(runs.values[rows])))
     as_ordinary -= (FREEDOM + 1) / 2 * np.log1p(surprises**2 / FREEDOM)
-    event_sizes[rows] = errors[rows] * (shown[rows] | (as_event > as_ordinary) & (np.abs(surprises) > SURPRISE / 2))
+    struck = shown[rows] | (as_event > as_ordinary) & (np.abs(surprises) > SURPRISE / 2)
+    if cost:
+        high = lone & ~struck & (errors[rows] > size / 4)
+        struck[high] = bear_a_cost(runs, rows[high], expected, size)
+    event_sizes[shown], event_sizes[rows] = errors[shown], errors[rows] * struck
 
     # A burst of high values is a wall that the search has just reached.
     latest = rows[-BURST:][lone[-BURST:]]
     if special.bdtrc((event_sizes[latest] > 0).sum() - 1, BURST, max(np.mean(event_sizes > 0), LEAST_RATE)) < UNLIKELY:
         event_sizes[latest] = np.minimum(event_sizes[latest], 0)
+    runs = replace(runs, event_sizes=event_sizes)
+    event_sizes, lopsided = _believed(runs, rows, shown, errors, link.unit, bool(cost))
+    runs = replace(runs, event_sizes=event_sizes, expected=np.where(event_sizes != 0, expected, runs.expected))
+    return Verdict(runs, surprises, int(shown.sum()), lopsided)
+
+
+def _believed(
+    runs: Observations, rows: Integers, shown: Mask, errors: Array, unit: float, costs: bool
+) -> tuple[Array, bool]:
+    """The sizes of the events that are neither misfit, skew nor ordinary noise; and whether they are lopsided."""
+    event_sizes, sizes, size = runs.event_sizes.copy(), np.abs(errors[rows]), _typical(errors[shown])
     # Where events strike half of the runs, repeats show them with either sign. The large ones among all runs then tell.
     signs = np.sign(event_sizes[rows]) * (sizes > size / 2)
     large = shown | (np.abs(event_sizes) > size / 2)
     lopsided = all(leans(runs.points[some], errors[some]) for some in (shown, large))
     lopsided |= bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))
+    lopsided &= size > unit / 8
     # One long tail that runs on from the core, as a log-normal's does, is skew.
-    skewed = lopsided and 2 * np.count_nonzero(signs) < np.sum(sizes > size / 8)
+    skewed = lopsided and not costs and 2 * np.count_nonzero(signs) < np.sum(sizes > size / 8)
     # Misfit may pass for small events. They must neither discredit the large nor feed the trend that they come from.
     if lopsided or np.mean(event_sizes[rows] != 0) > MOST_RATE:
         event_sizes[rows] *= sizes > size / 8
-    if skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE:
-        event_sizes[rows], lopsided = 0, False
-    runs = replace(runs, event_sizes=event_sizes, expected=np.where(event_sizes != 0, expected, runs.expected))
-    return Verdict(runs, surprises, int(shown.sum()), lopsided)
+    if skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE * (1 + costs):
+        event_sizes[shown], event_sizes[rows], lopsided = 0, 0, False
+    return event_sizes, lopsided
 
 
-def _shown_by_repeats(runs: Observations, spread: float, good: float) -> tuple[Mask, Array]:
+def _typical(amounts: Array) -> float:
+    return float(np.median(np.abs(amounts[-LATEST:])))
+
+
+def _shown_by_repeats(runs: Observations, spread: float, good: float, cost: float) -> tuple[Mask, Array]:
     """The runs that lie far from their point's ordinary value; and every run's ordinary value."""
-    expected = _ordinary_values(runs)
+    expected = _ordinary_values(runs, cost)
     # Repeats are free of the model's misfit, so they may show the noise to be smaller still, but not below their gaps.
     gaps, least_noise = runs.gaps / runs.deviations[runs.repeats[1]], 0.0
     if len(gaps := gaps[np.isfinite(gaps)]) > 2:
@@ -95,17 +120,21 @@ def _shown_by_repeats(runs: Observations, spread: float, good: float) -> tuple[M
         least_noise = np.quantile(runs.gaps, 0.25) / QUARTILE_GAP / doubt
     noises = np.maximum(spread * runs.deviations, np.minimum(least_noise, runs.deviations))
     # What is less than a point's height above the good ones is the noise of a wall.
-    least = np.maximum(SURPRISE * noises, expected - good)
+    least = np.maximum(np.minimum(SURPRISE * noises, cost / 3 or np.inf), expected - good)
     return runs.repeated & (np.abs(runs.values - expected) > least), expected
 
 
-def _ordinary_values(runs: Observations) -> Array:
-    """The predictions; for a repeated point, its run that is nearest to that. Runs outvote a model that has bent."""
+def _ordinary_values(runs: Observations, cost: float) -> Array:
+    """The predictions; for a repeated point, its run that is nearest to that. Runs outvote a model that has bent.
+
+    Under a frequent `cost`, it is the point's lowest run.
+    """
     rows, expected = np.flatnonzero(runs.repeated), runs.expected.copy()
     rows = rows[np.lexsort((runs.values[rows], runs.sites[rows]))]
     values, sites = runs.values[rows], runs.sites[rows]
     _, firsts, counts = np.unique(sites, return_index=True, return_counts=True)
     middle = (values[firsts + at].repeat(counts) for at in (counts // 2 - 1, counts - counts // 2))
-    nearest = np.lexsort((np.abs(values - np.clip(expected[rows], *middle)), sites))
+    guesses = values[firsts].repeat(counts) if cost else np.clip(expected[rows], *middle)
+    nearest = np.lexsort((np.abs(values - guesses), sites))
     expected[rows] = values[nearest[firsts]].repeat(counts)
     return expected

@@ -1,7 +1,7 @@
 """How the mean of events, skew or failures varies from place to place: equation (6).
 
-Each hypothesis is a ramp in one measure of depth: a coordinate, a sum of a few, or what a ridge regression predicts.
-Their average, by quasi-Poisson evidence, is a rising curve in each depth.
+Each hypothesis is a ramp in one measure of depth: a coordinate, a sum of a few, the nearness to a value of one, or
+what a ridge regression predicts. Their average, by quasi-Poisson evidence, is a rising curve in each depth.
 """
 
 from dataclasses import dataclass, field, replace
@@ -16,8 +16,8 @@ KNOTS = 25  # across the range of a depth
 SHAPES = {(1, 1): 0.12, (3, 1): 0.08, (8, 1): 0.1, (KNOTS, 1): 0.3, (KNOTS, 2): 0.2, (KNOTS, 4): 0.2}
 BASES = {0.002: 0.65, 0.1: 0.2, 0.4: 0.15}  # its foot over its top
 FROM_THE_FIRST = 0.45  # the prior that it starts at the first knot
-CANDIDATES = 4  # coordinates
-PRIOR_OF_ONE, PRIOR_OF_SUMS, PRIOR_OF_RIDGES = 2.0, 0.5, 0.3  # as odds against a constant
+CANDIDATES, BANDS = 4, 2  # coordinates along which the mean may rise, and in which that of events may peak
+PRIOR_OF_ONE, PRIOR_OF_SUMS, PRIOR_OF_BANDS, PRIOR_OF_RIDGES = 2.0, 0.5, 0.5, 0.3  # as odds against a constant
 HINT = 0.3  # the chance that noise alone makes it worth looking further
 FEWEST_EVENTS = 6  # fewer always seem to lie on one side, so they must make a far stronger case
 WIDEST_SMOOTH = 100  # coordinates
@@ -47,6 +47,8 @@ class Trend:
     centre: Array = field(default_factory=empty)
     spread: Array = field(default_factory=empty)
     columns: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    bands: Integers = field(default_factory=lambda: np.empty(0, np.int64))
+    middle: Array = field(default_factory=empty)  # the mean place of the amounts
     anchors: Array = field(default_factory=empty)
     coefficients: Array = field(default_factory=empty)  # of the features, a column for each depth
     knots: Array = field(default_factory=empty)  # a row for each depth
@@ -71,8 +73,11 @@ class Trend:
             return cls(level)
         columns = np.argsort(-np.abs(scores), kind="stable")[:CANDIDATES]
         anchors = u[np.linspace(0, len(u) - 1, min(ANCHORS, len(u))).astype(int)]
-        trend = cls(level, 0.0, centre, spread, columns, anchors)
-        coefficients, depths, priors = _depths(trend._features(points), shares, np.sign(scores[columns]), len(scores))
+        offsets = np.abs(u - (middle := shares @ u / len(u)))
+        bands = np.argsort((shares - 1) @ offsets / (offsets.std(0) + 1e-9), kind="stable")[: BANDS * rare]
+        trend = cls(level, 0.0, centre, spread, columns, bands, middle, anchors)
+        signs = np.sign(scores[columns])
+        coefficients, depths, priors = _depths(trend._features(points), shares, signs, len(bands), len(scores))
 
         knots = np.linspace(depths.min(0), depths.max(0) + 1e-9, KNOTS, axis=1)
         nearest = np.rint((depths - knots[:, 0]) / (knots[:, 1] - knots[:, 0])).astype(int).T
@@ -94,29 +99,31 @@ class Trend:
         return self.level * np.minimum(sum(map(np.interp, depths, self.knots, self.curves)), HIGHEST)
 
     def _features(self, points: np.ndarray) -> Array:
-        """A constant, the chosen coordinates; then, for the ridges, all coordinates, the radius and bumps."""
+        """A constant, the chosen coordinates and bands; then, for the ridges, all coordinates, the radius and bumps."""
         u = np.clip((points - self.centre) / self.spread, -20, 20)
         size, squares = u.shape[1], (u**2).sum(1, keepdims=True)
         distances = (squares + (self.anchors**2).sum(1) - 2 * u @ self.anchors.T) / size
         linear = u / np.sqrt(size) if size <= WIDEST_SMOOTH else u[:, :0]
         bumps = 2 * np.exp(-distances) / np.sqrt(len(self.anchors))
-        return np.c_[np.ones(len(u)), u[:, self.columns], linear, np.sqrt(squares / size), bumps]
+        nearness = -np.abs(u - self.middle)[:, self.bands]
+        return np.c_[np.ones(len(u)), u[:, self.columns], nearness, linear, np.sqrt(squares / size), bumps]
 
 
 CONSTANT = Trend()
 
 
-def _depths(features: Array, shares: Array, signs: Array, size: int) -> tuple[Array, Array, Array]:
+def _depths(features: Array, shares: Array, signs: Array, bands: int, size: int) -> tuple[Array, Array, Array]:
     """A column for each measure: its coefficients, and each run's depth by the other runs. Also their priors."""
-    count, smooth = len(signs), features[:, 1 + len(signs) :]
+    _, chosen, smooth = np.hsplit(features, [1, 1 + (count := len(signs)) + bands])
     members = np.arange(1, 2**count) >> np.arange(count)[:, None] & 1
-    terms, sums = members.sum(0), members * signs[:, None]
+    terms, sums = members.sum(0), linalg.block_diag(members * signs[:, None], np.eye(bands))
     priors = np.where(terms == 1, PRIOR_OF_ONE, PRIOR_OF_SUMS) / (special.comb(size, terms) * 2.0**terms)
+    priors = np.r_[priors, np.full(bands, PRIOR_OF_BANDS / size)]
     ridges, left_out = _ridges(smooth - smooth.mean(0), shares - 1)
     slopes, along = _ridges(smooth[:, : size * (size <= WIDEST_SMOOTH)], shares - 1)
     ridges = np.c_[ridges, np.pad(slopes[:, 1:2], ((0, len(ridges) - len(slopes)), (0, 0)))]
-    coefficients = np.r_[[np.r_[0 * terms, -smooth.mean(0) @ ridges]], linalg.block_diag(sums, ridges)]
-    depths = np.c_[features[:, 1 : 1 + count] @ sums, left_out, along[:, 1]]
+    coefficients = np.r_[[np.r_[0 * priors, -smooth.mean(0) @ ridges]], linalg.block_diag(sums, ridges)]
+    depths = np.c_[chosen @ sums, left_out, along[:, 1]]
     return coefficients, depths, np.r_[priors, np.full(len(RIDGES), PRIOR_OF_RIDGES / len(RIDGES)), PRIOR_OF_RIDGES]
 
 
