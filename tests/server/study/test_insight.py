@@ -148,6 +148,14 @@ def test_an_optimum_at_a_bound_is_not_held_back(client):
     assert "b" not in best.ranges["kind"]
 
 
+def test_a_bound_holds_nothing_back_where_a_limit_stops_it_first(client):
+    def outputs(a, c):
+        return {"value": (a - 0.3) ** 2 - c, "load": c}
+
+    best = solved(client, {"a": Float(-1, 1), "c": Float(-1, 1)}, outputs, 130, constraints=["load <= 0.999"]).best()
+    assert (best.params["c"], best.held_back) == (pytest.approx(0.999, abs=1e-4), ())
+
+
 @pytest.mark.parametrize("constraint", ["a + b <= 0.5", "load <= 0.5"])
 def test_ranges_and_slices_keep_to_limits_and_rules(client, constraint):
     space = {"a": Float(-1, 1), "b": Float(-1, 1), "c": Float(-1, 1)}

@@ -24,7 +24,7 @@ ON_THE_BOUND = 0.02  # steps
 LEAST_SLOPE = 0.05  # at a bound, over the mean slope further in: below it the optimum is at the bound itself
 # Steps from a bound, over which its slope is taken. A model of exact runs may hold only for the first.
 STRIDES = np.array([1e-5, 2e-4, 0.003, 0.03, 0.1, 0.25, 0.5])
-INSIDE = 0.1  # the stride at which rules and limits are checked
+INSIDE = 0.1  # the longest stride at which rules and limits are checked
 FARTHEST_SHARE = 3.0  # of the way to a run, for which its slopes are taken to hold
 
 
@@ -167,7 +167,7 @@ class Surroundings:
         strides = np.maximum(STRIDES, gap)
         settings = here + inward * np.r_[strides, 2 * strides]
         points, _ = varied(domain, self.answer, np.full(len(settings), coordinate), settings)
-        if self._barred(points[np.searchsorted(STRIDES, INSIDE)]):
+        if self._barred(points[: np.searchsorted(STRIDES, INSIDE) + 1]):
             return False
         losses, covariance = self._losses(points)
         for near, far in np.arange(len(points)).reshape(2, -1).T:
@@ -182,12 +182,15 @@ class Surroundings:
         return False
 
     def _barred(self, inside: Array) -> bool:
-        """Whether a rule or a limit would stop a move as far beyond the bound as this point is within it."""
-        rules, pair = self.family.domain.rules, np.array([self.answer, inside])
+        """Whether a rule or a limit would stop a move as far beyond the bound as one of these points is within it."""
+        rules, points = self.family.domain.rules, np.r_[self.answer[None], inside]
         if rules:
-            here, within = rules.excesses(pair)
+            here, within = rules.excesses(points[[0, -1]])
             if ((2 * here - within > 0) | rules.equal)[here != within].any():
                 return True
-        excesses, deviations = self.fit.margins(self.family.encode(pair))
-        now, beyond = shortfalls(np.array([excesses[0], 2 * excesses[0] - excesses[1]]), deviations[[0, 0]])
-        return bool(beyond > now)
+        excesses, deviations = self.fit.margins(self.family.encode(points))
+        # A model of exact runs is wild a short way off, and there shows no slope of a limit.
+        mirrored = 2 * excesses[0] - excesses - 2 * CLEARLY * (deviations - deviations[0]).clip(0)
+        mirrored[1:] -= RESOLUTION
+        now, *beyond = shortfalls(mirrored, np.broadcast_to(deviations[0], mirrored.shape))
+        return bool(max(beyond) > now)
