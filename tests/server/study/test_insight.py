@@ -149,10 +149,10 @@ def test_an_optimum_at_a_bound_is_not_held_back(client):
 
 
 def test_a_bound_holds_nothing_back_where_a_limit_stops_it_first(client):
-    def outputs(a, c):
-        return {"value": (a - 0.3) ** 2 - c, "load": c}
+    def outputs(a, b, c):
+        return {"value": (a - 0.3) ** 2 + (b - 0.3) ** 2 - c, "load": c - 0.499}
 
-    best = solved(client, {"a": Float(-1, 1), "c": Float(-1, 1)}, outputs, 130, constraints=["load <= 0.999"]).best()
+    best = solved(client, dict.fromkeys("abc", Float(-1, 1)), outputs, 130, constraints=["load <= 0.5"]).best()
     assert (best.params["c"], best.held_back) == (pytest.approx(0.999, abs=1e-4), ())
 
 
