@@ -26,7 +26,7 @@ class Costly(random_traps.Problem):
         def pick(*options):
             return options[rng.integers(len(options))]
 
-        self.number, self.harm, self.seeded, self.region = number, "cost", pick(False, False, True), pick(*REGIONS)
+        self.harm, self.seeded, self.region = "cost", pick(False, False, True), pick(*REGIONS)
         self.rate, self.toll, self.scatter = pick(0.1, 0.2, 0.3, 0.45), pick(1, 2, 4), pick(0, 0, 0.5)
         self.noise = pick("exact", "Gaussian", "Gaussian", "Gaussian", "Student")
         self.budget = max(pick(200, 300, 500), 30 * len(self.kinds))
