@@ -114,9 +114,9 @@ def in_pocket(p):
     return bowl(p["x"], 0.75) < 0.3**2
 
 
-def flaky(mean, params, rng):
-    """Three runs of five fail in the pocket. Its mean holds 1 for that, which no run shows."""
-    return None if in_pocket(params) and rng.random() < 0.6 else mean - in_pocket(params) + 0.01 * rng.normal()
+def flaky(inside, rate, size):
+    """Runs fail at this rate `inside`. The mean there holds 1 for that, which no run shows."""
+    return lambda mean, p, rng: None if inside(p) and rng.random() < rate else mean - inside(p) + size * rng.normal()
 
 
 def three_kinds(p):
@@ -176,7 +176,29 @@ TRAPS = {
         0,
     ),
     "flaky-pocket": Trap(
-        {"x": Float(0, 1, size=4, start=0.2)}, lambda p: bowl(p["x"], 0.75) + in_pocket(p), flaky, 300, 0.5
+        {"x": Float(0, 1, size=4, start=0.2)},
+        lambda p: bowl(p["x"], 0.75) + in_pocket(p),
+        flaky(in_pocket, 0.6, 0.01),
+        300,
+        0.5,
+    ),
+    "flaky-choice": Trap(
+        {"c": Choice(["a", "b", "c"]), "x": Float(0, 1, size=2)},
+        lambda p: bowl(p["x"], 0.7) + {"a": 0.5, "b": 1, "c": 0.3}[p["c"]],
+        flaky(lambda p: p["c"] == "b", 0.45, 0.05),
+        160,
+        0.4,
+    ),
+    "whole-queues": Trap(
+        {"x": Int(1, 40, size=4)}, lambda p: queues({"x": np.divide(p["x"], 2)}), gaussian(0.5), 40, 34
+    ),
+    "short-step": Trap(
+        {"x": Float(0, 1000, size=3, start=3, step=5)},
+        lambda p: bowl(p["x"], 60) / 1e3,
+        gaussian(0.02),
+        70,
+        0.3,
+        batch=4,
     ),
     "stray-costs": Trap(KINDS, three_kinds, stray(100, False), 100, 0.15),
     "stray-spikes": Trap(KINDS, three_kinds, stray(100, True), 100, 0.15, batch=32),

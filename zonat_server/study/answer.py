@@ -190,7 +190,7 @@ def _confirmed(
 
 
 def _fails_more(answer: Candidate, start: Candidate, history: History, by_chance: bool) -> bool:
-    """The search's runs nearby add weight to the answer's own failures, but none to their rate.
+    """The search's runs nearby add weight to the answer's own failures, but neither raise their rate nor excuse them.
 
     Where a point may both fail and run, a few runs that succeeded prove little, so one more failure is allowed for.
     """
@@ -202,7 +202,13 @@ def _fails_more(answer: Candidate, start: Candidate, history: History, by_chance
     ours = answer.failures + min(
         near.sum(), round(len(near) * (answer.failures + by_chance) / (answer.tried + by_chance))
     )
-    runs, failures = answer.tried + len(near), int(ours + start.failures + near_start.sum())
-    total = runs + start.tried + len(near_start)
-    ways = sum(math.comb(runs, k) * math.comb(total - runs, failures - k) for k in range(ours, min(runs, failures) + 1))
-    return ways / math.comb(total, failures) < CLEARLY
+    theirs = int(start.failures + near_start.sum()), start.tried + len(near_start)
+    alone, helped = (answer.failures, answer.tried), (int(ours), answer.tried + len(near))
+    return min(_as_uneven(*alone, *theirs), _as_uneven(*helped, *theirs)) < CLEARLY
+
+
+def _as_uneven(ours: int, runs: int, theirs: int, their_runs: int) -> float:
+    """The chance of as many failures in our runs, if both fail alike."""
+    failures = ours + theirs
+    ways = sum(math.comb(runs, k) * math.comb(their_runs, failures - k) for k in range(ours, min(runs, failures) + 1))
+    return ways / math.comb(runs + their_runs, failures)

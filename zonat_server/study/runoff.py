@@ -95,6 +95,9 @@ class Candidate:
         """How much worse than its runs it may be, since a few runs mostly miss a rare cost."""
         return max(self.rare_cost - leader.rare_cost, 0) * RARE_COST / (RARE_COST + len(self.values))
 
+    def as_safe_as(self, leader: "Candidate") -> bool:
+        return self.failures * leader.tried <= leader.failures * self.tried
+
     def fails(self, by_chance: float) -> bool:
         rate = min(max(by_chance, LEAST_FAILURE_RATE), 1)
         return bool(self.failures and special.bdtrc(self.failures - 1, self.tried, rate) < UNLUCKY)
@@ -149,7 +152,7 @@ def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array, start
 
     One that is chosen for its limits comes as a copy, whose prior has the bad news of the leader.
     """
-    as_safe = [other for other in others if other.failures * leader.tried <= leader.failures * other.tried]
+    as_safe = [other for other in others if other.as_safe_as(leader)]
     better = [other for other in as_safe if other.may_replace(leader) and loses(leader, other, noise)]
     if leader.feasibility < LIKELY:
         ran = [other for other in others if other.values and not other.fails(leader.failures / max(leader.tried, 1))]
@@ -288,13 +291,16 @@ class RunOff:
             others = [other for other in others if other is not start]
         winner = fallback(leader, others, self.noise, self.start)
         if winner is leader and self.first:
-            gaps = [(self._gap(other), at) for at, other in enumerate(others) if other.point != self.start]
+            others = [other for other in others if other.point != self.start and other.as_safe_as(leader)]
+            gaps = [(self._gap(other), at) for at, other in enumerate(others)]
             gap, at = min(gaps, default=(0.0, 0))
             winner = others[at] if gap < 0 else leader
         # A point that ran well in the search need not have raced to beat a leader that the model misjudged.
         # Late on, too few runs are left to check it, so there must be no gain to lose.
         behind = bool(start.values) and leader.mean > start.mean
-        interval = mean_interval(winner.values, self.noise) if behind or 2 * leader.tried <= max(left, 2) else None
+        # A rare cost might explain its runs too, but it costs less to change for nothing than to stay on a wall.
+        usual = np.minimum(self.noise, np.quantile(self.noise, 0.9, method="lower")) if len(self.noise) else self.noise
+        interval = mean_interval(winner.values, usual) if behind or 2 * leader.tried <= max(left, 2) else None
         lost_to_the_start = winner is not leader and winner.point == self.start
         if spare and behind and len(leader.values) == 1 and not patient:  # a tiny budget leaves one run, and no test
             lost_to_the_start |= leader.mean > spare.promise

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from tests.benchmarks import constrained, costly
+from tests.benchmarks import constrained, costly, flaky
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
 from tests.benchmarks.terms import risk
-from tests.benchmarks.traps import TRAPS, Trap, bowl, knapsack, rare
+from tests.benchmarks.traps import TRAPS, Trap, bowl, gaussian, knapsack, rare
 from zonat_client import Bool, Float, Int
 
 FIRST_SEED = 50
@@ -133,14 +133,18 @@ def steep_risk():
     return regrets(trap, 50, 0.003)
 
 
-def flaky():
-    """Whether a study ends past an edge where three runs of ten fail."""
+def stations():
+    """Whole numbers of servers for 3 to 6 queues, with 12 runs for each. Regrets are shares of the start's."""
 
-    def run(mean, params, rng):
-        return None if params["x"][0] > 0.6 and rng.random() < 0.3 else mean + 0.02 * rng.normal()
+    def regret(seed):
+        loads, counts = np.random.default_rng(seed).uniform(1.5, 7, 3 + seed % 4), np.arange(1, 31)[:, None]
+        costs = counts + loads / np.maximum(counts - loads, 0.05)
+        costs = (costs - costs.min(0)) / (costs[14] - costs.min(0)).sum()
+        space, stations = {"x": Int(1, 30, size=len(loads), start=15)}, np.arange(len(loads))
+        trap = Trap(space, lambda p: costs[np.subtract(p["x"], 1), stations].sum(), gaussian(0.02), 12 * len(loads), 0)
+        return 0.02 + trap.mean(trap.solve(seed).params)
 
-    trap = Trap({"x": Float(0, 1, size=3, start=0.2)}, lambda p: bowl(p["x"], 0.8), run, 400, 0)
-    return [trap.solve(s).params["x"][0] > 0.6 for s in seeds(20)] + traps(flaky_pocket=20)
+    return [regret(seed) for seed in seeds(100)]
 
 
 def far():
@@ -197,7 +201,10 @@ PROBES = {
     "risky start": partial(traps, risky_start=80),
     "costs": lambda: [costly.regret(number) > costly.WRONG for number in range(1000, 1200)],
     "steep risk": steep_risk,
-    "flaky": flaky,
+    "flaky": lambda: [bool(flaky.Flaky(number).fault()) for number in flaky.NUMBERS],
+    "stations": stations,
+    "travel": partial(traps, short_step=20),
+    "two risks": partial(traps, risky_switches=40),
     "far": far,
     "cliffs": cliffs,
 }  # fmt: skip

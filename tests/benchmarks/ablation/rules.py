@@ -8,16 +8,16 @@ expression.
 SEARCH = {
     "search.py": {
         "wandering on a plateau": ("state.runs.only_noise", "False"),
-        "scouts' own seeds": ("shared &= {}", "chance < wandering", "True"),
+        "scouts' own seeds": ("shared &= {}", "blind", "True"),
         "running a failure again": ("and {}", "worth_repeating(runs, turn.lost)", "False"),
+        "a doubted point runs again": ("hazard.doubted(runs)", "{}[:0]"),
         "outages": ("outage_begins(runs)", "len(runs)"),
         "passes over imports": ("PASSES_FOR_IMPORTS if turn.imported > self.domain.size + 1 and not state.carried"
                                 " else 1", "1"),
         "a look on a broken limit": ("stuck.any()", "False"),
     },
     "weighing.py": {
-        "noise from good repeats": ("units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)",
-                                    "{} | True"),
+        "noise from good repeats": ("lows <= lowest[lowest <= lowest[:1] + WALL].max(initial=GOOD)", "{} | True"),
         "a surprise waits": ("(np.abs(scores) > GREAT_SURPRISE) & ~runs.repeated[rows]", "rows < 0"),
         "for its repeat": ("waiting.sum() <= MOST_WAITING", "not waiting.any()"),
         "repeats cap the noise": ("float(limit)", "np.inf"),
@@ -217,6 +217,7 @@ ANSWER = {
         "patience with the start": ("ample and start.tried < FAIR_TRIAL and leader.feasibility >= LIKELY", "False"),
         "runs overrule the model": ("max(doubt**2, (gaps.mean() - prior) ** 2 - SURPRISE**2 * variance)", "doubt**2"),
         "a spare that has not raced": ("interval and interval[0] > spare.promise", "interval and False"),
+        "whatever rare cost was seen": ("winner.values, {}) if", "usual", "self.noise"),
         "even late": ("behind or 2 * leader.tried <= max(left, 2)", "2 * leader.tried <= max(left, 2)"),
         "even on one run": ("leader.mean > spare.promise", "False"),
         "one low run may be a spike": ("np.fmax(value, best + (best - value))", "value"),

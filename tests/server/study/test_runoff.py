@@ -65,6 +65,16 @@ def test_spikes_that_strike_both_ways_do_not_shield_a_leader_that_keeps_losing(s
     assert stages(0.1, 1, levels(3, 0), noise=np.r_[300, -300, NOISE], spikes=spikes)[1] == expected
 
 
+def test_a_rival_that_fails_in_the_race_does_not_win_it():
+    values = levels(0, -0.5)
+    counts, winner = stages(0.1, 1, lambda p, g: None if (p, g) == (RIVAL, 0) else values(p, g), failure_rate=0.05)
+    assert (counts[0], winner) == ([4, 4, 4], LEADER)
+
+
+def test_a_huge_residual_of_the_search_does_not_shield_a_leader_that_ran_far_worse_than_a_known_point():
+    assert stages(0.5, 0.1, levels(8, 0.5, 20), left=4, noise=np.r_[300, NOISE[:30]])[1] == RIVAL
+
+
 @pytest.mark.parametrize(("start", "expected"), [(1, RIVAL), (20, LEADER)])
 def test_late_on_an_untried_rival_takes_over_only_from_a_leader_that_trails_the_start(start, expected):
     found = Recommendation(np.ones(1), 0.0, 0.1, (Rival(np.array([2.0]), True, 0.5, 0.1, 0.1),), NOISE)

@@ -10,6 +10,7 @@ from zonat_server.optimizers.domain import Domain, Kind
 from zonat_server.optimizers.projection import FARTHEST
 
 WIDEST_GAP = 1.5  # between neighbouring integers, however small the user's step: the search must see past rounding
+FINE_GAP = 0.5  # up to which integers are as good as reals
 LARGEST_LISTED = 256  # a space with no more points than this is searched by listing it
 WIDEST = 1500  # numbers and switches, and the values of all choices
 
@@ -39,6 +40,7 @@ class Embedding:
         self.size = self.hot + len(self.ordered)
         self.owners = np.r_[np.repeat(self.choices, self.levels[self.choices].astype(int)), self.ordered]
         self.whole = np.r_[np.ones(self.hot, bool), domain.kinds[self.ordered] != Kind.REAL]
+        self.fine = np.r_[np.zeros(self.hot, bool), (gaps / units)[self.ordered] <= FINE_GAP]
         self.lower = np.r_[np.zeros(self.hot), domain.lower[self.ordered] / self.units]
         self.upper = np.r_[np.ones(self.hot), domain.upper[self.ordered] / self.units]
         self._origin = np.r_[np.zeros(self.hot), origin[self.ordered]]

@@ -12,7 +12,7 @@ from zonat_server.optimizers.default.failures import Hazard
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.binary import Probit
 from zonat_server.optimizers.default.noise.events import Verdict, judge, judge_fines
-from zonat_server.optimizers.default.noise.likelihood import FREE, Likelihood
+from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.places import NoiseMap
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import Observations
@@ -66,7 +66,7 @@ class Fitting:
             runs, earlier = earlier.foresee(runs, self.chosen.usable, self.leader)
         elif earlier:
             runs, earlier = replace(runs, expected=runs.expected * np.nan, deviations=runs.deviations * np.nan), None
-        chosen = self.chosen if priced else self.chosen._replace(blamed=self.chosen.blamed[:0], toll=FREE)
+        chosen = self.chosen if priced else self.chosen._replace(blamed=self.chosen.blamed[:0])
         likelihood, sample, threshold, floor = weigh_channel(runs, nature, chosen, earlier, probit)
         # It has random numbers of its own, so that a slack limit changes nothing.
         fit, checks = self._fitted(self.rng.spawn(1)[0], earlier, likelihood, sample)

@@ -14,6 +14,7 @@ from zonat_server.optimizers.default.idle import NOISELESS, idle_parameters
 from zonat_server.optimizers.default.limits import in_users_units, margins, model_weight, surer
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.family import Family
+from zonat_server.optimizers.default.weighing import good_repeats
 from zonat_server.optimizers.domain import Domain
 
 RIVALS = 3
@@ -63,7 +64,8 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
         leader = at if beaten or unsafe[0] >= 1 or ((unsafe[0] or settled) and short[at] <= short[0]) else 0
 
     # Whatever the model thinks of it, the first rival is known to run.
-    others = np.r_[np.flatnonzero((unsafe[: len(modelled)] < 1) & (not settled)), proven[1:]]
+    others = np.r_[np.arange(len(modelled) * (not settled)), proven[1:]]
+    others = others[unsafe[others] < 1]
     gaps = (targets - targets[leader]) / table.doubts(leader)
     order = np.r_[leader, proven[:1], others[np.argsort(gaps[others], kind="stable")]]
     order = order[(short[order] <= short[leader]) & (first_of_each(points[order]) == np.arange(len(order)))]
@@ -71,7 +73,7 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
 
     slope, chosen = fit.likelihood.link.slope(targets[leader]), points[order]
     tilt = fit.likelihood.places.prior(chosen[:1])  # no part of the value, and the fit holds it only roughly
-    values = fit.likelihood.mean(targets - fit.likelihood.toll.at(points)) - tilt
+    values = fit.likelihood.mean(targets) - tilt
     errors = np.hypot(slope * errors, tilt)
     figures = np.c_[values, errors, slope * table.doubts(leader)][order] / VALUE_SCALE
     columns = family.decode(chosen), among(chosen, points[first:]) | bool(leader), *np.nan_to_num(figures).T.tolist()
@@ -138,7 +140,8 @@ def _shortlist(everything: Observations, fit: Fit) -> tuple[np.ndarray, ...]:
     means = [np.bincount(places, each / counts[places]) for each in (runs.values, runs.expected)]
     observed, expected = np.array(means, float)
     # Until a point's own runs tell, its noise may be the largest that has been seen.
-    typical, widest = np.quantile(runs.gaps, [0.5, 1]) if len(runs.gaps) else (0.0, 0.0)
+    gaps = np.ptp(runs.values[good_repeats(runs, fit.likelihood.link)], axis=0)
+    typical, widest = np.quantile(gaps, [0.5, 1]) if len(gaps) else (0.0, 0.0)
     points, scatter = runs.points[firsts], np.where(counts < 3, widest, typical)
     np.maximum.at(scatter, places, np.abs(runs.values - observed[places]))
     if everything.event_sizes.any():  # a low value may be an event that no model could see yet, and so may two

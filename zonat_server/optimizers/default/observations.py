@@ -112,6 +112,11 @@ class Observations:
         return pairs[:, np.argsort(pairs[1])]
 
     @property
+    def plain_repeats(self) -> Integers:
+        """Those that no event struck."""
+        return self.repeats[:, ~self.event_sizes[self.repeats].any(0)]
+
+    @property
     def gaps(self) -> Array:
         return np.ptp(self.values[self.repeats], axis=0)
 

@@ -23,6 +23,7 @@ FIRST_LOOK = 8  # results around the start, before a search that has found nothi
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
 LOOK_REACH = 2.0  # steps, where no bounds say where the space ends
 OVERSHOOT = 2.2  # the farthest scout, as a multiple of the way to a blind point
+CHOICE = 3  # candidates for each scout
 PASSES_FOR_IMPORTS = 3
 SHARERS = 3  # runs of one seed, where they come singly
 
@@ -79,7 +80,7 @@ class Search:
                 return replace(state, runs=runs[:first], outage=True)
         turn = Turn(runs, family.lost(runs), len(new), min(imported, len(new)), state.spent, rng)
         state = replace(state, runs=runs, outage=False)
-        if turn.lost[-len(new) :].any() and not len(state.suspects) and worth_repeating(runs, turn.lost):
+        if not len(state.suspects) and worth_repeating(runs, turn.lost):
             state = replace(state, suspects=runs.points[turn.lost][-1:])
         if position := family.relocated(state.position, turn):
             resumed = family.resumed(position)
@@ -99,7 +100,7 @@ class Search:
             return state
 
         hazard, local = Hazard.of(turn.runs, turn.lost, near), family.local(position)
-        chosen = Selection(usable, recent, hazard.blamed(turn.runs, lost, local or family.samples), fresh, hazard.toll)
+        chosen = Selection(usable, recent, hazard.blamed(turn.runs, lost, local or family.samples), fresh)
         earlier = state.fit.channels if state.fit and state.carried else ()
         fitting = Fitting(family.model(position, turn), turn.runs, near, chosen, earlier, position.leaders[0], turn.rng)
         family.fit_channels(position, fitting)
@@ -111,7 +112,7 @@ class Search:
         lower = far_below(runs) if local and family.look.runs else surprise[:0]
         untested = overdue(runs, usable, local, close_to_noisy(runs, fit, position.leaders[0]))
         again = np.r_[lower[: len(lower) < BORNE_OUT], surprise, untested][:1]
-        again = again if len(again) else above_floor(runs)
+        again = again if len(again) else np.r_[above_floor(runs), hazard.doubted(runs)][:1]
         state = replace(state, runs=runs, position=position, fit=fit, carried=True, walls=walls)
         suspects = runs.points[again] if len(again) else state.suspects
         return replace(state, suspects=suspects, checks=state.checks + len(surprise))
@@ -124,9 +125,9 @@ class Search:
             reach = 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))
             draws = Draws.of(cover(self.domain, 4, rng, reach, progress))
         elif state.fit and (chance := rng.random()) < max(state.fit.scouting, wandering):
-            points = scatter(self.domain, self.due(state), rng)
-            draws = Draws.of(points if chance < wandering else self._scouts(state, points, rng))
-            shared &= chance < wandering  # an event may strike all runs of a seed, which then count as one
+            blind, count = chance < wandering, self.due(state)
+            draws = Draws.of(scatter(self.domain, count, rng) if blind else self._scouts(state, state.fit, count, rng))
+            shared &= blind  # an event may strike all runs of a seed, which then count as one
         else:
             draws = self.family.propose(state.position, state.fit, rng, progress)
         suspects = self.family.decode(state.suspects)
@@ -140,11 +141,17 @@ class Search:
         seeds = self._seeds(state.runs, draws, rng, progress)
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
 
-    def _scouts(self, state: State, points: Array, rng: np.random.Generator) -> Array:
-        """On the way from the leader to `points`, where the rate of events matters, or beyond, where a trend shows."""
+    def _scouts(self, state: State, fit: Fit, count: int, rng: np.random.Generator) -> Array:
+        """On the way from the leader to blind points, where the rate of events matters, or beyond, where a trend shows.
+
+        Of a few, the one that seems safest: while a trend is in doubt, its safe side has the fewest runs.
+        """
+        points = scatter(self.domain, CHOICE * count, rng)
         leader, ways = self.family.decode(state.position.leaders[:1]), rng.uniform(0, OVERSHOOT, (len(points), 1))
         shares = np.where(self.domain.unordered, rng.random(points.shape) < ways, ways)
-        return self.family.in_sight(state.position, self.domain.snap(leader + shares * (points - leader)))
+        points = self.family.in_sight(state.position, self.domain.snap(leader + shares * (points - leader)))
+        costs = fit.likelihood.events.variation(self.family.encode(points)).reshape(count, CHOICE)
+        return points[CHOICE * np.arange(count) + costs.argmin(1)]
 
     def _seeds(self, runs: Observations, draws: Draws, rng: np.random.Generator, progress: Progress) -> Integers:
         """A run that is alone in its batch shares the seed of the runs before, so that they can be compared."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.noise.likelihood import FREE, SYMMETRIC, Likelihood, Tail, Toll, leans
+from zonat_server.optimizers.default.noise.likelihood import SYMMETRIC, Likelihood, Tail, leans
 from zonat_server.optimizers.default.noise.link import TRIED, Link
 from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
 from zonat_server.optimizers.default.noise.sample import Sample
@@ -19,7 +19,7 @@ GREAT_SURPRISE = 30.0  # in standard deviations
 MOST_WAITING = 3  # more great surprises are a wall, and wait for one fit only
 PRICE, PRICE_VARIANCE = 1.0, 0.25  # of a failure: how far above the upper quartile it counts, and how loosely
 LEAST_TIE = 0.1  # the chance that a repeat agrees although there is noise
-GOOD, FEWEST_REPEATS = 1.5, 3  # units: the repeats below it, or the lowest few, tell the noise at the centre
+GOOD, WALL, FEWEST_REPEATS = 1.5, 6.0, 3  # the first two in units
 
 
 class Selection(NamedTuple):
@@ -29,7 +29,6 @@ class Selection(NamedTuple):
     recent: Integers  # of those, the ones that set the unit
     blamed: Integers  # lost runs that their place accounts for: they count as bad values
     fresh: int  # the first that is new
-    toll: Toll = FREE
 
 
 def weigh(
@@ -46,7 +45,7 @@ def weigh(
 
     The link does not bend below the value `straight`.
     """
-    usable, recent, blamed, fresh, toll = chosen
+    usable, recent, blamed, fresh = chosen
     events = Tail.of(runs.points[usable], runs.event_sizes[usable], rare=True) if lopsided else SYMMETRIC
     values = runs.ordinary[recent] + events.variation(runs.points[recent])
     rate = min(0.7, (len(runs) - fresh) / (2 * runs.points.shape[1] + 2))
@@ -55,18 +54,16 @@ def weigh(
     if fit:
         ratio = min(max(fit.likelihood.link.unit / link.unit, 1e-6), 1e6)
         noise, centre = ratio * fit.noise, float(link.units(fit.likelihood.link.inverse(np.array(fit.centre))))
-    repeats = runs.repeats[:, ~runs.event_sizes[runs.repeats].any(0)]
-    units = link.units(runs.values[repeats])
-    good = units.min(0) <= np.sort(units.min(0))[:FEWEST_REPEATS].max(initial=GOOD)
-    gaps = np.ptp(units[:, good], axis=0)
+    good = good_repeats(runs, link)
+    gaps = np.ptp(link.units(runs.values[good]), axis=0)
     link = link.above(max(centre, float(link.units(np.array(straight)))), gaps.max(initial=0))
-    likelihood = Likelihood(link, events, places=places, toll=toll)
-    gaps /= np.sqrt(places.factors(runs.points[repeats[0, good]]))
+    likelihood = Likelihood(link, events, places=places)
+    gaps /= np.sqrt(places.factors(runs.points[good[0]]))
 
     rows = np.union1d(usable[runs.event_sizes[usable] == 0], blamed)
     points, priced, (scores, deviations) = runs.points[rows], np.isin(rows, blamed), likelihood.scores(runs, rows)
     scores *= ~priced & (not runs.mostly_equal and not whole)
-    weights = _weights(runs, repeats, scores)
+    weights = _weights(runs, scores)
     discounted = noise * np.clip(scores, -100, 100) * (1 - weights)
     if leans(points, discounted):
         likelihood = replace(likelihood, skew=Tail.of(points, discounted))
@@ -98,9 +95,17 @@ def weigh(
     )
 
 
+def good_repeats(runs: Observations, link: Link) -> Integers:
+    """Those that tell the noise at the centre: the low ones, or else the lowest few. On a wall it may be far larger."""
+    repeats = runs.plain_repeats
+    lowest = np.sort(lows := link.units(runs.values[repeats]).min(0))[:FEWEST_REPEATS]
+    return repeats[:, lows <= lowest[lowest <= lowest[:1] + WALL].max(initial=GOOD)]
+
+
 @np.errstate(all="ignore")
-def _weights(runs: Observations, repeats: Integers, scores: Array) -> Array:
+def _weights(runs: Observations, scores: Array) -> Array:
     """Equation (5), as far out as repeats have shown the noise to reach."""
+    repeats = runs.plain_repeats
     widest = np.fmax.reduce(np.ptp(runs.values[repeats], axis=0) / runs.deviations[repeats].min(0), initial=0)
     limit = np.clip(OUTLYING[1] / np.sqrt(np.minimum(scores**2, GREAT_SURPRISE**2).mean()), *OUTLYING)
     return np.maximum(np.minimum(np.abs(scores), REACH * widest) / limit, 1) ** -2.0

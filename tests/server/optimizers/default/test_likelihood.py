@@ -85,15 +85,12 @@ def test_failures_by_chance_are_seldom_put_down_to_the_place(count, rate):
     assert blamed <= 6
 
 
-def test_where_only_some_runs_fail_the_others_pay_a_toll_that_is_no_part_of_their_value():
-    points, rows = np.linspace(0, 1, 150).repeat(2), np.arange(300)
-    runs = runs_of(points, np.where((points > 0.5) & (rows % 3 == 0), np.nan, np.sin(rows)))
-    usable, places = rows[~runs.failed], np.array([[0.2], [0.8]])
-    toll = Hazard.of(runs, runs.failed, rows[-80:]).toll  # the latest runs alone show no trend
-    likelihood, _ = weigh(runs, Selection(usable, usable, rows[:0], 0, toll), None, False, False)
-    targets = likelihood.targets(np.zeros(2), places)[:, 0]
-    assert targets - likelihood.link(np.zeros(2)) == pytest.approx([0, 3], abs=0.3)
-    assert likelihood.ordinary(targets, places)[0] == pytest.approx([0, 0])
+def test_the_repeats_of_a_wall_do_not_count_as_the_noise_at_the_centre():
+    values = np.r_[np.linspace(1, 2, 20), 500, 1.01, 1.06, 540]
+    runs, rows = runs_of(np.r_[:21, 0, 1, 20], values), np.arange(24)
+    likelihood, sample = weigh(runs, Selection(rows, rows, rows[:0], 0), None, False, False)
+    assert likelihood.link.start < 0.1
+    assert sample.noise_limit < 0.01
 
 
 def test_the_ridges_predictions_of_left_out_rows_match_refits():

@@ -32,9 +32,9 @@ class Prior:
     coarse: int = 0  # rows, below which the fine terms would only mimic the noise
 
 
-MIXED = Prior(2.0, 2.0)
-# Few runs of real parameters need a firmer prior, and one that expects more turns.
-REALS = Prior(8.0, 0.7, 8.0, 100)
+LOOSE = Prior(2.0, 2.0)
+# Few runs need a firmer prior, and one that expects more turns.
+FIRM = Prior(8.0, 0.7, 8.0, 100)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Kernel:
     prior: Prior
 
     @classmethod
-    def around(cls, centre: Array, hot: int, parameters: int, prior: Prior = MIXED) -> "Kernel":
+    def around(cls, centre: Array, hot: int, parameters: int, prior: Prior = LOOSE) -> "Kernel":
         return cls(centre, np.log(prior.breadth / parameters) * np.eye(len(centre)), hot, parameters, prior)
 
     @cached_property

@@ -15,7 +15,6 @@ from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
 from zonat_server.optimizers.default.observations import Observations
 
 LEAN, LOCAL_LEAN = 3.3, 4.5  # of a signed sum over its norm: overall, and along any coordinate
-MOST_TOLL = 3.0  # units
 
 
 def leans(points: np.ndarray, amounts: Array) -> bool:
@@ -57,26 +56,11 @@ SYMMETRIC = Tail()
 
 
 @dataclass(frozen=True)
-class Toll:
-    """What a run counts as worse by, on the link's scale, where others fail. It is no part of the value."""
-
-    trend: Trend = CONSTANT
-    free: float = 0.0  # the variation up to which there is none
-
-    def at(self, points: np.ndarray) -> Array:
-        return np.clip(self.trend.variation(points) - self.free, 0, MOST_TOLL)
-
-
-FREE = Toll()
-
-
-@dataclass(frozen=True)
 class Likelihood:
     link: Link
     events: Tail = SYMMETRIC
     skew: Tail = SYMMETRIC  # what the weights take from outliers, on the link's scale
     places: NoiseMap = EVEN
-    toll: Toll = FREE
 
     @property
     def event_variance(self) -> float:
@@ -86,11 +70,11 @@ class Likelihood:
     def targets(self, ordinary: Array, points: np.ndarray) -> Array:
         """A column for each knee that is tried; the first counts."""
         values = ordinary + self._added(points)
-        return self.link(values[:, None], TRIED) + (self.skew.variation(points) + self.toll.at(points))[:, None]
+        return self.link(values[:, None], TRIED) + self.skew.variation(points)[:, None]
 
     def ordinary(self, targets: Array, points: np.ndarray) -> tuple[Array, Array]:
         """The inverse of `targets`, and its slope."""
-        plain = targets - self.skew.variation(points) - self.toll.at(points)
+        plain = targets - self.skew.variation(points)
         return self.link.inverse(plain) - self._added(points), self.link.slope(plain)
 
     def mean(self, targets: Array) -> Array:

@@ -9,7 +9,7 @@ from zonat_server.optimizers.base import Progress, Summary
 from zonat_server.optimizers.default.embedding import Embedding
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models import kernel
-from zonat_server.optimizers.default.models.kernel import MIXED, REALS, Kernel, Process
+from zonat_server.optimizers.default.models.kernel import FIRM, LOOSE, Kernel, Process
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals import neighbourhood
@@ -20,8 +20,10 @@ from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.random_search import scatter
 
 CANDIDATES = 160
-STRIDE = 0.4  # steps in each real parameter, by which a run may leave the one nearest to the leader
-LEAST_OPTIMISM, MOST_OPTIMISM, MOST_ON_REALS = 0.7, 5.6, 4.0
+FEW = 20  # runs for each parameter, and one more, with which a mixed space too is searched in short strides
+STRIDE = 0.4  # steps in each fine number, by which a run may leave the one nearest to the leader
+LEAST_OPTIMISM, MOST_OPTIMISM, MOST_IF_WARY = 0.7, 5.6, 4.0
+TRAVELLED = 2.0  # steps from the start, past which the step was evidently too short and strides grow
 WIDE_SHARE, WIDE_UNTIL, WIDE_SCALES = 0.25, 0.65, (0.9, 2.2)  # of a batch; of the budget; of the widest candidates
 CHANGING = 0.2, 0.85  # shares of the budget, between which each batch changes one of the leader's choices
 
@@ -48,7 +50,8 @@ class CandidateFamily(Family[Position, Process]):
         self.encode, self.decode, listing = embedding.embed, embedding.points, embedding.listing
         rows = (260 if domain.continuous else 140) + 10 * embedding.size
         self.window = min(rows, 512) if listing is None else len(listing) + 96  # rows in a fit
-        self.prior = REALS if domain.continuous else MIXED
+        self.wary = domain.continuous or (budget <= FEW * (domain.size + 1) and listing is None)
+        self.striding, self.prior = embedding.fine & self.wary, FIRM if self.wary else LOOSE
         self.first_batch = max(4, min(embedding.size + 6, budget // 5, self.intake))
         self.look = Look.of(domain, budget) if listing is None else Look()
         self.rounds = 3 if listing is None else 2
@@ -67,8 +70,9 @@ class CandidateFamily(Family[Position, Process]):
         if not fit:
             count = least if progress.proposed else self.first_batch  # a second batch would outlast the wait for a fit
             start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
-            stride = min(STRIDE * _haste(progress), 1) if self.domain.continuous else 1
-            points = self.domain.snap(start + (points - start) * stride) if stride < 1 else points
+            striding = np.isin(np.arange(len(start)), self.embedding.owners[self.striding])
+            nearer = start + (points - start) * min(STRIDE * _haste(progress), 1)
+            points = self.domain.snap(np.where(striding, nearer, points))
             return Draws.first(points, start, progress)
         count = max(self.due(at, progress.proposed - progress.running), least)
         blind = self._blind(at, fit, rng, count, progress.proposed / self.budget)
@@ -81,7 +85,7 @@ class CandidateFamily(Family[Position, Process]):
         """
         embedding, leader = self.embedding, at.leaders[:1]
         points = self.decode(leader)[:0]
-        if self.domain.continuous or embedding.listing is not None or not at.near:
+        if self.wary or embedding.listing is not None or not at.near:
             return points
         if spent < WIDE_UNTIL:
             finest, widest = at.near.widest * np.array(WIDE_SCALES)
@@ -106,7 +110,7 @@ class CandidateFamily(Family[Position, Process]):
 
     def optimism(self, progress: Progress, rng: np.random.Generator) -> float:
         """A factor on the doubts, which falls as the budget runs out."""
-        most = MOST_ON_REALS if self.domain.continuous else MOST_OPTIMISM
+        most = MOST_IF_WARY if self.wary else MOST_OPTIMISM
         reach = (most / LEAST_OPTIMISM) ** np.sqrt(max(0, 1 - progress.proposed / self.budget))
         return float(LEAST_OPTIMISM * reach ** rng.random())
 
@@ -145,13 +149,15 @@ class CandidateFamily(Family[Position, Process]):
         axial = neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)
         anywhere = scatter(self.domain, CANDIDATES // 4 * self.domain.continuous, rng)
         pool = self.encode(np.r_[nearby, axial, anywhere, neighbourhood.downhill(embedding, near)])
-        if self.domain.continuous:
+        if self.striding.any():
             # A trust region: far runs have leverage only if the model holds that far.
             ran = fit.posterior.points[((fit.posterior.points - near.centre) ** 2).sum(1).argmin()]
-            offsets = pool - ran
-            lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / (STRIDE * near.widest / 1.2 * haste)
+            offsets = (pool - ran)[:, self.striding]
+            stride = STRIDE * haste * max(np.abs(near.centre).max() / TRAVELLED, 1) ** 2
+            lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / stride
             shrinkage = np.where(lengths > 1, lengths / rng.uniform(0.85, 1, lengths.shape), 1)  # so that none coincide
-            pool = self.domain.snap(ran + offsets / shrinkage)
+            pool[:, self.striding] = ran[self.striding] + offsets / shrinkage
+            pool = self.encode(self.decode(pool))
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
         return pool

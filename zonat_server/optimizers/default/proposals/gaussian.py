@@ -35,6 +35,7 @@ ROWS = 2000
 NEAR, OUTSKIRTS, OUT_OF_SIGHT = 12.0, 6.0, 1e6
 LOPSIDED = 0.7  # standard errors by which the smoothed optimum may be worse than the model's own
 MOSTLY_LOST = 0.75
+ASTRAY = 2.0  # standard deviations beyond a fence, from where steps would take too long
 STALE = 4.0  # an average that is this many times worse than chance explains has fallen behind
 RESOLUTION = 1e-14  # of floating point, for values and for coordinates
 
@@ -159,9 +160,11 @@ class GaussianFamily(Family[Position, Quadratic]):
 
     def moved(self, at: Position, fit: Fit[Quadratic], checks: Checks, turn: Turn) -> Position:
         """One step, as long as the new results warrant: equations (8) to (10)."""
-        move, posterior, rise, _, haze = Lagrangian(fit, self.chart).step(
-            AT_THE_END * min(1.5 * turn.spent / self.budget, 1)
-        )
+        fence = fit.hazard.fence(at.gaussian.mean, turn.runs.points)
+        if fence and fence.whitened(at.gaussian)[1] < -ASTRAY:
+            return replace(self.around(fence.post, FIRST_WIDTH / 2), since=at.since)
+        caution = AT_THE_END * min(1.5 * turn.spent / self.budget, 1)
+        move, posterior, rise, _, haze = Lagrangian(fit, self.chart, fence).step(caution)
         gaussian, sample, variances = at.gaussian, replace(checks.sample, typical_rise=rise), posterior.variances
         whitened = gaussian.whiten(sample.points)
         mean = np.clip(gaussian.locate(move.shift), self.lower, self.upper)
@@ -199,7 +202,8 @@ class GaussianFamily(Family[Position, Quadratic]):
         centre = self.encode(self.decode(smoothed_optimum(fit.posterior, self.lower, self.upper)[None]))
         means, covariance = fit.posterior.joint(np.r_[at.leaders, centre])
         loss, variance = means[1, 0] - means[0, 0], covariance.trace() - 2 * covariance[0, 1]
-        best = centre if loss * abs(loss) < LOPSIDED**2 * variance and not (at.retired or at.limited) else at.leaders
+        smooth = not (at.retired or at.limited) and fit.hazard.safety(centre)[0] == 1
+        best = centre if loss * abs(loss) < LOPSIDED**2 * variance and smooth else at.leaders
         return self.encode(self.decode(Lagrangian(fit, self.chart).standing_back(best[0]))) if fit.limits else best
 
     def describe(self, at: Position, fit: Fit[Quadratic] | None, runs: Observations) -> Summary:

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, optimize
 
 from zonat_server.arrays import Array
+from zonat_server.optimizers.default.failures import Fence
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.quadratic import Misfit, Quadratic
 from zonat_server.optimizers.default.noise.sample import GROWING
@@ -32,7 +33,7 @@ class Step(NamedTuple):
 
 
 class Lagrangian:
-    def __init__(self, fit: Fit[Quadratic], chart: Chart) -> None:
+    def __init__(self, fit: Fit[Quadratic], chart: Chart, fence: Fence | None = None) -> None:
         self.fit, self.chart, self.frame = fit, chart, fit.posterior.frame
         self.goal, *self.limits = (each.posterior.surface for each in (fit, *fit.limits))
         self.radius, self.origin = TRUST_RADIUS * chart.size**0.5, np.zeros(chart.size)
@@ -40,6 +41,10 @@ class Lagrangian:
         room = np.r_[(chart.upper - frame.mean) / frame.spread, (frame.mean - chart.lower) / frame.spread]
         close = room < 4 * self.radius
         self.bounds, self.room = np.r_[frame.normals, -frame.normals][close], room[close]
+        self.boxed = len(self.room)  # the last rows, which a plain step keeps by itself
+        if fence:
+            normal, behind = fence.whitened(frame)
+            self.bounds, self.room = np.r_[normal[None], self.bounds], np.r_[behind, self.room]
 
     def step(self, caution: float = 0.0) -> Step:
         """The plain Newton step, if that breaks nothing. Limits are tightened by `caution` standard errors."""
@@ -49,7 +54,7 @@ class Lagrangian:
         errors, slopes = self._errors(shift), [np.linalg.norm(limit.at(shift)[1]) for limit in self.limits]
         margins = np.minimum(caution * errors, np.multiply(slopes, 0.5))
         excesses = self._linearised(plain.shift, CAUTION * self._errors(plain.shift) if far else margins)[1]
-        if (excesses[: len(excesses) - len(self.room)] <= 0).all():
+        if (excesses[: len(excesses) - self.boxed] <= 0).all():
             return Step(plain, fit.posterior, fit.typical_rise, self.origin)
         prices = np.zeros(len(excesses))
         for number in range(1 + PASSES):  # the first only finds multipliers, without which there is no curvature

@@ -48,7 +48,7 @@ class Position:
     running: int = SURVEYING  # the descent
     until: int = 0  # the count of results at which the leg ends
     rugged: bool = False  # a survey has seen a ridge between low points
-    drowned: bool = False  # runs are won or lost, or rare costs strike: a few cannot tell basins apart
+    drowned: bool = False  # by luck, rare costs or patchy failures: a few runs cannot tell basins apart
 
     @property
     def inner(self) -> candidates.Position | gaussian.Position:
@@ -191,7 +191,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
         else:
             at = at.with_descent(descent := at.descents[at.running].moved(inner, fit, checks.sample))
             taken = taken[(taken % THINNING == 0) & (descent.legs == 1 and turn.spent <= at.until)]
-        swamped = fit.likelihood.event_variance > ORDINARY_NOISE or checks.sample.game
+        swamped = fit.likelihood.event_variance > ORDINARY_NOISE or checks.sample.game or fit.hazard.patchy
         at = replace(at, drowned=at.drowned or bool((self.ample or at.unit) and swamped))
         return replace(at, surveyed=np.union1d(at.surveyed, taken)[-self.capacity :])
 

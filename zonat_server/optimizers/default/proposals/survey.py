@@ -7,7 +7,7 @@ import numpy as np
 from zonat_server.arrays import Array
 from zonat_server.optimizers.base import Progress
 from zonat_server.optimizers.default.fit import Fit
-from zonat_server.optimizers.default.models.kernel import REALS, Process
+from zonat_server.optimizers.default.models.kernel import FIRM, Process
 from zonat_server.optimizers.default.proposals.basins import dips
 from zonat_server.optimizers.default.proposals.candidates import CandidateFamily, Position
 from zonat_server.optimizers.default.proposals.design import expected_gain
@@ -28,7 +28,7 @@ class SurveyFamily(CandidateFamily):
 
     def __init__(self, domain: Domain, budget: int) -> None:
         super().__init__(domain, budget)
-        self.prior, self.rounds, self.window = replace(REALS, coarse=50), 1, 400
+        self.prior, self.rounds, self.window = replace(FIRM, coarse=50), 1, 400
 
     def optimism(self, progress: Progress, rng: np.random.Generator) -> float:
         return float(np.exp(rng.uniform(*np.log(OPTIMISM))))

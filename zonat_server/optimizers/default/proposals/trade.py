@@ -10,7 +10,7 @@ from zonat_server.optimizers.default.compromise import nominate_trade
 from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
-from zonat_server.optimizers.default.models.kernel import MIXED, REALS, Process
+from zonat_server.optimizers.default.models.kernel import FIRM, LOOSE, Process
 from zonat_server.optimizers.default.noise.disasters import Zone
 from zonat_server.optimizers.default.noise.sample import Checks
 from zonat_server.optimizers.default.observations import Observations
@@ -45,7 +45,7 @@ class TradeFamily(CandidateFamily):
         self.terms, self.scenarios = terms, Scenarios(self.embedding, terms)
         self.size, self._several = self.scenarios.size, terms.answers > 1
         self._brood = round(BROOD / terms.scenarios**0.5)
-        self.prior = REALS if (domain.kinds[: self.size] == Kind.REAL).all() else MIXED
+        self.prior = FIRM if (domain.kinds[: self.size] == Kind.REAL).all() else LOOSE
         self.shares_seeds = not terms.risks  # only a new seed can show more of a tail
         self.window = max(self.window, min(320 + 10 * self.embedding.size, 512))
 

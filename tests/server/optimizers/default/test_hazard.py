@@ -1,0 +1,50 @@
+"""Where only some runs fail: the hazard by itself."""
+
+import numpy as np
+import pytest
+
+from tests.server.optimizers.default.test_likelihood import runs_of
+from zonat_server.families.gaussian import Gaussian
+from zonat_server.optimizers.default.failures import Hazard
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def flaky_beyond(points, depths, every=3):
+    """Each point runs twice, and so many of the runs with a depth above 0 fail. The deepest are the lowest."""
+    points, depths = np.repeat(points, 2, 0), np.repeat(depths, 2)
+    runs = runs_of(points, np.where((depths > 0) & (np.arange(len(depths)) % every == 0), np.nan, -depths))
+    return runs, Hazard.of(runs, runs.failed, np.arange(len(runs))[-80:])  # the latest runs alone may show no trend
+
+
+def test_a_search_that_lingers_where_runs_fail_does_not_make_that_the_norm():
+    points = np.r_[np.linspace(0, 0.5, 20), np.linspace(0.9, 1, 130)]
+    _, hazard = flaky_beyond(points, points - 0.7)
+    assert hazard.at(np.array([[0.2], [0.95]])) == pytest.approx([0, 1 / 3], abs=0.05)
+    assert hazard.chance < 0.05
+
+
+@pytest.mark.parametrize("mean", [(0.2, 0.3), (0.9, 0.8)], ids=["behind", "beyond"])
+def test_the_fence_stands_just_short_of_the_edge_and_along_it(mean):
+    points = np.random.default_rng(0).random((600, 2))
+    runs, hazard = flaky_beyond(points, points.sum(1) - 1)
+    gaussian = Gaussian(np.array(mean), 0.1 * np.eye(2))
+    fence = hazard.fence(gaussian.mean, runs.points)
+    normal, behind = fence.whitened(gaussian)
+    assert 0.85 < fence.post.sum() < 1.01
+    assert normal == pytest.approx([0.5**0.5] * 2, abs=0.05)
+    assert behind == pytest.approx((fence.post.sum() - sum(mean)) / 2**0.5 / 0.1, abs=0.2)
+
+
+def test_failures_that_strike_everywhere_raise_no_fence():
+    points = np.random.default_rng(0).random((200, 2))
+    runs, hazard = flaky_beyond(points, np.ones(200))
+    assert hazard.fence(points[0], runs.points) is None
+
+
+@pytest.mark.parametrize(("count", "doubted"), [(24, True), (300, False)])
+def test_the_lowest_run_is_made_again_while_the_trend_against_it_may_be_luck(count, doubted):
+    points = np.linspace(0, 1, count)
+    runs, hazard = flaky_beyond(points, points - 0.6)
+    assert hazard.patchy
+    assert runs.points[hazard.doubted(runs), 0].tolist() == [1] * doubted
