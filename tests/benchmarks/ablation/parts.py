@@ -28,6 +28,7 @@ PARTS = [
     part("widening for them", "rare cost", ("proposals/width.py", "EVENT_ERROR = 0.1", "EVENT_ERROR = 1e30")),
     part("convex ramps", "steep risk", ("noise/trend.py", "0, 1) ** powers", "0, 1) ** np.sign(powers)")),
     part("a fence", "flaky", ("failures.py", "if not self.patchy:", "if True:")),
+    part("time as a rival cause", "spells", ("failures.py", "FOR_THE_PLACE = 1.0", "FOR_THE_PLACE = 1e9")),
     part("the safest few runs", "flaky", ("failures.py", "SAFEST = 8", "SAFEST = 1e9")),
     part("short strides in a mixed space", "stations", ("proposals/candidates.py", "FEW = 20", "FEW = 0")),
     part("strides that grow", "travel", ("proposals/candidates.py", "TRAVELLED = 2.0", "TRAVELLED = 1e9")),

@@ -1,5 +1,6 @@
 """A probe returns the regret of each of its studies, or whether each was wrong. No suite has its seeds."""
 
+import itertools
 from dataclasses import replace
 from functools import partial
 
@@ -147,6 +148,21 @@ def stations():
     return [regret(seed) for seed in seeds(100)]
 
 
+def spells():
+    """For 80 runs of 300, three in five fail wherever they are."""
+
+    def regret(seed):
+        calls = itertools.count()
+
+        def run(mean, params, rng):
+            return None if rng.random() < (0.6 if 60 < next(calls) <= 140 else 0.03) else mean + 0.02 * rng.normal()
+
+        trap = Trap({"x": Float(0, 1, size=4)}, lambda p: bowl(p["x"], [0.2, 0.8, 0.7, 0.3]), run, 300, 0)
+        return 1e-4 + trap.mean(trap.solve(seed).params)
+
+    return [regret(seed) for seed in seeds(20)]
+
+
 def far():
     space = {"x": Float(start=0, step=1, size=6)}
     return seeded(space, lambda p: bowl(p["x"], 3e3), lambda p, rng: rng.normal(), 300, 16)
@@ -203,6 +219,7 @@ PROBES = {
     "steep risk": steep_risk,
     "flaky": lambda: [bool(flaky.Flaky(number).fault()) for number in flaky.NUMBERS],
     "stations": stations,
+    "spells": spells,
     "travel": partial(traps, short_step=20),
     "two risks": partial(traps, risky_switches=40),
     "far": far,

@@ -16,8 +16,10 @@ from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
 from zonat_server.optimizers.default.observations import Observations
 
 EVIDENCE, PROOF = 1.5, 8.0  # log odds: below the first failures count as random, and up to the second they may be
+FOR_THE_PLACE = 1.0  # log odds against the time: leaving a place soon shows which is to blame
 MOST_TRIES = 16  # of one point
 TOLERATED, HOPELESS = 0.1, 0.75  # hazards
+RAREST = 1e-3  # chance of a failure, once chance has been seen to decide one
 SAFEST = 8  # runs: a share of all would move with a search that lingers where runs fail
 NUDGE = 0.25  # of the runs' spread, for the slope of a hazard that may rise in one step
 OUTAGE = 8  # failures in a row
@@ -72,16 +74,22 @@ class Hazard:
         repeatable = not by_chance(runs.sites, lost)
         views = [near] if repeatable or len(near) == len(runs) else [near, np.arange(len(runs))]
         hazards = (cls._among(runs.points[rows], lost[rows], repeatable) for rows in views)
-        return max(hazards, key=lambda hazard: hazard.rarer.evidence)
+        hazard = max(hazards, key=lambda hazard: hazard.rarer.evidence)
+        if hazard.patchy:  # a search moves on, so a bad spell of the farm looks like a bad place
+            spell = Trend.of(times := runs.arrivals[:, None].astype(float), lost.astype(float), rare=True)
+            calm = spell.variation(times) <= 0
+            if spell.evidence > hazard.rarer.evidence + FOR_THE_PLACE and not lost[calm].all():
+                return cls._among(runs.points[calm], lost[calm], False)
+        return hazard
 
     @classmethod
     def _among(cls, points: np.ndarray, lost: Mask, repeatable: bool) -> "Hazard":
         sign = 1.0 if lost.mean() <= 0.5 else -1.0
         trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float))
         if trend.evidence < EVIDENCE and not repeatable:
-            return cls(chance=float(lost.mean()))
+            return cls(chance=max(float(lost.mean()), RAREST))
         least = float(np.quantile(sign * trend.variation(points[~lost]), min(0.25, SAFEST / (~lost).sum())))
-        return cls(trend, sign, least, 0.0 if repeatable else float(np.clip(lost.mean() + least, 1e-3, 1)))
+        return cls(trend, sign, least, 0.0 if repeatable else float(np.clip(lost.mean() + least, RAREST, 1)))
 
     def at(self, points: np.ndarray) -> Array:
         return np.clip(self.sign * self.rarer.variation(points) - self.least, 0, 1)

@@ -42,6 +42,17 @@ def test_failures_that_strike_everywhere_raise_no_fence():
     assert hazard.fence(points[0], runs.points) is None
 
 
+@pytest.mark.parametrize("edge", [np.inf, 0.8], ids=["alone", "beside a place that fails"])
+def test_a_bad_spell_is_not_blamed_on_where_the_search_then_was(edge):
+    rng, arrivals = np.random.default_rng(0), np.arange(400)
+    spell = (arrivals >= 150) & (arrivals < 250)
+    points = (rng.random(200) * np.where(spell[::2], 0.4, 1)).repeat(2)
+    failed = rng.random(400) < np.where(spell, 0.7, 0.03 + 0.4 * (points > edge))
+    runs = runs_of(points, np.where(failed, np.nan, 1))
+    safety = Hazard.of(runs, failed, arrivals).safety(np.array([[0.2], [0.95]]))
+    assert safety == pytest.approx([1, float(edge > 1)], abs=0.01)
+
+
 @pytest.mark.parametrize(("count", "doubted"), [(24, True), (300, False)])
 def test_the_lowest_run_is_made_again_while_the_trend_against_it_may_be_luck(count, doubted):
     points = np.linspace(0, 1, count)

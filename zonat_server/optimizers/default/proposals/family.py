@@ -64,7 +64,8 @@ class Look(NamedTuple):
         """At once, unless there are too few runs to undo what far ones do to a young model."""
         if domain.limits or domain.terms or budget < min(10 * (domain.size + 1), NONE_TO_SPARE):
             return cls()
-        return cls(1 if budget >= EARLY_LOOK else budget // 2, min(round(budget / 8), LONGEST_LOOK))
+        after = 1 if budget >= EARLY_LOOK else budget // (2 if domain.continuous else 4)
+        return cls(after, min(round(budget / 8), LONGEST_LOOK))
 
 
 @dataclass(frozen=True)
