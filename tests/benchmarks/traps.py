@@ -193,7 +193,7 @@ TRAPS = {
         {"x": Int(1, 40, size=4)}, lambda p: queues({"x": np.divide(p["x"], 2)}), gaussian(0.5), 40, 34
     ),
     "short-step": Trap(
-        {"x": Float(0, 1000, size=3, start=3, step=5)},
+        {"x": Float(size=3, start=3, step=5)},
         lambda p: bowl(p["x"], 60) / 1e3,
         gaussian(0.02),
         70,
