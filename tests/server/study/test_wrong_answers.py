@@ -50,14 +50,28 @@ def test_it_looks_across_the_space_when_nine_tenths_and_the_start_fail(client):
     assert (best.confirmed, best.start_value, best.failed_runs) == (True, None, 0)
 
 
+def cheap_and_flaky(client, seed, after):
+    """The cost is x. From trial `after` on, runs fail with the chance (1 - x) / 2."""
+    study = client.create_study(f"s{seed}", {"x": Float(0, 1, start=1)}, budget=300, seed=seed)
+    rng = np.random.default_rng(seed)
+
+    def run(trial):
+        x = trial.params["x"]
+        return np.nan if trial.id > after and rng.random() < (1 - x) / 2 else x + 0.01 * rng.normal()
+
+    spend(study, run)
+    return study.best()
+
+
+@pytest.mark.quality
+def test_the_answer_stays_back_from_cheap_settings_that_fail_by_chance(client):
+    assert all(0.5 < cheap_and_flaky(client, seed, 0).params["x"] < 1 for seed in range(4))
+
+
 def test_an_answer_that_fails_more_than_the_start_says_so_and_is_no_improvement(client):
-    rng, warned = np.random.default_rng(0), 0
-    for seed in range(12):
-        study = client.create_study(f"s{seed}", {"x": Float(0, 1, start=1)}, budget=300, seed=seed)
-        spend(
-            study, lambda t: np.nan if rng.random() < (1 - t.params["x"]) / 2 else t.params["x"] + 0.01 * rng.normal()
-        )
-        best = study.best()
+    warned = 0
+    for seed in range(8):
+        best = cheap_and_flaky(client, seed, 280)  # too late for the search to learn
         if best.failed_runs >= 0.3 * (best.runs + best.failed_runs):
             assert (best.fails_more, best.improved) == (True, False)
             assert best.note.startswith("This answer fails more often than the start")
