@@ -11,6 +11,7 @@ from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Family
 
 ACTIVE, GAP = 2.5, 1.5  # an effect that is real, in standard errors; and over the largest that is not
+DEAREST = 0.4, 0.8  # of the noise, what going back may seem to cost: for a switch or a choice, and for a number
 NOISELESS = 0.05  # in units
 SEASONED = 50  # runs, below which a fit cannot tell a parameter without effect from one that it has not understood
 PROBE, CHUNK = 1.5, 64  # steps by which a parameter is moved; parameters that are probed at once
@@ -53,6 +54,8 @@ def _without_effect(family: Family, runs: Observations, fit: Fit, best: np.ndarr
     ordered = np.r_[0, np.sort(scores), np.inf]
     gaps = (ordered[:-1] < ACTIVE) & (ordered[1:] >= np.maximum(GAP * ordered[:-1], ACTIVE))
     idle = np.isin(np.arange(domain.size), moved[scores <= ordered[:-1][gaps].max(initial=-1)])
+    if not runs.exact:  # an effect too weak to prove may still be worth keeping
+        idle[moved] &= losses[:, 0] < fit.noise * np.where(domain.unordered[moved], *DEAREST)
     idle &= bool((scores >= 2 * ACTIVE).any())  # a model that sees no effect plainly may just be blind
     (loss,), (variance,) = changes(np.where(idle, domain.start, point))
     # The search has followed the noise in each of them, so their joint loss, in standard errors, is chi-distributed.
