@@ -78,7 +78,7 @@ def weigh(
         targets[priced] = np.fmax(link(price, TRIED), expected[priced])
     rises = np.nan_to_num(np.abs(expected[:, 0] - centre)) * (not runs.mostly_equal)
     # The margin shrinks as repeats add up. Where values are counts, a repeat may agree by chance.
-    tie = max(runs.chance_of_a_tie ** len(gaps), LEAST_TIE ** len(gaps) ** 2)
+    tie = max(runs.chance_of_a_tie ** len(gaps), LEAST_TIE ** len(gaps) ** 2, 1e-20)
     limit = (gaps**2).mean() / 2 * 100 ** (1 / len(gaps)) + tie if len(gaps) else np.inf
     return likelihood, replace(
         Sample.of(points, targets, runs.seeds[rows], runs.sites[rows], rows),

@@ -30,6 +30,7 @@ class Prior:
     deviation: float  # of its logarithm along an axis
     rows: float = 0.0  # that the first variances are worth
     coarse: int = 0  # rows, below which the fine terms would only mimic the noise
+    rugged: bool = False  # only a search for basins gains from features so narrow that luck could pass for them
 
 
 LOOSE = Prior(2.0, 2.0)
@@ -214,8 +215,9 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
             variances = np.clip(variances, 1e-20, largest)
             unexplained = variances[[*AT_CENTRE, OWN]].sum()  # by the evidence: the prior's pull is no misfit
             variances *= (FIRST_VARIANCES / variances) ** (pulls / max(len(sample), 8))
-            if len(sample) < kernel.prior.coarse or sample.coarse:
-                variances[FINE] = 1e-12
+            coarse = len(sample) < kernel.prior.coarse or sample.coarse
+            if coarse or not kernel.prior.rugged:
+                variances[FINE if coarse else ROUGH] = 1e-12
                 if variances[AT_CENTRE].sum() > sample.noise_limit:
                     variances = sample.limited(variances)
                 # What repeats rule out as noise is misfit.
