@@ -19,6 +19,7 @@ from zonat_server.optimizers.default.observations import Observations
 LATEST_EVENTS = 64  # are predicted again at each fit
 LEAST_UNSHARED = 0.05
 LEAST_DOUBT = 1e-5  # in units
+NOISE_RANGE, PLAINLY, COMPARED = 12.0, 3.5, 24  # standard deviations; standard errors; runs
 SCALES = 0.25, 8.0
 MOST_SCOUTING, ENOUGH_EVENTS, DECISIVE = 0.9, 20, 5.0  # a share of the runs; a count; log odds
 
@@ -77,6 +78,17 @@ class Fit(Generic[Model]):
             return 0.0
         stake = float(events.deviation / np.hypot(events.deviation, 2 * noise)) ** 2
         return MOST_SCOUTING * stake / (1 + (events.count / ENOUGH_EVENTS) ** 2)
+
+    def tells_apart(self, runs: Observations, leader: np.ndarray) -> bool:
+        """Whether any point that has run is plainly worse than the leader."""
+        if runs.failed.any() or runs.event_sizes.any() or runs.mostly_equal:
+            return True
+        if np.ptp(self.likelihood.link(runs.values)) > NOISE_RANGE * self.noise:
+            return True
+        spaced = runs.ranked[np.linspace(0, len(runs) - 1, COMPARED).astype(int)]
+        means, covariance = self.posterior.joint(np.r_[leader[None], runs.points[spaced]])
+        variances = covariance.diagonal() + covariance[0, 0] - 2 * covariance[0]
+        return bool((means[:, 0] - means[0, 0] > PLAINLY * np.sqrt(variances.clip(1e-12))).any())
 
     def noises(self, points: np.ndarray, rises: Array) -> Array:
         """The variance of a run at each: equation (3)."""

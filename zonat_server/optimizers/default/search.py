@@ -21,6 +21,7 @@ from zonat_server.optimizers.random_search import cover, latin_hypercube, scatte
 
 FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
+ON_A_PLATEAU = 0.8  # the same for a global model, which learns from those runs too
 LOOK_REACH = 2.0  # steps, where no bounds say where the space ends
 OVERSHOOT = 2.2  # the farthest scout, as a multiple of the way to a blind point
 CHOICE = 3  # candidates for each scout
@@ -119,15 +120,15 @@ class Search:
 
     def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
         finished, shared = progress.proposed - progress.running, self.family.shares_seeds
-        wandering = (self.family.local(state.position) and state.runs.only_noise) * WANDERING / (1 + finished / 100)
         if self._has_found_nothing(state, finished):
             # The reach grows, for parameters that have no bounds to say where the space ends.
             reach = 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))
             draws = Draws.of(cover(self.domain, 4, rng, reach, progress))
-        elif state.fit and (chance := rng.random()) < max(state.fit.scouting, wandering):
-            blind, count = chance < wandering, self.due(state)
-            draws = Draws.of(scatter(self.domain, count, rng) if blind else self._scouts(state, state.fit, count, rng))
-            shared &= blind  # an event may strike all runs of a seed, which then count as one
+        elif state.fit and (chance := rng.random()) < self._wandering(state, state.fit, finished):
+            draws = Draws.of(cover(self.domain, self.due(state), rng, 1.0, progress))
+        elif state.fit and chance < state.fit.scouting:
+            draws = Draws.of(self._scouts(state, state.fit, self.due(state), rng))
+            shared = False  # an event may strike all runs of a seed, which then count as one
         else:
             draws = self.family.propose(state.position, state.fit, rng, progress)
         suspects = self.family.decode(state.suspects)
@@ -161,6 +162,13 @@ class Search:
             if runs.seeds[-1] and len(sharers) < SHARERS and not among(self.family.encode(draws.points), sharers)[0]:
                 return runs.seeds[-1:]
         return seeds
+
+    def _wandering(self, state: State, fit: Fit, finished: int) -> float:
+        """The share of batches that look across the space, while noise may hide that all runs are on one plateau."""
+        if self.family.local(state.position):
+            return state.runs.only_noise * WANDERING / (1 + finished / 100)
+        plain = self.domain.limits or self.domain.terms or finished < 2 * FIRST_LOOK
+        return 0.0 if plain or fit.tells_apart(state.runs, state.position.leaders[0]) else ON_A_PLATEAU
 
     def _has_found_nothing(self, state: State, finished: int) -> bool:
         """Whether all runs have failed, which a study does not pass on, or tied, be it only on a broken limit."""
