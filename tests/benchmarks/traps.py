@@ -134,6 +134,9 @@ TRAPS = {
         PLANE | {"x": Float(-5, 5, start=3)}, walled(sys.float_info.max), gaussian(0.1), 150, 0.3, 2
     ),
     "noisy-penalty": Trap(PLANE | {"x": Float(-5, 5, start=4.5)}, walled(1e9), gaussian(0.1), 150, 0.3, widest=2),
+    "noisy-plateau": Trap(
+        {"x": Float(0, 1, size=5)}, lambda p: 1e8 if sum(p["x"]) > 1.5 else bowl(p["x"], 0.2), gaussian(0.01), 200, 0.3
+    ),
     "added-penalty": Trap(PLANE, lambda p: bowl([p["x"], p["y"]], 1) + 1000 * (p["x"] > -3), gaussian(0.1), 120, 25),
     "added-penalty-long": Trap(
         {"x": Float(0, 1, size=6)}, lambda p: bowl(p["x"], 0.6) + 1000 * (p["x"][0] > 0.2), gaussian(0.01), 400, 0.3

@@ -18,13 +18,20 @@ def part(name, probe, *edits):
 
 CLIP, DRAW = "    return np.clip(variances, np.maximum(least", "background.prior_draw(rng)"
 NO_CUBES = "models/quadratic.py", CLIP, "    variances[SLOTS[Group.SKEW]] = 0\n" + CLIP
+NO_SAVINGS = "noise/trend.py", "if len(spread) > WIDEST_SMOOTH or", "if True or"
 PARTS = [
     part("events", "spikes", ("noise/events.py", "if not shown.any() or", "if True or")),
     part("running surprises again", "spikes", ("repeats.py", "surprises.max() / SURPRISE", "0")),
     part("a point that has run may lead", "exact spikes", ("nomination.py", "for at in proven[:1]:", "for at in ():")),
     part("lopsided events", "rare cost", ("noise/events.py", "skewed = lopsided", "skewed = lopsided = False")),
     part("floors", "costs", ("noise/events.py", "cost = frequent_cost(runs, rows, likelihood)", "cost = 0.0")),
-    part("bands", "costs", ("noise/trend.py", "PRIOR_OF_BANDS / size", "1e-200")),
+    part("bands", "costs", ("noise/trend.py", "PRIOR_OF_BANDS / len(scores)", "1e-200")),
+    part("savings", "lean costs", NO_SAVINGS),
+    part("the same for failures", "lean failures", NO_SAVINGS),
+    part("fewer scouts as a trend shows", "lean costs", ("fit.py", "shown = 1 + 1.5 *", "shown = 1 + 0 *")),
+    part("a look from a plateau", "plateau", ("search.py", "ON_A_PLATEAU = 0.8", "ON_A_PLATEAU = 0.0")),
+    part("weak effects stay", "weak", ("idle.py", "DEAREST = 0.4, 0.8", "DEAREST = 1e9, 1e9")),
+    part("no narrow terms", "noisy mixed", ("models/kernel.py", "rugged: bool = False", "rugged: bool = True")),
     part("widening for them", "rare cost", ("proposals/width.py", "EVENT_ERROR = 0.1", "EVENT_ERROR = 1e30")),
     part("convex ramps", "steep risk", ("noise/trend.py", "0, 1) ** powers", "0, 1) ** np.sign(powers)")),
     part("a fence", "flaky", ("failures.py", "if not self.patchy:", "if True:")),

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from tests.benchmarks import constrained, costly, flaky
+from tests.benchmarks import constrained, costly, flaky, lean
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
 from tests.benchmarks.terms import risk
-from tests.benchmarks.traps import TRAPS, Trap, bowl, gaussian, knapsack, rare
+from tests.benchmarks.traps import KINDS, TRAPS, Trap, bowl, gaussian, knapsack, rare, three_kinds
 from zonat_client import Bool, Float, Int
 
 FIRST_SEED = 50
@@ -86,6 +86,15 @@ def idle():
         for s in seeds(15)
     ]
     return [x != 0.5 for answer in answers for x in answer["x"][2:]]
+
+
+def weak():
+    """Beside two reals, each of six switches gains from half to all of the noise."""
+
+    def loss(params):
+        return 3 * bowl(params["x"], [0.8, 0.2]) + np.linspace(0.05, 0.1, 6) @ np.logical_not(params["on"])
+
+    return regrets(Trap({"x": Float(0, 1, size=2), "on": Bool(size=6)}, loss, gaussian(0.1), 120, 0), 100)
 
 
 def storms():
@@ -218,6 +227,11 @@ PROBES = {
     "costs": lambda: [costly.regret(number) > costly.WRONG for number in range(1000, 1200)],
     "steep risk": steep_risk,
     "flaky": lambda: [bool(flaky.Flaky(number).fault()) for number in flaky.NUMBERS],
+    "lean costs": lambda: [lean.wrong("rare costs", number) for number in lean.NUMBERS],
+    "lean failures": lambda: [lean.wrong("failures", number) for number in lean.NUMBERS],
+    "plateau": partial(traps, noisy_plateau=60),
+    "weak": weak,
+    "noisy mixed": partial(regrets, Trap(KINDS, three_kinds, gaussian(0.3), 300, 0), 100, 0.001),
     "stations": stations,
     "spells": spells,
     "travel": partial(traps, short_step=20),

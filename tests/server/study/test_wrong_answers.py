@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.benchmarks import random_traps
+from tests.benchmarks import lean, random_traps
 from tests.benchmarks.traps import TRAPS, knapsack
 from tests.server.study.support import SPACE, bowl, open_client, spend
 from zonat_client import Bool, Choice, Float, Int
@@ -31,6 +31,12 @@ def test_the_gains_interval_allows_for_a_rare_cost_that_the_starts_runs_may_miss
 @pytest.mark.quality
 def test_graded_penalties_do_not_hide_what_sets_good_points_apart():
     assert knapsack(0) + knapsack(1) < 0.4
+
+
+@pytest.mark.quality
+@pytest.mark.parametrize("harm", ["rare costs", "failures"])
+def test_margins_that_only_protect_together_are_kept(harm):
+    assert sum(lean.wrong(harm, number) for number in range(5)) <= 1
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import numpy as np
 from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.families.gaussian import Gaussian
 from zonat_server.optimizers.default.cliffs import by_chance, penalties
-from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend
+from zonat_server.optimizers.default.noise.trend import CONSTANT, Trend, savings
 from zonat_server.optimizers.default.observations import Observations
 
 EVIDENCE, PROOF = 1.5, 8.0  # log odds: below the first failures count as random, and up to the second they may be
@@ -73,19 +73,20 @@ class Hazard:
         """Deep in a place where runs often fail, only those from elsewhere show that the place is to blame."""
         repeatable = not by_chance(runs.sites, lost)
         views = [near] if repeatable or len(near) == len(runs) else [near, np.arange(len(runs))]
-        hazards = (cls._among(runs.points[rows], lost[rows], repeatable) for rows in views)
+        hazards = (cls._among(runs[rows], lost[rows], repeatable) for rows in views)
         hazard = max(hazards, key=lambda hazard: hazard.rarer.evidence)
         if hazard.patchy:  # a search moves on, so a bad spell of the farm looks like a bad place
             spell = Trend.of(times := runs.arrivals[:, None].astype(float), lost.astype(float), rare=True)
             calm = spell.variation(times) <= 0
             if spell.evidence > hazard.rarer.evidence + FOR_THE_PLACE and not lost[calm].all():
-                return cls._among(runs.points[calm], lost[calm], False)
+                return cls._among(runs[calm], lost[calm], False)
         return hazard
 
     @classmethod
-    def _among(cls, points: np.ndarray, lost: Mask, repeatable: bool) -> "Hazard":
-        sign = 1.0 if lost.mean() <= 0.5 else -1.0
-        trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float))
+    def _among(cls, runs: Observations, lost: Mask, repeatable: bool) -> "Hazard":
+        points, sign = runs.points, 1.0 if lost.mean() <= 0.5 else -1.0
+        saving = None if repeatable or not lost.any() else savings(points[~lost], runs.ordinary[~lost])
+        trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float), False, saving if sign > 0 else None)
         if trend.evidence < EVIDENCE and not repeatable:
             return cls(chance=max(float(lost.mean()), RAREST))
         least = float(np.quantile(sign * trend.variation(points[~lost]), min(0.25, SAFEST / (~lost).sum())))

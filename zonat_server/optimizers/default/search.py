@@ -167,7 +167,7 @@ class Search:
         """The share of batches that look across the space, while noise may hide that all runs are on one plateau."""
         if self.family.local(state.position):
             return state.runs.only_noise * WANDERING / (1 + finished / 100)
-        plain = self.domain.limits or self.domain.terms or finished < 2 * FIRST_LOOK
+        plain = (state.runs.limits[..., 0] > 0).any() or self.domain.terms or finished < 2 * FIRST_LOOK
         return 0.0 if plain or fit.tells_apart(state.runs, state.position.leaders[0]) else ON_A_PLATEAU
 
     def _has_found_nothing(self, state: State, finished: int) -> bool:

@@ -11,6 +11,7 @@ from zonat_server.optimizers.default.noise.likelihood import SYMMETRIC, Likeliho
 from zonat_server.optimizers.default.noise.link import TRIED, Link
 from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
 from zonat_server.optimizers.default.noise.sample import Sample
+from zonat_server.optimizers.default.noise.trend import savings
 from zonat_server.optimizers.default.observations import Observations
 
 OUTLYING = 2.5, 5.0  # standard deviations past which a run weighs less: if the tails are long, and if they are short
@@ -46,7 +47,9 @@ def weigh(
     The link does not bend below the value `straight`.
     """
     usable, recent, blamed, fresh = chosen
-    events = Tail.of(runs.points[usable], runs.event_sizes[usable], rare=True) if lopsided else SYMMETRIC
+    events, ran = SYMMETRIC, runs.points[usable]
+    if lopsided:
+        events = Tail.of(ran, runs.event_sizes[usable], rare=True, saving=savings(ran, runs.ordinary[usable]))
     values = runs.ordinary[recent] + events.variation(runs.points[recent])
     rate = min(0.7, (len(runs) - fresh) / (2 * runs.points.shape[1] + 2))
     link, ratio, noise, centre = Link.of(values, fit.likelihood.link if fit else None, rate), 1.0, 0.0, 0.0

@@ -9,7 +9,7 @@ from zonat_server.optimizers.default.failures import Hazard, lost_runs
 from zonat_server.optimizers.default.noise.likelihood import leans
 from zonat_server.optimizers.default.noise.link import Link
 from zonat_server.optimizers.default.noise.sample import Sample
-from zonat_server.optimizers.default.noise.trend import RIDGES, Trend, _ridges
+from zonat_server.optimizers.default.noise.trend import RIDGES, Trend, _ridges, savings
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.weighing import Selection, weigh
 
@@ -57,6 +57,20 @@ def test_a_trend_finds_a_slanting_edge():
     trend = Trend.of(points, 1.0 * (rng.random(3000) < 0.2 * (points[:, :2].sum(1) > 1.2)))
     places[:, :2] = [[0.95, 0.1], [0.1, 0.95], [0.55, 0.5], [0.7, 0.7]]
     assert trend.level + trend.variation(places) == pytest.approx([0, 0, 0, 0.2], abs=0.04)
+
+
+def test_savings_are_the_slope_at_the_best_runs():
+    points = np.random.default_rng(0).random((2000, 4)) * [1, 100, 1, 1]
+    points[:, 3] = points[:, 3].round()
+    way = savings(points, points @ [1, 0.02, 0, -1] + 8 * (points[:, 2] - 0.3) ** 2)
+    assert way * [1, 100, 1, 1] / -way[0] == pytest.approx([-1, -2, 0, 1], abs=0.15)
+
+
+def test_a_few_events_show_a_trend_far_better_if_it_follows_the_savings():
+    points = np.random.default_rng(0).random((500, 10))
+    events = np.isin(np.arange(500), np.argsort(points.sum(1))[:60:10]) * 1.0
+    blind, told = (Trend.of(points, events, True, saving).evidence for saving in (None, -np.ones(10)))
+    assert told > blind + 3
 
 
 def test_a_trend_finds_a_band():

@@ -30,12 +30,12 @@ class Prior:
     deviation: float  # of its logarithm along an axis
     rows: float = 0.0  # that the first variances are worth
     coarse: int = 0  # rows, below which the fine terms would only mimic the noise
-    rugged: bool = False  # only a search for basins gains from features so narrow that luck could pass for them
+    rugged: bool = False  # features may be so narrow that luck passes for them: on reals they reveal basins
 
 
 LOOSE = Prior(2.0, 2.0)
 # Few runs need a firmer prior, and one that expects more turns.
-FIRM = Prior(8.0, 0.7, 8.0, 100)
+FIRM = Prior(8.0, 0.7, 8.0, 100, rugged=True)
 
 
 @dataclass(frozen=True)
@@ -216,7 +216,7 @@ def fit(sample: Sample, earlier: Process | None, kernel: Kernel, window: int) ->
             unexplained = variances[[*AT_CENTRE, OWN]].sum()  # by the evidence: the prior's pull is no misfit
             variances *= (FIRST_VARIANCES / variances) ** (pulls / max(len(sample), 8))
             coarse = len(sample) < kernel.prior.coarse or sample.coarse
-            if coarse or not kernel.prior.rugged:
+            if coarse or (sample.noise_limit < np.inf and not kernel.prior.rugged):
                 variances[FINE if coarse else ROUGH] = 1e-12
                 if variances[AT_CENTRE].sum() > sample.noise_limit:
                     variances = sample.limited(variances)

@@ -40,8 +40,8 @@ class Tail:
     count: int = 0  # of the runs that have a part in it
 
     @classmethod
-    def of(cls, points: np.ndarray, amounts: Array, rare: bool = False) -> "Tail":
-        up, down = (Trend.of(points, np.maximum(sign * amounts, 0), rare) for sign in (1, -1))
+    def of(cls, points: np.ndarray, amounts: Array, rare: bool = False, saving: Array | None = None) -> "Tail":
+        up, down = Trend.of(points, amounts.clip(0), rare, saving), Trend.of(points, (-amounts).clip(0), rare)
         return cls(up, down, float(np.hypot.reduce(amounts / np.sqrt(len(amounts)))), int((amounts != 0).sum()))
 
     @property

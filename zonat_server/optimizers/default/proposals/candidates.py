@@ -51,7 +51,8 @@ class CandidateFamily(Family[Position, Process]):
         rows = (260 if domain.continuous else 140) + 10 * embedding.size
         self.window = min(rows, 512) if listing is None else len(listing) + 96  # rows in a fit
         self.wary = domain.continuous or (budget <= FEW * (domain.size + 1) and listing is None)
-        self.striding, self.prior = embedding.fine & self.wary, FIRM if self.wary else LOOSE
+        self.striding = embedding.fine & self.wary
+        self.prior = replace(FIRM, rugged=domain.continuous) if self.wary else LOOSE
         self.first_batch = max(4, min(embedding.size + 6, budget // 5, self.intake))
         self.look = Look.of(domain, budget) if listing is None else Look()
         self.rounds = 3 if listing is None else 2

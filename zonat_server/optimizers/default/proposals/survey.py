@@ -28,7 +28,7 @@ class SurveyFamily(CandidateFamily):
 
     def __init__(self, domain: Domain, budget: int) -> None:
         super().__init__(domain, budget)
-        self.prior, self.rounds, self.window = replace(FIRM, coarse=50, rugged=True), 1, 400
+        self.prior, self.rounds, self.window = replace(FIRM, coarse=50), 1, 400
 
     def optimism(self, progress: Progress, rng: np.random.Generator) -> float:
         return float(np.exp(rng.uniform(*np.log(OPTIMISM))))
