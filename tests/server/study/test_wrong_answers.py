@@ -34,9 +34,12 @@ def test_graded_penalties_do_not_hide_what_sets_good_points_apart():
 
 
 @pytest.mark.quality
-@pytest.mark.parametrize("harm", ["rare costs", "failures"])
-def test_margins_that_only_protect_together_are_kept(harm):
-    assert sum(lean.wrong(harm, number) for number in range(5)) <= 1
+@pytest.mark.parametrize(
+    ("harm", "numbers"), [("rare costs", [1000, 1002, 1007, 1008]), ("failures", [1005, 1014, 1015, 1021])]
+)
+def test_margins_that_only_protect_together_are_kept(harm, numbers):
+    """A search that expects no harm from savings gets all of these wrong."""
+    assert sum(lean.wrong(harm, number) for number in numbers) <= 1
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from scipy import special
 
 from zonat_server.arrays import Array, Integers, first_of_each
 from zonat_server.optimizers.base import CONFIDENCE
-from zonat_server.optimizers.default.failures import Hazard
+from zonat_server.optimizers.default.hazard import Hazard
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.binary import Probit
 from zonat_server.optimizers.default.noise.disasters import Zone

@@ -8,8 +8,8 @@ import numpy as np
 
 from zonat_server.arrays import Integers
 from zonat_server.optimizers.default.channels import Nature, weigh_channel
-from zonat_server.optimizers.default.failures import Hazard
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.hazard import Hazard
 from zonat_server.optimizers.default.noise.binary import Probit
 from zonat_server.optimizers.default.noise.events import Verdict, judge, judge_fines
 from zonat_server.optimizers.default.noise.likelihood import Likelihood

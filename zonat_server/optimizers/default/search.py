@@ -7,9 +7,10 @@ import numpy as np
 
 from zonat_server.arrays import Array, Integers, among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
-from zonat_server.optimizers.default.failures import Hazard, outage_begins, worth_repeating
+from zonat_server.optimizers.default.failures import outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
+from zonat_server.optimizers.default.hazard import Hazard
 from zonat_server.optimizers.default.limits import above_floor, close_to_noisy
 from zonat_server.optimizers.default.nomination import nominate
 from zonat_server.optimizers.default.observations import Observations

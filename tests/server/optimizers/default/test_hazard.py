@@ -5,7 +5,7 @@ import pytest
 
 from tests.server.optimizers.default.test_likelihood import runs_of
 from zonat_server.families.gaussian import Gaussian
-from zonat_server.optimizers.default.failures import Hazard
+from zonat_server.optimizers.default.hazard import Hazard
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from zonat_server.optimizers.default.failures import Hazard, lost_runs
+from zonat_server.optimizers.default.failures import lost_runs
+from zonat_server.optimizers.default.hazard import Hazard
 from zonat_server.optimizers.default.noise.likelihood import leans
 from zonat_server.optimizers.default.noise.link import Link
 from zonat_server.optimizers.default.noise.sample import Sample

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import linalg, optimize
 
 from zonat_server.arrays import Array
-from zonat_server.optimizers.default.failures import Fence
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.hazard import Fence
 from zonat_server.optimizers.default.models.quadratic import Misfit, Quadratic
 from zonat_server.optimizers.default.noise.sample import GROWING
 from zonat_server.optimizers.default.proposals.chart import Chart
