@@ -63,8 +63,8 @@ class Hazard:
     @classmethod
     def _among(cls, runs: Observations, lost: Mask, repeatable: bool) -> "Hazard":
         points, sign = runs.points, 1.0 if lost.mean() <= 0.5 else -1.0
-        saving = None if repeatable or not lost.any() else savings(points[~lost], runs.ordinary[~lost])
-        trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float), False, saving if sign > 0 else None)
+        saving = None if repeatable or sign < 0 or not lost.any() else savings(points[~lost], runs.ordinary[~lost])
+        trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float), saving=saving)
         if trend.evidence < EVIDENCE and not repeatable:
             return cls(chance=max(float(lost.mean()), RAREST))
         least = float(np.quantile(sign * trend.variation(points[~lost]), min(0.25, SAFEST / (~lost).sum())))
