@@ -172,6 +172,17 @@ def spells():
     return [regret(seed) for seed in seeds(20)]
 
 
+def overnight(size, budget, count):
+    """A bowl under skewed noise, with more runs than the archive holds."""
+    space, optimum = {"x": Float(-8, 8, size=size, start=0, step=2)}, np.linspace(-3, 3, size)
+
+    def loss(params):
+        return bowl(params["x"], optimum) / bowl(np.zeros(size), optimum)
+
+    rng = np.random.default_rng(0)
+    return [loss(harness.zonat(space, lambda p: loss(p) + 0.05 * rng.gamma(2), budget, seed)) for seed in seeds(count)]
+
+
 def far():
     space = {"x": Float(start=0, step=1, size=6)}
     return seeded(space, lambda p: bowl(p["x"], 3e3), lambda p, rng: rng.normal(), 300, 16)
@@ -237,5 +248,7 @@ PROBES = {
     "travel": partial(traps, short_step=20),
     "two risks": partial(traps, risky_switches=40),
     "far": far,
+    "overnight": partial(overnight, 12, 8000, 16),
+    "wide overnight": partial(overnight, 50, 12_000, 8),
     "cliffs": cliffs,
 }  # fmt: skip

@@ -10,7 +10,7 @@ from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.likelihood import SYMMETRIC, Likelihood, Tail, leans
 from zonat_server.optimizers.default.noise.link import TRIED, Link
 from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
-from zonat_server.optimizers.default.noise.sample import Sample
+from zonat_server.optimizers.default.noise.sample import Sample, doubt_of
 from zonat_server.optimizers.default.noise.trend import savings
 from zonat_server.optimizers.default.observations import Observations
 
@@ -80,9 +80,9 @@ def weigh(
         price = link.inverse(np.quantile(link(values), [[0.75]]) + PRICE)
         targets[priced] = np.fmax(link(price, TRIED), expected[priced])
     rises = np.nan_to_num(np.abs(expected[:, 0] - centre)) * (not runs.mostly_equal)
-    # The margin shrinks as repeats add up. Where values are counts, a repeat may agree by chance.
+    # Where values are counts, a repeat may agree by chance.
     tie = max(runs.chance_of_a_tie ** len(gaps), LEAST_TIE ** len(gaps) ** 2, 1e-20)
-    limit = (gaps**2).mean() / 2 * 100 ** (1 / len(gaps)) + tie if len(gaps) else np.inf
+    limit = (gaps**2).mean() / 2 * doubt_of(len(gaps)) + tie if len(gaps) else np.inf
     return likelihood, replace(
         Sample.of(points, targets, runs.seeds[rows], runs.sites[rows], rows),
         rises=rises,

@@ -10,7 +10,7 @@ from zonat_server.arrays import Array, Integers, seed_keys
 from zonat_server.estimators.bayesian_ridge import Patterns, Regression, regress
 from zonat_server.families.gaussian import Gaussian
 from zonat_server.optimizers.default.models.basis import Basis, Group, Surface, squared_radii
-from zonat_server.optimizers.default.noise.sample import AT_CENTRE, GROWING, Checks, Noise, Sample
+from zonat_server.optimizers.default.noise.sample import AT_CENTRE, GROWING, Checks, Noise, Sample, doubt_of
 
 FULL_UP_TO = 40  # parameters; past it, only products along the mean's last moves are terms of their own
 MOVES = 6
@@ -105,6 +105,7 @@ def fit(
     basis = _basis(frame, moves, whitened, sample.sites)
     features, *missed = basis.features(whitened, first, second)
     errors = _patterns(sample, whitened, first, second, *missed)
+    variances = _heeding_repeats(variances, sample, errors)
 
     for _ in range(MOST_PASSES):
         found = regress(features, SLOTS[basis.groups], sample.targets, errors, variances, sample.allowances)
@@ -127,8 +128,8 @@ def pairs(seeds: Integers, sites: Integers) -> tuple[Integers, Integers]:
     for keys, known in (seeds, seeds > 0), (sites, True):
         rows = np.flatnonzero(free & known)
         rows = rows[np.argsort(keys[rows], kind="stable")]
-        linked = keys[rows[1:]] == keys[rows[:-1]]
-        linked[1:] &= ~linked[:-1]
+        ranks = np.arange(len(rows)) - np.searchsorted(keys[rows], keys[rows])  # among the rows of one key
+        linked = ranks[1:] % 2 == 1
         found.append([rows[:-1][linked], rows[1:][linked]])
         free[np.concatenate(found[-1])] = False
     first, second = np.hstack(found)
@@ -179,6 +180,19 @@ def _patterns(
     }
     diagonal, cross = zip(*table.values(), strict=True)
     return Patterns(np.array(diagonal), np.array(cross), first, second)
+
+
+def _heeding_repeats(variances: Array, sample: Sample, errors: Patterns) -> Array:
+    """Ripples that repeats show to be noise become noise. Among many other rows, the evidence is slow to heed those."""
+    repeats = np.array([errors.first, errors.second])[:, errors.cross[Misfit.RIPPLES] > 0]
+    if not (count := repeats.shape[1]):
+        return variances
+    noises = variances[: len(Noise)] @ errors.diagonal[: len(Noise)] + sample.allowances
+    ratio = np.mean(np.ptp(sample.targets[repeats, 0], axis=0) ** 2 / noises[repeats].sum(0)) / doubt_of(count)
+    moved = np.clip((ratio - 1) * variances[AT_CENTRE].sum(), 0, variances[Misfit.RIPPLES] / 2)
+    variances = variances.copy()
+    variances[[Noise.OWN, Misfit.RIPPLES]] += moved, -moved
+    return variances
 
 
 def _within_reason(variances: Array, found: Regression, sample: Sample) -> Array:

@@ -9,6 +9,7 @@ from zonat_server.optimizers.default.observations import Observations
 
 NEIGHBOURS = 8
 LATEST = 256  # runs whose floors are looked up
+AGREEING = 0.15  # the least share of the repeats
 ON_THE_FLOOR = 0.75  # the least share of the repeats that differ, whose lower run lies on its floor
 KNOWN = 3.0  # log odds of a trend in the events, from which half the evidence keeps a cost
 
@@ -29,7 +30,10 @@ def frequent_cost(runs: Observations, rows: Integers, likelihood: Likelihood) ->
     lows, gaps = runs.values[pairs].min(0), np.ptp(runs.values[pairs], axis=0)
     wide = np.flatnonzero(gaps > np.maximum(likelihood.link.unit / 2, 2 * (lows - level)))
     wide = wide[np.unique(runs.sites[pairs[0, wide]], return_index=True)[1]][-LATEST:]
-    if not len(wide) or gaps.min() > (size := float(np.median(gaps[wide]))) / 8:
+    if not len(wide) or np.quantile(gaps, AGREEING, method="lower") > (size := float(np.median(gaps[wide]))) / 8:
+        return 0.0
+    middling, whole = np.histogram(gaps / size, [1 / 3, 2 / 3, np.inf])[0]
+    if middling > 3 + 0.7 * whole:  # a tail that runs on from the core
         return 0.0
     if np.mean(np.abs(lows[wide] - floors(runs, pairs[0, wide])) < gaps[wide] / 4) < ON_THE_FLOOR:
         return 0.0

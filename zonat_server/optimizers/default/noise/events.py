@@ -14,6 +14,7 @@ from zonat_server.arrays import Array, Integers, Mask
 from zonat_server.optimizers.default.cliffs import by_chance, fines
 from zonat_server.optimizers.default.noise.costs import bear_a_cost, floors, frequent_cost
 from zonat_server.optimizers.default.noise.likelihood import LEAN, Likelihood, leans
+from zonat_server.optimizers.default.noise.sample import doubt_of
 from zonat_server.optimizers.default.observations import Observations
 
 SURPRISE = 6.0  # in robust standard deviations
@@ -115,7 +116,7 @@ def _shown_by_repeats(runs: Observations, spread: float, good: float, cost: floa
     # Repeats are free of the model's misfit, so they may show the noise to be smaller still, but not below their gaps.
     gaps, least_noise = runs.gaps / runs.deviations[runs.repeats[1]], 0.0
     if len(gaps := gaps[np.isfinite(gaps)]) > 2:
-        doubt = 100 ** (1 / len(gaps))
+        doubt = doubt_of(len(gaps))
         spread = float(np.clip(np.median(gaps) * doubt, 1e-6, spread))
         least_noise = np.quantile(runs.gaps, 0.25) / QUARTILE_GAP / doubt
     noises = np.maximum(spread * runs.deviations, np.minimum(least_noise, runs.deviations))

@@ -28,6 +28,11 @@ def noise_variance(variances: Array, rises: Array | float) -> Array:
     return variances[AT_CENTRE].sum() + variances[GROWING].sum() * rises**2
 
 
+def doubt_of(repeats: int) -> float:
+    """The factor by which so many may misjudge the noise."""
+    return 100 ** (1 / repeats)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Rows with Gaussian errors, oldest first, on the link's scale."""
