@@ -194,7 +194,6 @@ ANSWER = {
         "exact runs are the truth": ("not _exact(runs, fit)", "True"),
     },
     "idle.py": {
-        "no reset by a blind model": ("idle &= {}", "bool((scores >= 2 * ACTIVE).any())", "{} or idle.any()"),
         "no reset at a joint loss": ("idle & (loss < min(by_chance, strongest / 2 - np.sqrt(variance)))", "idle"),
     },
     "limits.py": {

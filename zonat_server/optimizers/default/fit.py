@@ -9,7 +9,7 @@ from scipy import special
 from zonat_server.arrays import Array, Integers, first_of_each
 from zonat_server.optimizers.base import CONFIDENCE
 from zonat_server.optimizers.default.hazard import Hazard
-from zonat_server.optimizers.default.models.posterior import Model
+from zonat_server.optimizers.default.models.posterior import Model, gap_variances
 from zonat_server.optimizers.default.noise.binary import Probit
 from zonat_server.optimizers.default.noise.disasters import Zone
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
@@ -90,8 +90,7 @@ class Fit(Generic[Model]):
             return True
         spaced = runs.ranked[np.linspace(0, len(runs) - 1, COMPARED).astype(int)]
         means, covariance = self.posterior.joint(np.r_[leader[None], runs.points[spaced]])
-        variances = covariance.diagonal() + covariance[0, 0] - 2 * covariance[0]
-        return bool((means[:, 0] - means[0, 0] > PLAINLY * np.sqrt(variances.clip(1e-12))).any())
+        return bool((means[:, 0] - means[0, 0] > PLAINLY * np.sqrt(gap_variances(covariance).clip(1e-12))).any())
 
     def noises(self, points: np.ndarray, rises: Array) -> Array:
         """The variance of a run at each: equation (3)."""

@@ -7,15 +7,17 @@ from scipy import special
 
 from zonat_server.arrays import Array, Mask
 from zonat_server.optimizers.default.fit import Fit, shortfalls
+from zonat_server.optimizers.default.models.posterior import gap_variances
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Family
 
-ACTIVE, GAP = 2.5, 1.5  # an effect that is real, in standard errors; and over the largest that is not
+ACTIVE, PLAIN = 2.5, 4.0  # effects that are real, and plainly so, in standard errors
+GAP = 2.5  # the least of the plain ones, over the largest that is not real
 DEAREST = 0.4, 0.8  # of the noise, what going back may seem to cost: for a switch or a choice, and for a number
 NOISELESS = 0.05  # in units
 SEASONED = 50  # runs, below which a fit cannot tell a parameter without effect from one that it has not understood
 PROBE, CHUNK = 1.5, 64  # steps by which a parameter is moved; parameters that are probed at once
-AS_WELL = 1.1  # a ratio of mean squared errors
+AS_WELL, MOST_MISFIT = 1.1, 25  # a ratio of mean squared errors; and their excess, summed over the runs
 
 Joint = Callable[[np.ndarray], tuple[Array, Array]]
 
@@ -42,21 +44,18 @@ def _without_effect(family: Family, runs: Observations, fit: Fit, best: np.ndarr
 
     def changes(points: Array) -> tuple[Array, Array]:
         means, covariance = joint(np.r_[best[None], family.encode(points.reshape(-1, domain.size))])
-        variances = covariance.diagonal()[1:] + covariance[0, 0] - 2 * covariance[0, 1:]
-        return means[1:, 0] - means[0, 0], np.maximum(variances, 1e-12)
+        return means[1:, 0] - means[0, 0], gap_variances(covariance)[1:].clip(1e-12)
 
     probes = domain.snap(np.array([domain.start, point - PROBE, point + PROBE]))
     masks = np.array_split(np.arange(domain.size) == moved[:, None, None], 1 + len(moved) // CHUNK)
     losses, variances = np.hstack([changes(np.where(mask, probes, point)) for mask in masks]).reshape(2, -1, 3)
     known = variances.max(1) < (vaguest * min(fit.noise, 1) ** 2 * fit.unshared if fit.noise > NOISELESS else 1)
-    scores = np.where(known, np.sqrt((losses**2 / variances).max(1)), np.inf)
     # Weak effects shade into strong ones, while those of idle parameters lie below a gap.
-    ordered = np.r_[0, np.sort(scores), np.inf]
-    gaps = (ordered[:-1] < ACTIVE) & (ordered[1:] >= np.maximum(GAP * ordered[:-1], ACTIVE))
-    idle = np.isin(np.arange(domain.size), moved[scores <= ordered[:-1][gaps].max(initial=-1)])
+    ordered = np.sort(scores := np.sqrt((losses**2 / variances).max(1)))
+    gaps = (ordered[:-1] < ACTIVE) & (ordered[1:] >= np.maximum(GAP * ordered[:-1], PLAIN))
+    idle = np.isin(np.arange(domain.size), moved[known & (scores <= ordered[:-1][gaps].max(initial=-1))])
     if not runs.exact:  # an effect too weak to prove may still be worth keeping
         idle[moved] &= losses[:, 0] < fit.noise * np.where(domain.unordered[moved], *DEAREST)
-    idle &= bool((scores >= 2 * ACTIVE).any())  # a model that sees no effect plainly may just be blind
     (loss,), (variance,) = changes(np.where(idle, domain.start, point))
     # The search has followed the noise in each of them, so their joint loss, in standard errors, is chi-distributed.
     by_chance = np.sqrt(variance * special.chdtri(max(idle.sum(), 1), 0.003))
@@ -78,7 +77,9 @@ def _least_squares(runs: Observations, fit: Fit) -> Joint | None:
     targets, expected = (fit.likelihood.targets(each, runs.points)[:, :1] for each in (runs.values, runs.expected))
     solver = np.linalg.pinv(design := features(runs.points))
     variance = np.sum((targets - design @ (solver @ targets)) ** 2) / (len(runs) - len(solver))
-    if variance > AS_WELL * min(float(np.mean((targets - expected) ** 2)), 2 * fit.noise**2):
+    if variance > min(AS_WELL, 1 + MOST_MISFIT / len(runs)) * min(
+        float(np.mean((targets - expected) ** 2)), 2 * fit.noise**2
+    ):
         return None
     coefficients, covariance = solver @ targets, variance * solver @ solver.T
     return lambda points: (features(points) @ coefficients, features(points) @ covariance @ features(points).T)

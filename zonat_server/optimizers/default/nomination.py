@@ -12,6 +12,7 @@ from zonat_server.optimizers.default.deviates import deviates
 from zonat_server.optimizers.default.fit import Fit, shortfalls
 from zonat_server.optimizers.default.idle import NOISELESS, idle_parameters
 from zonat_server.optimizers.default.limits import in_users_units, margins, model_weight, surer
+from zonat_server.optimizers.default.models.posterior import gap_variances
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.family import Family
 from zonat_server.optimizers.default.weighing import good_repeats
@@ -37,7 +38,7 @@ class Table(NamedTuple):
 
     def doubts(self, leader: int) -> Array:
         """The standard error of each one's gap to the leader."""
-        return np.sqrt((self.errors**2 + self.errors[leader] ** 2 - 2 * self.covariance[leader]).clip(1e-30))
+        return np.sqrt(gap_variances(self.covariance, leader))
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -51,8 +52,9 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
         best, *others = distinct(family.decode(runs.points[runs.ranked[: 1 + RIVALS]]))
         return Recommendation(best, np.nan, np.nan, tuple(map(Rival, others)))
 
-    modelled, safer = _modelled(family.answers(position, fit), 1 if family.local(position) else RIVALS, runs, fit)
-    points, targets, _, luck = table = _table(np.r_[modelled, safer], runs, fit)
+    local = family.local(position)
+    modelled, safer = _modelled(family.answers(position, fit), 1 if local else RIVALS, runs, fit)
+    points, targets, _, luck = table = _table(np.r_[modelled, safer], runs, fit, local)
     first, errors = len(modelled) + len(safer), table.errors
     unsafe, short = np.round(-np.log(fit.hazard.safety(points)), 2), shortfalls(*margins(runs, fit, points))
     unsafe[first:] *= bool(fit.hazard.chance)  # where failures repeat, so do successes
@@ -115,11 +117,13 @@ def _modelled(answers: np.ndarray, count: int, runs: Observations, fit: Fit) -> 
     return answers[order[:count]], distinct(pool[surer(np.argsort(means[:, 0], kind="stable"), sureness, order[0])])
 
 
-def _table(modelled: np.ndarray, runs: Observations, fit: Fit) -> Table:
+def _table(modelled: np.ndarray, runs: Observations, fit: Fit, local: bool) -> Table:
     """The model's figures, corrected by each point's own runs."""
     link, (ran, observed, expected, scatter, counts) = fit.likelihood.link, _shortlist(runs, fit)
     points, known = np.r_[modelled, ran], slice(len(modelled), None)
     means, covariance = fit.posterior.joint(points)
+    if local:  # the search has settled where it is, so a gain that the model sees elsewhere is its misfit
+        means[known, 0] = np.maximum(means[:, 0], means[0, 0] + gap_variances(covariance) ** 0.5)[known]
     own, then = (fit.likelihood.targets(each, ran)[:, 0] for each in (observed, expected))
     # Where repeats agree, a run is the truth, whatever noise a young model still allows for.
     noises = fit.noises(ran, (own - means[0, 0]).clip(0)) * (not _exact(runs, fit)) + 1e-60

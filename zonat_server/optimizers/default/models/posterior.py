@@ -28,3 +28,8 @@ class Posterior(Protocol):
 
 
 Model = TypeVar("Model", bound=Posterior)
+
+
+def gap_variances(covariance: Array, leader: int = 0) -> Array:
+    """Of each point's difference from the leader, by their `joint` covariance."""
+    return (covariance.diagonal() + covariance[leader, leader] - 2 * covariance[leader]).clip(1e-30)

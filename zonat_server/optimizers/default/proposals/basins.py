@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from zonat_server.arrays import Array, distinct
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models.kernel import Process
+from zonat_server.optimizers.default.models.posterior import gap_variances
 from zonat_server.optimizers.default.models.quadratic import count_terms
 
 TESTED = 20  # dips
@@ -39,7 +40,7 @@ def bottoms(fit: Fit[Process], best: Array, most: int) -> Array:
 
 def _ridge_between(model: Process, higher: Array, lower: Array) -> bool:
     means, covariance = model.joint(higher + WAY * (lower - higher))
-    errors = np.sqrt((covariance.diagonal() + covariance[0, 0] - 2 * covariance[0]).clip(0))
+    errors = np.sqrt(gap_variances(covariance))
     return bool((means[:, 0] - means[[0, -1], 0].max() > np.maximum(RIDGE, errors)).any())
 
 

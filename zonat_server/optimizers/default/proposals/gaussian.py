@@ -10,6 +10,7 @@ from zonat_server.optimizers.base import Progress, Summary
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.models import quadratic
 from zonat_server.optimizers.default.models.basis import squared_radii
+from zonat_server.optimizers.default.models.posterior import gap_variances
 from zonat_server.optimizers.default.models.quadratic import Quadratic, error_variance
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
@@ -131,6 +132,7 @@ class GaussianFamily(Family[Position, Quadratic]):
 
         # Nothing more can be seen at this scale: look again more widely. The archive keeps the answer.
         flat = len(latest) > self.window and (np.ptp(latest, axis=0) <= RESOLUTION * np.abs(latest).max(0)).all()
+        flat = flat and len(np.unique(runs.sites[-len(latest) :])) > 2  # scouts may all end on one bound
         flat = flat and not ((runs.mostly_equal and runs.gaps.any()) or turn.runs.game)  # a game has its streaks
         too_narrow = np.abs(gaussian.inverse * (np.abs(gaussian.mean) + 1e-3)).max() > 1 / RESOLUTION
         if too_narrow or (flat and turn.runs[~turn.lost].differ):
@@ -209,7 +211,7 @@ class GaussianFamily(Family[Position, Quadratic]):
         """
         centre = self.encode(self.decode(smoothed_optimum(fit.posterior, self.lower, self.upper)[None]))
         means, covariance = fit.posterior.joint(np.r_[at.leaders, centre])
-        loss, variance = means[1, 0] - means[0, 0], covariance.trace() - 2 * covariance[0, 1]
+        loss, variance = means[1, 0] - means[0, 0], gap_variances(covariance)[1]
         smooth = not (at.retired or at.limited) and fit.hazard.safety(centre)[0] == 1
         best = centre if loss * abs(loss) < LOPSIDED**2 * variance and smooth else at.leaders
         return self.encode(self.decode(Lagrangian(fit, self.chart).standing_back(best[0]))) if fit.limits else best

@@ -6,6 +6,7 @@ import numpy as np
 
 from zonat_server.arrays import Array
 from zonat_server.optimizers.default.models.basis import Group
+from zonat_server.optimizers.default.models.posterior import gap_variances
 from zonat_server.optimizers.default.models.quadratic import Quadratic
 from zonat_server.optimizers.projection import nearest_within
 
@@ -30,7 +31,7 @@ def descend(model: Quadratic, lower: Array, upper: Array) -> Move:
         return short
     long = _step(model, lower, upper, long_radius)
     means, covariance = model.joint(model.frame.locate(np.array([0 * short.shift, short.shift, long.shift])))
-    errors = CAUTION * np.sqrt((covariance.diagonal() + covariance[0, 0] - 2 * covariance[0]).clip(0))
+    errors = CAUTION * np.sqrt(gap_variances(covariance))
     return long if means[2, 0] + errors[2] < means[1, 0] + errors[1] else short
 
 

@@ -44,6 +44,7 @@ def noise_balance(model: Quadratic, sample: Sample, rows: float, event_variance:
     smooth = variances[[Misfit.ODD, Misfit.KERNEL]].sum()
     smooth += len(model.basis.skewed) * variances[SLOTS[Group.SKEW]]
     bias = BIAS_WEIGHT * (rows / (50 * model.basis.size)) ** 0.7 * smooth
+    bias += SEED_SHARE * variances[Misfit.EVEN]  # a pair cancels it, as it does a seed's noise
     balance = lasting_noise(variances) / (growing + ripples + bias)
     if sample.tied and sample.noise_limit > noise / 2:  # a pair that is closer ties more often, but tells less
         balance = noise / (growing + bias)
