@@ -183,6 +183,38 @@ def overnight(size, budget, count):
     return [loss(harness.zonat(space, lambda p: loss(p) + 0.05 * rng.gamma(2), budget, seed)) for seed in seeds(count)]
 
 
+def twins():
+    """Two mirrored bowls, under noise that a seed cancels."""
+
+    def regret(seed):
+        centre, space = np.random.default_rng(seed).uniform(1.5, 3.5), {"x": Float(-5, 5, size=2)}
+
+        def loss(params):
+            return bowl([abs(params["x"][0]), params["x"][1]], [centre, 1])
+
+        def objective(params, trial):
+            return loss(params) + 0.1 * np.random.default_rng(trial).normal()
+
+        return loss(harness.zonat(space, objective, 600, seed, seeded=True))
+
+    return [regret(seed) > 5e-4 for seed in seeds(60)]
+
+
+def curved():
+    """A bent valley under heavy noise, in which every parameter matters."""
+
+    def regret(seed):
+        centre = np.random.default_rng(seed).uniform(0.1, 0.9, 4)
+
+        def loss(params):
+            z = np.subtract(params["x"], centre)
+            return float(z @ z / 4 + np.sum((z[1:] - 2 * z[:-1] ** 2 - z[:-1] / 2) ** 2))
+
+        return 1e-3 + loss(Trap({"x": Float(0, 1, size=4)}, loss, gaussian(0.3), 1500, 0).solve(seed).params)
+
+    return [regret(seed) for seed in seeds(80)]
+
+
 def far():
     space = {"x": Float(start=0, step=1, size=6)}
     return seeded(space, lambda p: bowl(p["x"], 3e3), lambda p, rng: rng.normal(), 300, 16)
@@ -248,6 +280,9 @@ PROBES = {
     "travel": partial(traps, short_step=20),
     "two risks": partial(traps, risky_switches=40),
     "far": far,
+    "twins": twins,
+    "curved": curved,
+    "many strays": lambda: [bool(replace(TRAPS["stray-costs"], budget=1000).fault(s)) for s in seeds(40)],
     "overnight": partial(overnight, 12, 8000, 16),
     "wide overnight": partial(overnight, 50, 12_000, 8),
     "cliffs": cliffs,
