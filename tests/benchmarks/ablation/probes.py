@@ -11,7 +11,7 @@ from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, m
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
 from tests.benchmarks.terms import risk
-from tests.benchmarks.traps import KINDS, TRAPS, Trap, bowl, gaussian, knapsack, rare, three_kinds
+from tests.benchmarks.traps import KINDS, TRAPS, Trap, bowl, gaussian, knapsack, rare, stray, three_kinds
 from zonat_client import Bool, Float, Int
 
 FIRST_SEED = 50
@@ -174,7 +174,7 @@ def spells():
 
 def overnight(size, budget, count):
     """A bowl under skewed noise, with more runs than the archive holds."""
-    space, optimum = {"x": Float(-8, 8, size=size, start=0, step=2)}, np.linspace(-3, 3, size)
+    space, optimum = {"x": Float(-8, 8, size=size, start=0, step=2.1)}, np.linspace(-3, 3, size)
 
     def loss(params):
         return bowl(params["x"], optimum) / bowl(np.zeros(size), optimum)
@@ -282,7 +282,8 @@ PROBES = {
     "far": far,
     "twins": twins,
     "curved": curved,
-    "many strays": lambda: [bool(replace(TRAPS["stray-costs"], budget=1000).fault(s)) for s in seeds(40)],
+    "many strays": partial(regrets, Trap({"x": Float(0, 1, size=4)}, lambda p: bowl(p["x"], [0.2, 0.8, 0.7, 0.3]),
+                                         stray(100, False), 1000, 0), 60, 0.001),
     "overnight": partial(overnight, 12, 8000, 16),
     "wide overnight": partial(overnight, 50, 12_000, 8),
     "cliffs": cliffs,

@@ -196,14 +196,6 @@ class GaussianFamily(Family[Position, Quadratic]):
             limited=haze > 0,
         )
 
-    def standing(self, at: Position, fit: Fit[Quadratic] | None) -> tuple[Position, Fit[Quadratic] | None]:
-        """The average knows more than the model of where the optimum is, so the model is moved there."""
-        if not (fit and at.retired):
-            return at, fit
-        frame = fit.posterior.frame
-        frame = Gaussian(frame.mean + at.leaders[0] - at.gaussian.mean, frame.factor)
-        return at, replace(fit, posterior=replace(fit.posterior, frame=frame))
-
     def answers(self, at: Position, fit: Fit[Quadratic]) -> Array:
         """The search keeps to the limits' edge, where it learns the most, and the answer stands back.
 

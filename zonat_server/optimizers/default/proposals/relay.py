@@ -102,7 +102,7 @@ class RelayFamily(Family[Position, Process | Quadratic]):
 
     def standing(self, at: Position, fit: Fit | None) -> tuple[Position, Fit | None]:
         if at.descents and (fit := at.descents[best := race.ranked(at.descents)[0]].fit):
-            return replace(at, running=best), self.close.standing(at.descents[best].position, fit)[1]
+            return replace(at, running=best), fit
         return replace(at, running=SURVEYING) if at.overview else at, at.overview
 
     def relocated(self, at: Position, turn: Turn) -> Position | None:
