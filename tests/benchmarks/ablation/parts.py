@@ -29,7 +29,7 @@ PARTS = [
          ("noise/costs.py", "AGREEING = 0.15", "AGREEING = 0")),
     part("repeats turn ripples into noise", "wide overnight", ("models/quadratic.py", "(ratio - 1) *", "0 *")),
     part("even misfit narrows", "twins", ("proposals/width.py", "bias += SEED_SHARE", "bias += 0")),
-    part("no head start", "overnight", ("nomination.py", "if local:  #", "if False:  #")),
+    part("no head start", "lopsided", ("nomination.py", "if local:  #", "if False:  #")),
     part("a wide gap above idle ones", "curved", ("idle.py", "2.5, 4.0", "2.5, 2.5"),
          ("idle.py", "GAP = 2.5", "GAP = 1.5")),
     part("doubt of many events", "many strays", ("noise/trend.py", "MANY_EVENTS = 15", "MANY_EVENTS = 1e9")),

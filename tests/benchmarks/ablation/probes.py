@@ -215,6 +215,21 @@ def curved():
     return [regret(seed) for seed in seeds(80)]
 
 
+def lopsided():
+    """A cost that is steep on one side, so that the model errs far out. Wrong is a regret of a fifth of the noise."""
+
+    def wrong(seed):
+        centre = np.random.default_rng(seed).uniform(0.1, 0.9, 4)
+
+        def loss(params):
+            z = 2 * np.subtract(params["x"], centre)
+            return float(np.sum(z + 0.16 / np.maximum(z + 0.4, 0.02) - 0.4 + 10 * np.maximum(-0.38 - z, 0))) / 10
+
+        return loss(Trap({"x": Float(0, 1, size=4)}, loss, gaussian(0.05), 400, 0).solve(seed).params) > 0.01
+
+    return [wrong(seed) for seed in seeds(150)]
+
+
 def far():
     space = {"x": Float(start=0, step=1, size=6)}
     return seeded(space, lambda p: bowl(p["x"], 3e3), lambda p, rng: rng.normal(), 300, 16)
@@ -282,6 +297,7 @@ PROBES = {
     "far": far,
     "twins": twins,
     "curved": curved,
+    "lopsided": lopsided,
     "many strays": partial(regrets, Trap({"x": Float(0, 1, size=4)}, lambda p: bowl(p["x"], [0.2, 0.8, 0.7, 0.3]),
                                          stray(100, False), 1000, 0), 60, 0.001),
     "overnight": partial(overnight, 12, 8000, 16),
