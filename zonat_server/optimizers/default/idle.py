@@ -77,9 +77,8 @@ def _least_squares(runs: Observations, fit: Fit) -> Joint | None:
     targets, expected = (fit.likelihood.targets(each, runs.points)[:, :1] for each in (runs.values, runs.expected))
     solver = np.linalg.pinv(design := features(runs.points))
     variance = np.sum((targets - design @ (solver @ targets)) ** 2) / (len(runs) - len(solver))
-    if variance > min(AS_WELL, 1 + MOST_MISFIT / len(runs)) * min(
-        float(np.mean((targets - expected) ** 2)), 2 * fit.noise**2
-    ):
+    of_the_model = min(float(np.mean((targets - expected) ** 2)), 2 * fit.noise**2)
+    if variance > min(AS_WELL, 1 + MOST_MISFIT / len(runs)) * of_the_model:
         return None
     coefficients, covariance = solver @ targets, variance * solver @ solver.T
     return lambda points: (features(points) @ coefficients, features(points) @ covariance @ features(points).T)
