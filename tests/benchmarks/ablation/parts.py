@@ -23,7 +23,7 @@ PARTS = [
     part("events", "spikes", ("noise/events.py", "if not shown.any() or", "if True or")),
     part("running surprises again", "spikes", ("repeats.py", "surprises.max() / SURPRISE", "0")),
     part("a point that has run may lead", "exact spikes", ("nomination.py", "for at in proven[:1]:", "for at in ():")),
-    part("lopsided events", "rare cost", ("noise/events.py", "skewed = lopsided", "skewed = lopsided = False")),
+    part("lopsided events", "rare cost", ("noise/lopsided.py", "skewed = lopsided", "skewed = lopsided = False")),
     part("floors", "costs", ("noise/events.py", "cost = frequent_cost(runs, rows, likelihood)", "cost = 0.0")),
     part("a tail is no cost", "overnight", ("noise/costs.py", "if middling > 3 +", "if 0 > 3 +"),
          ("noise/costs.py", "AGREEING = 0.15", "AGREEING = 0")),

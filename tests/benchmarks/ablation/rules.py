@@ -40,10 +40,6 @@ SEARCH = {
         "no event beyond the range": ("np.minimum(expected, np.nanmax(runs.values))", "expected"),
         "centred scores": ("np.median(scores)", "0"),
         "events strike twice": ("1 + shown.any()", "1"),
-        "common events lean": ("bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))", "lopsided and {}"),
-        "one long tail is skew": ("2 * np.count_nonzero(signs) < np.sum(sizes > size / 8)", "False"),
-        "small events are misfit": ("*= {}", "sizes > size / 8", "{} | (event_sizes[rows] != 0)"),
-        "common events are noise": ("skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE * (1 + costs)", "skewed"),
         "repeats sharpen the test": ("float(np.clip(np.median(gaps) * doubt, 1e-6, spread))", "spread"),
         "but not below their gaps": ("np.maximum(spread * runs.deviations, np.minimum(least_noise, runs.deviations))",
                                      "spread * runs.deviations"),
@@ -51,6 +47,12 @@ SEARCH = {
                                        "runs.repeated & (np.abs(runs.values - expected) > SURPRISE * noises)"),
         "runs outvote the model": ("values[nearest[firsts]]",
                                    "values[np.lexsort((np.abs(values - expected[rows]), sites))[firsts]]"),
+    },
+    "noise/lopsided.py": {
+        "common events lean": ("bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))", "lopsided and {}"),
+        "one long tail is skew": ("2 * np.count_nonzero(signs) < np.sum(sizes > size / 8)", "False"),
+        "small events are misfit": ("*= {}", "sizes > size / 8", "{} | (event_sizes[rows] != 0)"),
+        "common events are noise": ("skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE * (1 + costs)", "skewed"),
     },
     "noise/likelihood.py": {"tails that lean by place": ("locally.any()", "False")},
     "noise/trend.py": {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zonat_server.arrays import Array
+from zonat_server.arrays import Array, empty
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.binary import STRAIGHT, Probit
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
@@ -73,8 +73,8 @@ def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | Non
     straight = good[-1] if nature.scored else good[-HIGHEST:][0] if nature.limit else good[int(UNBENT * len(good))]
     straight = np.max([straight, median, *[0] * nature.limit])
     if not nature.scored:
-        return weigh(runs, chosen, fit, False, True, straight)
+        return weigh(runs, chosen, fit, empty(), True, straight)
     # Neither the better half of the scores nor a few repeats show their noise.
     errors = np.nan_to_num(np.minimum(values, straight) - np.minimum(expected, straight))
-    likelihood, sample = weigh(runs, chosen, fit, False, True, straight, np.hypot.reduce(errors / len(errors) ** 0.5))
+    likelihood, sample = weigh(runs, chosen, fit, empty(), True, straight, np.hypot.reduce(errors / len(errors) ** 0.5))
     return likelihood, replace(sample, noise_limit=np.inf)

@@ -5,7 +5,8 @@ from scipy.spatial.distance import cdist
 
 from zonat_server.arrays import Integers
 from zonat_server.optimizers.default.cliffs import fines
-from zonat_server.optimizers.default.noise.events import LATEST, SURPRISE, Verdict
+from zonat_server.optimizers.default.noise.events import SURPRISE, Verdict
+from zonat_server.optimizers.default.noise.lopsided import LATEST
 from zonat_server.optimizers.default.observations import BY_CHANCE, Observations
 
 WEARINESS = 0.2  # each repeat that shows nothing new raises the logarithm of the surprise that the next one takes

@@ -36,20 +36,20 @@ def weigh(
     runs: Observations,
     chosen: Selection,
     fit: Fit | None,
-    lopsided: bool,
+    lopsided: Array,
     whole: bool,
     straight: float = -np.inf,
     least_unit: float = 0.0,
     places: NoiseMap = EVEN,
 ) -> tuple[Likelihood, Sample]:
-    """`lopsided` events belong to the mean. If `whole`, no run is discounted.
+    """`lopsided` are the sizes of the events that belong to the mean. If `whole`, no run is discounted.
 
     The link does not bend below the value `straight`.
     """
     usable, recent, blamed, fresh = chosen
     events, ran = SYMMETRIC, runs.points[usable]
-    if lopsided:
-        events = Tail.of(ran, runs.event_sizes[usable], rare=True, saving=savings(ran, runs.ordinary[usable]))
+    if lopsided.any():
+        events = Tail.of(ran, lopsided[usable], rare=True, saving=savings(ran, runs.ordinary[usable]))
     values = runs.ordinary[recent] + events.variation(runs.points[recent])
     rate = min(0.7, (len(runs) - fresh) / (2 * runs.points.shape[1] + 2))
     link, ratio, noise, centre = Link.of(values, fit.likelihood.link if fit else None, rate), 1.0, 0.0, 0.0

@@ -37,7 +37,7 @@ def test_once_a_point_has_run_both_ways_every_fine_is_an_event():
     points, rows = np.r_[LINE, LINE[12]], np.arange(21)
     assert judge_fines(runs_of(points, np.r_[FINED, 50.3]), rows) is None
     verdict = judge_fines(runs_of(points, np.r_[FINED, 0.3]), rows)
-    assert verdict.lopsided
+    assert verdict.lopsided.any()
     assert np.flatnonzero(verdict.runs.event_sizes).tolist() == list(range(12, 20))
 
 

@@ -36,7 +36,7 @@ def test_every_cost_is_found_although_the_model_took_it_for_noise(rate, seed):
     runs = observed(costs + 0.05 * rng.normal(size=200), rng)
     runs = replace(runs, expected=runs.points[:, 0] + costs.mean(), deviations=np.full(200, costs.std()))
     verdict = judge(runs, ROWS, LIKELIHOOD)
-    assert verdict.lopsided
+    assert verdict.lopsided.any()
     assert np.mean(np.sign(verdict.runs.event_sizes) == np.sign(costs)) > 0.95
 
 
@@ -55,3 +55,15 @@ def test_other_noise_is_no_cost(noise):
     for rng in map(np.random.default_rng, range(20)):
         runs = observed(noise(rng), rng)
         assert frequent_cost(runs, ROWS, Likelihood(Link.of(runs.values, None, 1))) == 0
+
+
+@pytest.mark.parametrize("drop", [1.0, 8.0])
+def test_one_low_run_among_many_repeats_makes_no_costs_of_the_others(drop):
+    rng, points = np.random.default_rng(0), np.r_[np.linspace(0, 0.9, 100), np.ones(100)][:, None]
+    points[:40] = points[40:80]
+    costs = 20.0 * (rng.random(200) < 0.2) * (ROWS < 199)
+    values = points[:, 0] + costs + 0.02 * rng.normal(size=200) - drop * (ROWS == 199)
+    runs = Observations.of(points, values / VALUE_SCALE, 1 + ROWS)
+    runs = replace(runs, expected=points[:, 0], deviations=np.full(200, 0.02))
+    assert frequent_cost(runs, ROWS, LIKELIHOOD)
+    assert judge(runs, ROWS, LIKELIHOOD).runs.event_sizes[:-1] == pytest.approx(costs[:-1], abs=0.2)

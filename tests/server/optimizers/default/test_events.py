@@ -12,6 +12,7 @@ from zonat_server.optimizers.default import build
 from zonat_server.optimizers.default.noise.events import judge
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.link import LARGEST, Link
+from zonat_server.optimizers.default.noise.lopsided import spikes_beside_a_cost
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 
 DOMAIN = domain_of(real(0, 1), integer(0, 20), choice(3), SWITCH)
@@ -83,7 +84,7 @@ def test_many_events_on_one_side_are_lopsided_although_repeats_show_both_signs(o
     runs = Observations.of(points, (expected + events + 0.1 * rng.normal(size=len(rows))) / VALUE_SCALE, 1 + rows)
     runs = replace(runs, expected=expected, deviations=np.full(len(rows), 0.1))
     verdict = judge(runs, rows, Likelihood(Link(0.0, 3.0, LARGEST)))
-    assert (verdict.shown, verdict.lopsided) == (4, one_sided)
+    assert (verdict.shown, verdict.lopsided.any()) == (4, one_sided)
 
 
 @pytest.mark.parametrize(("later", "struck"), [([0], [1]), ([0, 0, 0], [0]), ([-90, 0], [2])])
@@ -103,3 +104,27 @@ def test_a_wild_prediction_makes_no_event_larger_than_the_range_of_the_values():
     runs = replace(runs, expected=1e5 * (rows == 50), deviations=np.full(len(rows), 0.1))
     sizes = judge(runs, rows, Likelihood(Link(0.0, 3.0, LARGEST))).runs.event_sizes
     assert np.abs(sizes).max() == pytest.approx(4, abs=0.4)
+
+
+def spiky(rng, count=600):
+    """One run in twenty gets a spike with no mean."""
+    return 5 * rng.standard_cauchy(count) * (rng.random(count) < 0.05)
+
+
+def test_a_cost_of_one_size_is_told_from_the_spikes_around_it():
+    rng, costly = np.random.default_rng(0), np.arange(600) < 20
+    sizes = np.array([np.where(costly, rng.normal(40, 4, 600), spiky(rng)) for _ in range(20)])
+    found = np.array([spikes_beside_a_cost(rng.random((600, 2)), each) for each in sizes])
+    assert found[:, costly].mean() < 0.1
+    assert found[(sizes != 0) & ~costly].mean() > 0.75
+
+
+def test_spikes_alone_seldom_hold_a_cost():
+    rng = np.random.default_rng(0)
+    assert sum(spikes_beside_a_cost(rng.random((600, 2)), spiky(rng)).any() for _ in range(200)) < 16
+
+
+def test_windfalls_in_one_place_are_no_spikes():
+    points = np.linspace(0, 1, 100)[:, None]
+    sizes = np.r_[np.full(30, -2.0), np.zeros(20), np.full(20, 50.0), np.full(30, 2.0)]
+    assert not spikes_beside_a_cost(points, sizes).any()

@@ -103,7 +103,7 @@ def test_failures_by_chance_are_seldom_put_down_to_the_place(count, rate):
 def test_the_repeats_of_a_wall_do_not_count_as_the_noise_at_the_centre():
     values = np.r_[np.linspace(1, 2, 20), 500, 1.01, 1.06, 540]
     runs, rows = runs_of(np.r_[:21, 0, 1, 20], values), np.arange(24)
-    likelihood, sample = weigh(runs, Selection(rows, rows, rows[:0], 0), None, False, False)
+    likelihood, sample = weigh(runs, Selection(rows, rows, rows[:0], 0), None, np.empty(0), False)
     assert likelihood.link.start < 0.1
     assert sample.noise_limit < 0.01
 
@@ -150,7 +150,7 @@ def test_a_lone_surprise_waits_for_its_repeat_and_a_wall_for_one_fit(surprises, 
     rows = np.arange(30)
     calm, runs = runs_of(rows, rows), runs_of(rows, rows + 1000 * (rows < surprises))
     runs = replace(runs, expected=calm.values, deviations=np.full(30, 1e-3))
-    _, sample = weigh(runs, Selection(rows, rows, rows[:0], fresh), None, False, False)
+    _, sample = weigh(runs, Selection(rows, rows, rows[:0], fresh), None, np.empty(0), False)
     assert (sample.weights < 0.01).tolist() == (rows < waiting).tolist()
 
 

@@ -10,17 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from zonat_server.arrays import Array, Integers, Mask
+from zonat_server.arrays import Array, Integers, Mask, empty
 from zonat_server.optimizers.default.cliffs import by_chance, fines
 from zonat_server.optimizers.default.noise.costs import bear_a_cost, floors, frequent_cost
-from zonat_server.optimizers.default.noise.likelihood import LEAN, Likelihood, leans
+from zonat_server.optimizers.default.noise.likelihood import Likelihood
+from zonat_server.optimizers.default.noise.link import Link
+from zonat_server.optimizers.default.noise.lopsided import MOST_RATE, believed, typical_size
 from zonat_server.optimizers.default.noise.sample import doubt_of
 from zonat_server.optimizers.default.observations import Observations
 
 SURPRISE = 6.0  # in robust standard deviations
 QUARTILE_GAP = 0.45  # between two standard normal values
-LEAST_RATE, MOST_RATE = 0.05, 0.3  # what is commoner is ordinary noise; a cost may be twice as common
-LATEST = 16  # events shown by repeats, which give the size
+LEAST_RATE = 0.05
 FREEDOM = 6.0  # of Student's t for an ordinary run: the model's misfit has longer tails than a Gaussian
 BURST, UNLIKELY = 12, 0.01  # runs, and the chance of as many events among them
 
@@ -29,7 +30,7 @@ class Verdict(NamedTuple):
     runs: Observations  # with their event_sizes
     surprises: Array  # of the rows that no repeat bears out
     shown: int = 0  # events that repeats have shown
-    lopsided: bool = False  # whether those add to the mean
+    lopsided: Array = empty()  # the event_sizes that add to the mean
 
 
 def judge_fines(runs: Observations, rows: Integers) -> Verdict | None:
@@ -39,7 +40,7 @@ def judge_fines(runs: Observations, rows: Integers) -> Verdict | None:
     low, struck = runs.values[~fined & ~runs.failed], fined & (not fined[rows].all())
     expected = np.where(struck, np.fmin(np.fmax(runs.expected, np.median(low)), low.max()), runs.expected)
     runs = replace(runs, expected=expected, event_sizes=np.where(struck, runs.values - expected, 0))
-    return Verdict(runs, np.zeros(len(rows)), int(struck.sum()), True)
+    return Verdict(runs, np.zeros(len(rows)), int(struck.sum()), runs.event_sizes)
 
 
 @np.errstate(divide="ignore", over="ignore", invalid="ignore")
@@ -50,7 +51,7 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     scores -= np.median(scores)
     spread = max(1.4826 * float(np.median(np.abs(scores))), 1e-6)
     cost = frequent_cost(runs, rows, likelihood)
-    shown, expected = _shown_by_repeats(runs, spread, link.level + link.unit, cost)
+    shown, expected = _shown_by_repeats(runs, spread, link, cost)
     sites, counts = np.unique(runs.sites[runs.repeated & ~shown], return_counts=True)
     in_a_row = 4 if cost else 1 + shown.any()  # runs of a point that may all have been struck
     lone = ~shown[rows] & ~np.isin(runs.sites[rows], sites[counts > in_a_row])
@@ -64,7 +65,7 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
         low = rows[lone & (surprises < -2)]
         expected[low] = np.clip(floors(runs, low), runs.values[low], expected[low])
     errors, event_sizes = runs.values - expected, runs.event_sizes.copy()
-    sizes, size = np.abs(errors[rows]), _typical(errors[shown])
+    sizes, size = np.abs(errors[rows]), typical_size(errors[shown])
     rate = np.clip(np.mean(event_sizes[rows] != 0), LEAST_RATE, MOST_RATE)
     as_event = np.log(rate / np.pi) + np.log(size) - np.logaddexp(2 * np.log(size), 2 * np.log(sizes))
     as_ordinary = np.log(0.38 / (spread * deviations)) - np.log(link.slope(link(runs.values[rows])))
@@ -80,39 +81,14 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     if special.bdtrc((event_sizes[latest] > 0).sum() - 1, BURST, max(np.mean(event_sizes > 0), LEAST_RATE)) < UNLIKELY:
         event_sizes[latest] = np.minimum(event_sizes[latest], 0)
     runs = replace(runs, event_sizes=event_sizes)
-    event_sizes, lopsided = _believed(runs, rows, shown, errors, link.unit, bool(cost))
+    event_sizes, lopsided = believed(runs, rows, shown, errors, link.unit, bool(cost))
     runs = replace(runs, event_sizes=event_sizes, expected=np.where(event_sizes != 0, expected, runs.expected))
     return Verdict(runs, surprises, int(shown.sum()), lopsided)
 
 
-def _believed(
-    runs: Observations, rows: Integers, shown: Mask, errors: Array, unit: float, costs: bool
-) -> tuple[Array, bool]:
-    """The sizes of the events that are neither misfit, skew nor ordinary noise; and whether they are lopsided."""
-    event_sizes, sizes, size = runs.event_sizes.copy(), np.abs(errors[rows]), _typical(errors[shown])
-    # Where events strike half of the runs, repeats show them with either sign. The large ones among all runs then tell.
-    signs = np.sign(event_sizes[rows]) * (sizes > size / 2)
-    large = shown | (np.abs(event_sizes) > size / 2)
-    lopsided = all(leans(runs.points[some], errors[some]) for some in (shown, large))
-    lopsided |= bool(abs(signs.sum()) > LEAN * np.linalg.norm(signs))
-    lopsided &= size > unit / 8
-    # One long tail that runs on from the core, as a log-normal's does, is skew.
-    skewed = lopsided and not costs and 2 * np.count_nonzero(signs) < np.sum(sizes > size / 8)
-    # Misfit may pass for small events. They must neither discredit the large nor feed the trend that they come from.
-    if lopsided or np.mean(event_sizes[rows] != 0) > MOST_RATE:
-        event_sizes[rows] *= sizes > size / 8
-    if skewed or np.mean(event_sizes[rows] != 0) > MOST_RATE * (1 + costs):
-        event_sizes[shown], event_sizes[rows], lopsided = 0, 0, False
-    return event_sizes, lopsided
-
-
-def _typical(amounts: Array) -> float:
-    return float(np.median(np.abs(amounts[-LATEST:])))
-
-
-def _shown_by_repeats(runs: Observations, spread: float, good: float, cost: float) -> tuple[Mask, Array]:
+def _shown_by_repeats(runs: Observations, spread: float, link: Link, cost: float) -> tuple[Mask, Array]:
     """The runs that lie far from their point's ordinary value; and every run's ordinary value."""
-    expected = _ordinary_values(runs, cost)
+    expected = _ordinary_values(runs, cost, link.level)
     # Repeats are free of the model's misfit, so they may show the noise to be smaller still, but not below their gaps.
     gaps, least_noise = runs.gaps / runs.deviations[runs.repeats[1]], 0.0
     if len(gaps := gaps[np.isfinite(gaps)]) > 2:
@@ -121,21 +97,22 @@ def _shown_by_repeats(runs: Observations, spread: float, good: float, cost: floa
         least_noise = np.quantile(runs.gaps, 0.25) / QUARTILE_GAP / doubt
     noises = np.maximum(spread * runs.deviations, np.minimum(least_noise, runs.deviations))
     # What is less than a point's height above the good ones is the noise of a wall.
-    least = np.maximum(np.minimum(SURPRISE * noises, cost / 3 or np.inf), expected - good)
+    least = np.maximum(np.minimum(SURPRISE * noises, cost / 3 or np.inf), expected - (link.level + link.unit))
     return runs.repeated & (np.abs(runs.values - expected) > least), expected
 
 
-def _ordinary_values(runs: Observations, cost: float) -> Array:
+def _ordinary_values(runs: Observations, cost: float, level: float) -> Array:
     """The predictions; for a repeated point, its run that is nearest to that. Runs outvote a model that has bent.
 
-    Under a frequent `cost`, it is the point's lowest run.
+    Under a frequent `cost`, it is one of the point's lowest runs, but no spike that fell far below the `level`.
     """
     rows, expected = np.flatnonzero(runs.repeated), runs.expected.copy()
     rows = rows[np.lexsort((runs.values[rows], runs.sites[rows]))]
     values, sites = runs.values[rows], runs.sites[rows]
     _, firsts, counts = np.unique(sites, return_index=True, return_counts=True)
     middle = (values[firsts + at].repeat(counts) for at in (counts // 2 - 1, counts - counts // 2))
-    guesses = values[firsts].repeat(counts) if cost else np.clip(expected[rows], *middle)
+    lows = np.maximum(values[firsts + counts // 8], level).repeat(counts)
+    guesses = lows if cost else np.clip(expected[rows], *middle)
     nearest = np.lexsort((np.abs(values - guesses), sites))
     expected[rows] = values[nearest[firsts]].repeat(counts)
     return expected
