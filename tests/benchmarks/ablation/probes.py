@@ -143,6 +143,32 @@ def steep_risk():
     return regrets(trap, 50, 0.003)
 
 
+def sudden_regret(seed):
+    """A rare cost begins all at once, a little short of the bowl's bottom. The least mean is 0.04."""
+    way = (way := np.random.default_rng(seed).normal(size=2 + seed % 3)) / np.linalg.norm(way)
+    space = {"x": Int(0, 20, size=len(way)) if seed % 2 else Float(0, 20, size=len(way))}
+
+    def chance(params):
+        return 0.05 * (np.subtract(params["x"], 10) @ way > 5)
+
+    def mean(params):
+        return bowl(params["x"], 10 + 7 * way) / 100 + 40 * chance(params)
+
+    return mean(Trap(space, mean, rare(40, chance, 0.02), 1500, 0).solve(seed).params) - 0.03
+
+
+def amid_spikes(seed):
+    """Whether the answer has a rare cost, among spikes that have no mean and go both ways."""
+
+    def run(mean, params, rng):
+        spike = (rng.random() < 0.1) * 3 * rng.standard_t(1.5)
+        return rare(60, lambda p: 0.05 * (p["x"][0] > 0.6), 0.03)(mean, params, rng) + spike
+
+    space = {"x": Float(0, 1, size=2)} | ({"on": Bool()} if seed % 2 else {})
+    trap = Trap(space, lambda p: 4 * bowl(p["x"], [0.75, 0.3]) + 3 * (p["x"][0] > 0.6), run, 1000, 1)
+    return trap.mean(trap.solve(seed).params) > trap.enough
+
+
 def stations():
     """Whole numbers of servers for 3 to 6 queues, with 12 runs for each. Regrets are shares of the start's."""
 
@@ -284,6 +310,8 @@ PROBES = {
     "risky start": partial(traps, risky_start=80),
     "costs": lambda: [costly.regret(number) > costly.WRONG for number in range(1000, 1200)],
     "steep risk": steep_risk,
+    "sudden risk": lambda: [sudden_regret(s) for s in seeds(48)],
+    "costs amid spikes": lambda: [amid_spikes(s) for s in seeds(40)],
     "flaky": lambda: [bool(flaky.Flaky(number).fault()) for number in flaky.NUMBERS],
     "lean costs": lambda: [lean.wrong("rare costs", number) for number in lean.NUMBERS],
     "lean failures": lambda: [lean.wrong("failures", number) for number in lean.NUMBERS],

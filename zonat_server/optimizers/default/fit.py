@@ -21,8 +21,6 @@ LEAST_UNSHARED = 0.05
 LEAST_DOUBT = 1e-5  # in units
 NOISE_RANGE, PLAINLY, COMPARED = 12.0, 3.5, 24  # standard deviations; standard errors; runs
 SCALES = 0.25, 8.0
-MOST_SCOUTING, ENOUGH_EVENTS = 0.9, 20  # a share of the runs; a count
-FAINT, DECISIVE = 0.7, 5.0  # log odds
 
 
 @dataclass(frozen=True)
@@ -70,17 +68,6 @@ class Fit(Generic[Model]):
     def unshared(self) -> float:
         """The share of the core's variance that a common seed leaves in a comparison."""
         return float(min(self.posterior.variances[Noise.OWN] / self.noise**2 + LEAST_UNSHARED, 1))
-
-    @property
-    def scouting(self) -> float:
-        """The share of runs that should go on finding out where events strike, which their sharp rows do not tell."""
-        events, noise = self.likelihood.events, self.likelihood.link.unit * np.hypot(self.noise, 0.1)
-        if not events.deviation or max(events.up.evidence, events.down.evidence) > DECISIVE:
-            return 0.0
-        stake = float(events.deviation / np.hypot(events.deviation, 2 * noise)) ** 2
-        # Once a few events show a trend, it takes further ones to place it, and those strike near the leader.
-        shown = 1 + 1.5 * max(events.up.evidence - FAINT, 0) * (events.count < ENOUGH_EVENTS / 2)
-        return MOST_SCOUTING * stake / (1 + (events.count / ENOUGH_EVENTS) ** 2) / shown
 
     def tells_apart(self, runs: Observations, leader: np.ndarray) -> bool:
         """Whether any point that has run is plainly worse than the leader."""

@@ -16,16 +16,15 @@ from zonat_server.optimizers.default.nomination import nominate
 from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.repeats import BORNE_OUT, far_below, overdue, surprising
+from zonat_server.optimizers.default.scouting import Scouts
 from zonat_server.optimizers.default.weighing import Selection
 from zonat_server.optimizers.projection import FARTHEST
-from zonat_server.optimizers.random_search import cover, latin_hypercube, scatter
+from zonat_server.optimizers.random_search import cover, latin_hypercube
 
 FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
 ON_A_PLATEAU = 0.8  # the same for a global model, which learns from those runs too
 LOOK_REACH = 2.0  # steps, where no bounds say where the space ends
-OVERSHOOT = 2.2  # the farthest scout, as a multiple of the way to a blind point
-CHOICE = 3  # candidates for each scout
 PASSES_FOR_IMPORTS = 3
 SHARERS = 3  # runs of one seed, where they come singly
 
@@ -127,9 +126,8 @@ class Search:
             draws = Draws.of(cover(self.domain, 4, rng, reach, progress))
         elif state.fit and (chance := rng.random()) < self._wandering(state, state.fit, finished):
             draws = Draws.of(cover(self.domain, self.due(state), rng, 1.0, progress))
-        elif state.fit and chance < state.fit.scouting:
-            draws = Draws.of(self._scouts(state, state.fit, self.due(state), rng))
-            shared = False  # an event may strike all runs of a seed, which then count as one
+        elif state.fit and len(scouts := self._scouts(state, state.fit, rng, chance)):
+            draws, shared = Draws.of(scouts), False  # an event may strike all runs of a seed, which then count as one
         else:
             draws = self.family.propose(state.position, state.fit, rng, progress)
         suspects = self.family.decode(state.suspects)
@@ -143,17 +141,8 @@ class Search:
         seeds = self._seeds(state.runs, draws, rng, progress)
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
 
-    def _scouts(self, state: State, fit: Fit, count: int, rng: np.random.Generator) -> Array:
-        """On the way from the leader to blind points, where the rate of events matters, or beyond, where a trend shows.
-
-        Of a few, the one that seems safest: while a trend is in doubt, its safe side has the fewest runs.
-        """
-        points = scatter(self.domain, CHOICE * count, rng)
-        leader, ways = self.family.decode(state.position.leaders[:1]), rng.uniform(0, OVERSHOOT, (len(points), 1))
-        shares = np.where(self.domain.unordered, rng.random(points.shape) < ways, ways)
-        points = self.family.in_sight(state.position, self.domain.snap(leader + shares * (points - leader)))
-        costs = fit.likelihood.events.variation(self.family.encode(points)).reshape(count, CHOICE)
-        return points[CHOICE * np.arange(count) + costs.argmin(1)]
+    def _scouts(self, state: State, fit: Fit, rng: np.random.Generator, chance: float) -> Array:
+        return Scouts(self.family, state.position, fit, state.runs, rng).sent(self.due(state), chance)
 
     def _seeds(self, runs: Observations, draws: Draws, rng: np.random.Generator, progress: Progress) -> Integers:
         """A run that is alone in its batch shares the seed of the runs before, so that they can be compared."""
