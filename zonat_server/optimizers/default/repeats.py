@@ -22,8 +22,8 @@ def surprising(verdict: Verdict, usable: Integers, first: int, checks: int) -> I
 
 
 def far_below(runs: Observations) -> Integers:
-    """The runs of the lowest point, if they agree, and the latest runs are too high and too alike to match them."""
-    ran = np.flatnonzero(~runs.failed)
+    """The runs of the lowest feasible point, if they agree, and the latest are too high and too alike to match them."""
+    ran = np.flatnonzero(~runs.failed & (runs.limits[..., 0] <= 0).all(1))
     values, (_, places, counts) = runs.values[ran], np.unique(runs.sites[ran], return_inverse=True, return_counts=True)
     worst = np.where(counts > 1, -np.inf, np.bincount(places, runs.ordinary[ran]))
     np.maximum.at(worst, places, values)

@@ -61,11 +61,11 @@ class Look(NamedTuple):
 
     @classmethod
     def of(cls, domain: Domain, budget: int) -> "Look":
-        """At once, unless there are too few runs to undo what far ones do to a young model."""
-        if domain.limits or domain.terms or budget < min(10 * (domain.size + 1), NONE_TO_SPARE):
+        """Far runs spoil a young model. So it waits in a short study, and under limits, whose fits discount no run."""
+        if domain.terms or budget < min(10 * (domain.size + 1), NONE_TO_SPARE):
             return cls()
         after = 1 if budget >= EARLY_LOOK else budget // (2 if domain.continuous else 4)
-        return cls(after, min(round(budget / 8), LONGEST_LOOK))
+        return cls(max(after, budget // 8 * bool(domain.limits)), min(round(budget / 8), LONGEST_LOOK))
 
 
 @dataclass(frozen=True)
