@@ -1,6 +1,6 @@
 """How runs enter the fit of a limit, equation (17), or of any channel of the terms.
 
-No run is discounted in them, since that would flatter the answer.
+No run is discounted in a limit or a risk, since that would flatter the answer.
 """
 
 from dataclasses import replace
@@ -26,6 +26,7 @@ class Nature(NamedTuple):
     limit: bool = False  # its mean must be at most 0
     scored: bool = False  # as premiums are, its values are mostly alike, and the few others matter
     scales: Array | None = None  # of each run's noise, where they are known apart from its value
+    lopsided: Array | None = None  # if its events have been set aside, the sizes of those that add to the mean
 
 
 def weigh_channel(
@@ -67,11 +68,13 @@ def _floor(runs: Observations) -> float:
 
 
 def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | None) -> tuple[Likelihood, Sample]:
-    values, expected = runs.values[chosen.usable], runs.expected[chosen.usable]
+    values, expected = runs.ordinary[chosen.usable], runs.expected[chosen.usable]
     median = np.quantile(np.unique(values), 0.5, method="higher")
     good = np.sort(values[~(expected > max(np.fmin.reduce(expected), 0 if nature.limit else np.median(expected)))])
     straight = good[-1] if nature.scored else good[-HIGHEST:][0] if nature.limit else good[int(UNBENT * len(good))]
     straight = np.max([straight, median, *[0] * nature.limit])
+    if nature.lopsided is not None:
+        return weigh(runs, chosen, fit, nature.lopsided, False, straight)
     if not nature.scored:
         return weigh(runs, chosen, fit, empty(), True, straight)
     # Neither the better half of the scores nor a few repeats show their noise.

@@ -34,7 +34,7 @@ def nominate_trade(scenarios: Scenarios, runs: Observations, leaders: Array, fit
     points = scenarios.points(pool[list(dict.fromkeys([0, *order[order > 0][:1], *safer]))])
     if any(own.zone for own in fit.channels):  # or the run-off would take the start's noise to be the leader's
         points = distinct(np.r_[points, [start]])
-    prospects = _prospects(scenarios, fit, points)
+    prospects = _prospects(scenarios, runs, fit, points)
 
     named = []
     for point, (own, *_) in zip(points, prospects, strict=True):
@@ -50,16 +50,18 @@ def nominate_trade(scenarios: Scenarios, runs: Observations, leaders: Array, fit
     error = best.standard_error if len(runs) * terms.tail >= FEWEST else np.nan
     found = Recommendation(best.point, best.value, error, tuple(rivals), noise, fit.hazard.chance, best.excesses)
     front = scenarios.points(leaders)
-    return replace(found, unshared=fit.unshared, front=front, prospects=partial(_prospects, scenarios, fit))
+    return replace(found, unshared=fit.unshared, front=front, prospects=partial(_prospects, scenarios, runs, fit))
 
 
 def _noise(terms: Terms, runs: Observations, fit: Fit, deviation: float) -> Array:
-    """How the first goal's scores depart from their mean: in the shape of its channels' residuals."""
+    """How the first goal's scores depart from their mean: in the shape of its channels' residuals, with events."""
     rows = np.flatnonzero(np.isfinite(runs.deviations))[-NOISE_SAMPLE:]
     own = [(runs.channel(at), fit.channels[at]) for at, part in enumerate(terms.channels) if part.term == 0]
     sizes = np.array([each.likelihood.link.unit * each.noise for _, each in own])
-    errors = [each.likelihood.scores(channel, rows)[0].clip(-1e3, 1e3) for channel, each in own]
-    return np.nan_to_num(deviation * (sizes / np.hypot.reduce(sizes, initial=0)) @ errors)
+    errors = np.array([each.likelihood.scores(channel, rows)[0].clip(-1e3, 1e3) for channel, each in own])
+    events = np.array([channel.event_sizes[rows] for channel, _ in own])
+    core = deviation * (sizes / np.hypot.reduce(sizes, initial=0)) @ (errors * (events == 0))
+    return np.nan_to_num(core + events.sum(0) / VALUE_SCALE)
 
 
 def _noise_of_risk(scenarios: Scenarios, runs: Observations, fit: Fit, best: Array, prospect: Prospect) -> Array:
@@ -79,7 +81,7 @@ def _noise_of_risk(scenarios: Scenarios, runs: Observations, fit: Fit, best: Arr
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _prospects(scenarios: Scenarios, fit: Fit, points: Array) -> list[Prospect]:
+def _prospects(scenarios: Scenarios, runs: Observations, fit: Fit, points: Array) -> list[Prospect]:
     terms, embedding = scenarios.terms, scenarios.embedding
     vectors = embedding.embed(np.c_[points, np.tile(embedding.domain.start[scenarios.size :], (len(points), 1))])
     outlook = Outlook.of(vectors, fit, scenarios)
@@ -95,6 +97,10 @@ def _prospects(scenarios: Scenarios, fit: Fit, points: Array) -> list[Prospect]:
             of_terms[:, channel.term] += (
                 own.zone.size * np.sqrt(own.zone.rate * own.zone.reaches(vectors)) / channel.tail
             )
+    # The models leave events out, but a mean is no surer than their rate.
+    doubts = np.hypot.reduce(np.c_[runs.event_sizes, runs.other_events] / len(runs), 0, initial=0)[:, None]
+    errors, noises = np.hypot(errors, doubts), np.hypot(noises, doubts * len(runs) ** 0.5)
+    np.hypot.at(outlook.errors.T, terms.owners, doubts)
     tables = [
         np.nan_to_num(np.stack([first, fit.posterior.optimism * second, third], 1) / VALUE_SCALE)
         for first, second, third in ((outlook.means, outlook.errors, of_terms), (means, errors, noises))

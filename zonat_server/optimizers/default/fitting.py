@@ -34,7 +34,7 @@ class Fitting:
     rng: np.random.Generator
     fits: dict[int, Fit] = field(default_factory=dict)
     checks: Checks = field(init=False)  # of the first channel
-    verdict: Verdict = field(init=False)
+    verdict: Verdict = field(init=False)  # of the goal with the greatest surprise
 
     def __post_init__(self) -> None:
         self.verdict = Verdict(self.runs, np.zeros(len(self.chosen.usable)))
@@ -42,20 +42,25 @@ class Fitting:
     def before(self, at: int) -> Fit | None:
         return self.earlier[at] if self.earlier else None
 
-    def goal(self, places: NoiseMap) -> None:
-        """The first channel, with its rare events set aside."""
-        runs, rows = self.runs, self.chosen.usable
-        if earlier := self.before(0):
+    def goal(self, at: int = 0, places: NoiseMap | None = None) -> None:
+        """A channel with its rare events set aside. Without a map of `places`, it is one among the terms' channels."""
+        runs, rows, floor = self.runs.channel(at), self.chosen.usable, -np.inf
+        if earlier := self.before(at):
             runs, earlier = earlier.foresee(runs, self.near, self.leader)
-        self.verdict = judge_fines(runs, rows) or (judge(runs, rows, earlier.likelihood) if earlier else self.verdict)
-        likelihood, sample = weigh(self.verdict.runs, self.chosen, earlier, self.verdict.lopsided, False, places=places)
-        self.fits[0], self.checks = self._fitted(self.rng, earlier, likelihood, sample)
-        self.runs = self.fits[0].review(self.verdict.runs, self.checks)
+        calm = Verdict(runs, np.zeros(len(rows)))
+        verdict = judge_fines(runs, rows) or (judge(runs, rows, earlier.likelihood) if earlier else calm)
+        runs, chosen = verdict.runs, self.chosen.unpriced() if at else self.chosen
+        if places:
+            likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, False, places=places)
+        else:
+            likelihood, sample, _, floor = weigh_channel(runs, Nature(lopsided=verdict.lopsided), chosen, earlier, None)
+        fit, checks = self._fitted(self.rng, earlier, likelihood, sample)
+        self._keep(at, fit.review(runs, checks), replace(fit, floor=floor), checks)
+        self.verdict = max(verdict, self.verdict, key=lambda each: np.abs(each.surprises).max())
 
     def channel(self, at: int, nature: Nature) -> None:
         """With every run in full."""
-        own, self.fits[at], checks = self.beside(self.runs.channel(at), nature, self.before(at), priced=not at)
-        self.runs, self.checks = self.runs.with_channel(at, own), self.checks if at else checks
+        self._keep(at, *self.beside(self.runs.channel(at), nature, self.before(at), priced=not at))
 
     def beside(
         self, runs: Observations, nature: Nature, earlier: Fit | None, priced: bool = False
@@ -66,7 +71,7 @@ class Fitting:
             runs, earlier = earlier.foresee(runs, self.chosen.usable, self.leader)
         elif earlier:
             runs, earlier = replace(runs, expected=runs.expected * np.nan, deviations=runs.deviations * np.nan), None
-        chosen = self.chosen if priced else self.chosen._replace(blamed=self.chosen.blamed[:0])
+        chosen = self.chosen if priced else self.chosen.unpriced()
         likelihood, sample, threshold, floor = weigh_channel(runs, nature, chosen, earlier, probit)
         # It has random numbers of its own, so that a slack limit changes nothing.
         fit, checks = self._fitted(self.rng.spawn(1)[0], earlier, likelihood, sample)
@@ -76,6 +81,10 @@ class Fitting:
         first, *others = (self.fits[at] for at in sorted(self.fits))
         count = self.runs.limits.shape[1]
         return replace(first, hazard=hazard, limits=tuple(others[:count]), sides=tuple(others[count:]))
+
+    def _keep(self, at: int, own: Observations, fit: Fit, checks: Checks) -> None:
+        self.runs, self.fits[at] = self.runs.with_channel(at, own), fit
+        self.checks = self.checks if at else checks
 
     def _fitted(
         self, rng: np.random.Generator, earlier: Fit | None, likelihood: Likelihood, sample: Sample

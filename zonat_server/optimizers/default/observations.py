@@ -36,6 +36,7 @@ class Observations:
     event_sizes: Array  # what a rare event added; 0 for most
     limits: Array  # (runs, limits, 3): the values, the expected ones and the deviations of each limit's excess
     sides: Array  # the same of the terms' further channels
+    other_events: Array  # a column of event_sizes for each limit and side
 
     @classmethod
     def of(
@@ -44,7 +45,8 @@ class Observations:
         values = np.where(np.isfinite(values), values * VALUE_SCALE, np.nan)
         unknown, zeros, arrivals = np.full(len(values), np.nan), np.zeros(len(values)), first + np.arange(len(values))
         none = np.empty((len(values), 0))
-        tables = _unfitted(none if excesses is None else excesses), _unfitted(none)
+        excesses = none if excesses is None else excesses
+        tables = _unfitted(excesses), _unfitted(none), np.zeros(excesses.shape)
         return cls(points, values, seeds.astype(np.int64), sites_of(points), arrivals, unknown, unknown, zeros, *tables)
 
     @classmethod
@@ -52,21 +54,23 @@ class Observations:
         columns = np.c_[numbers, 0 * numbers[:, terms.risks]]  # the premiums have yet to be scored
         values, excesses, sides = np.hsplit(columns, [1, 1 + terms.limits])
         runs = cls.of(points, values[:, 0], seeds, first, excesses)
-        return replace(runs, sides=_unfitted(sides))
+        return replace(runs, sides=_unfitted(sides), other_events=np.zeros(columns[:, 1:].shape))
 
     def channel(self, at: int) -> "Observations":
         """The same runs with other values: 0 stands for their own, then come the limits, and then the sides."""
         if not at:
             return self
         values, expected, deviations = np.concatenate([self.limits, self.sides], 1)[:, at - 1].T
-        return replace(self, values=values, expected=expected, deviations=deviations, event_sizes=np.zeros(len(self)))
+        events = self.other_events[:, at - 1]
+        return replace(self, values=values, expected=expected, deviations=deviations, event_sizes=events)
 
     def with_channel(self, at: int, runs: "Observations") -> "Observations":
         if not at:
-            return replace(self, values=runs.values, expected=runs.expected, deviations=runs.deviations)
+            return replace(runs, limits=self.limits, sides=self.sides, other_events=self.other_events)
         table, count = np.concatenate([self.limits, self.sides], 1), self.limits.shape[1]
-        table[:, at - 1] = np.c_[runs.values, runs.expected, runs.deviations]
-        return replace(self, limits=table[:, :count], sides=table[:, count:])
+        events = self.other_events.copy()
+        table[:, at - 1], events[:, at - 1] = np.c_[runs.values, runs.expected, runs.deviations], runs.event_sizes
+        return replace(self, limits=table[:, :count], sides=table[:, count:], other_events=events)
 
     def of_limit(self, at: int) -> "Observations":
         return self.channel(1 + at)

@@ -22,6 +22,9 @@ def fit_terms(fitting: Fitting, scenarios: Scenarios) -> None:
     """Each part's mean; where risk is asked about, the scale of its noise; and for a risk measure, its premium."""
     terms, settings = scenarios.terms, scenarios.settings(fitting.runs.points)
     for at, part in enumerate(terms.parts):
+        if part.term in terms.goals and not terms.risks:
+            fitting.goal(at)
+            continue
         whole = fitting.runs.channel(at)
         most, zone = _disasters(part, scenarios, settings[fitting.chosen.usable], whole.values[fitting.chosen.usable])
         fitting.runs = fitting.runs.with_channel(at, replace(whole, values=np.minimum(whole.values, most)))

@@ -31,6 +31,9 @@ class Selection(NamedTuple):
     blamed: Integers  # lost runs that their place accounts for: they count as bad values
     fresh: int  # the first that is new
 
+    def unpriced(self) -> "Selection":
+        return self._replace(blamed=self.blamed[:0])
+
 
 def weigh(
     runs: Observations,

@@ -142,7 +142,7 @@ class Family(ABC, Generic[Position, Model]):
     def fit_channels(self, at: Position, fitting: Fitting) -> None:
         runs, (start,) = fitting.runs[~self.lost(fitting.runs)], self.encode(self.domain.start[None])
         whole = len(fitting.runs) < self.capacity  # what is left of a pruned archive would pass for a flat mean
-        fitting.goal(NoiseMap.of(runs, start, fitting.leader) if whole else EVEN)
+        fitting.goal(places=NoiseMap.of(runs, start, fitting.leader) if whole else EVEN)
         for limit in range(self.domain.limits):
             fitting.channel(1 + limit, Nature(limit=True))
 
