@@ -65,5 +65,11 @@ class Terms:
         return [at for at, part in enumerate(self.parts) if part.tail < 1]
 
     @property
+    def riskless(self) -> list[int]:
+        """The parts of those goals that hold no risk measure."""
+        goals = {*self.goals} - {self.parts[at].term for at in self.risks}
+        return [at for at, part in enumerate(self.parts) if part.term in goals]
+
+    @property
     def channels(self) -> list[Part]:
         return [*self.parts, *(self.parts[at] for at in self.risks)]

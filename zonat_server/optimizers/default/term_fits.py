@@ -22,7 +22,7 @@ def fit_terms(fitting: Fitting, scenarios: Scenarios) -> None:
     """Each part's mean; where risk is asked about, the scale of its noise; and for a risk measure, its premium."""
     terms, settings = scenarios.terms, scenarios.settings(fitting.runs.points)
     for at, part in enumerate(terms.parts):
-        if part.term in terms.goals and not terms.risks:
+        if at in terms.riskless:
             fitting.goal(at)
             continue
         whole = fitting.runs.channel(at)

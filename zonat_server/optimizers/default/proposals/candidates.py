@@ -70,14 +70,16 @@ class CandidateFamily(Family[Position, Process]):
         least = max(1 if self.domain.continuous else GROUP_SIZE, min(progress.running // 4, 32))
         if not fit:
             count = least if progress.proposed else self.first_batch  # a second batch would outlast the wait for a fit
-            start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
-            striding = np.isin(np.arange(len(start)), self.embedding.owners[self.striding])
-            nearer = start + (points - start) * min(STRIDE * _haste(progress), 1)
-            points = self.domain.snap(np.where(striding, nearer, points))
-            return Draws.first(points, start, progress)
+            return Draws.first(self.first_points(count, rng, progress), self.domain.start, progress)
         count = max(self.due(at, progress.proposed - progress.running), least)
         blind = self._blind(at, fit, rng, count, progress.proposed / self.budget)
         return Draws.of(np.r_[self.picks(at, fit, rng, progress, count - len(blind)), blind])
+
+    def first_points(self, count: int, rng: np.random.Generator, progress: Progress) -> Array:
+        start, points = self.domain.start, neighbourhood.first_points(self.embedding, count, rng)
+        striding = np.isin(np.arange(len(start)), self.embedding.owners[self.striding])
+        nearer = start + (points - start) * min(STRIDE * _haste(progress), 1)
+        return self.domain.snap(np.where(striding, nearer, points))
 
     def _blind(self, at: Position, fit: Fit[Process], rng: np.random.Generator, count: int, spent: float) -> Array:
         """Runs of a mixed space that the model does not choose, since its own only confirm what it believes.
@@ -150,15 +152,19 @@ class CandidateFamily(Family[Position, Process]):
         axial = neighbourhood.along_axes(embedding, near, CANDIDATES // 4, rng)
         anywhere = scatter(self.domain, CANDIDATES // 4 * self.domain.continuous, rng)
         pool = self.encode(np.r_[nearby, axial, anywhere, neighbourhood.downhill(embedding, near)])
-        if self.striding.any():
-            # A trust region: far runs have leverage only if the model holds that far.
-            ran = fit.posterior.points[((fit.posterior.points - near.centre) ** 2).sum(1).argmin()]
-            offsets = (pool - ran)[:, self.striding]
-            stride = STRIDE * haste * max(np.abs(near.centre).max() / TRAVELLED, 1) ** 2
-            lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / stride
-            shrinkage = np.where(lengths > 1, lengths / rng.uniform(0.85, 1, lengths.shape), 1)  # so that none coincide
-            pool[:, self.striding] = ran[self.striding] + offsets / shrinkage
-            pool = self.encode(self.decode(pool))
+        pool = self.near_runs(pool, fit, near.centre, rng, haste)
         if fit.limits:
             pool[::2] = neighbourhood.onto_limits(embedding, near, fit, pool[::2], rng)
         return pool
+
+    def near_runs(self, pool: Array, fit: Fit, centre: Array, rng: np.random.Generator, haste: float = 1.0) -> Array:
+        """A trust region: far runs have leverage only if the model holds that far."""
+        if not self.striding.any():
+            return pool
+        ran = fit.posterior.points[((fit.posterior.points - centre) ** 2).sum(1).argmin()]
+        offsets = (pool - ran)[:, self.striding]
+        stride = STRIDE * haste * max(np.abs(centre).max() / TRAVELLED, 1) ** 2
+        lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / stride
+        shrinkage = np.where(lengths > 1, lengths / rng.uniform(0.85, 1, lengths.shape), 1)  # so that none coincide
+        pool[:, self.striding] = ran[self.striding] + offsets / shrinkage
+        return self.encode(self.decode(pool))

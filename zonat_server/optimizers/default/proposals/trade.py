@@ -46,6 +46,7 @@ class TradeFamily(CandidateFamily):
         self.size, self._several = self.scenarios.size, terms.answers > 1
         self._brood = round(BROOD / terms.scenarios**0.5)
         self.prior = FIRM if (domain.kinds[: self.size] == Kind.REAL).all() else LOOSE
+        self.striding &= terms.answers == 1 and budget <= candidates.FEW * (domain.size + 1)
         self.shares_seeds = not terms.risks  # only a new seed can show more of a tail
         self.window = max(self.window, min(320 + 10 * self.embedding.size, 512))
 
@@ -60,8 +61,8 @@ class TradeFamily(CandidateFamily):
     def lost(self, runs: Observations) -> Mask:
         """A penalty may be in any goal, and is judged within a scenario. Under a risk measure it is the very risk."""
         lost, own = runs.failed, self.scenarios.of(runs.points)
-        for at, part in enumerate(() if self.terms.risks else self.terms.parts):
-            for scenario in np.unique(own) if part.term in self.terms.goals else ():
+        for at in self.terms.riskless:
+            for scenario in np.unique(own):
                 lost[own == scenario] |= lost_runs(runs[own == scenario].channel(at))
         return lost
 
@@ -83,7 +84,7 @@ class TradeFamily(CandidateFamily):
     ) -> Draws:
         count, scenarios = self.due(at, progress.proposed - progress.running), self.scenarios
         if not (fit and isinstance(at, Position) and at.frame):
-            vectors = self.encode(neighbourhood.first_points(self.embedding, count, rng))
+            vectors = self.encode(self.first_points(count, rng, progress))
             turns = (progress.proposed + np.arange(count)) % scenarios.count
             points = self.decode(scenarios.placed(vectors, scenarios.codes[turns]))
             return Draws.of(
@@ -167,7 +168,7 @@ class TradeFamily(CandidateFamily):
                 neighbourhood.along_axes(embedding, near, count // 4 // len(parents), rng),
                 neighbourhood.downhill(embedding, near),
             ]
-        return scenarios.settings(self.encode(np.vstack(points)))
+        return scenarios.settings(self.near_runs(self.encode(np.vstack(points)), fit, parents[0], rng))
 
     def _neighbourhood(self, centre: Array, loadings: Array, fit: Fit[Process]) -> neighbourhood.Neighbourhood:
         """Shaped by a weighted sum of the channels, each in a blend of its scenarios."""
