@@ -8,7 +8,7 @@ expression.
 SEARCH = {
     "search.py": {
         "wandering on a plateau": ("state.runs.only_noise", "False"),
-        "scouts' own seeds": ("shared = {}", "False", "shared"),
+        "scouts' own seeds": ("Draws.of(scouts), {}", "False", "shared"),
         "running a failure again": ("and {}", "worth_repeating(runs, turn.lost)", "False"),
         "a doubted point runs again": ("hazard.doubted(runs)", "{}[:0]"),
         "outages": ("outage_begins(runs)", "len(runs)"),

@@ -32,8 +32,9 @@ class Scouts:
         """A batch, or none, as a uniform `chance` falls."""
         if chance < self._share():
             return self._in_the_open(count)
-        known = self.fit.likelihood.events.up.evidence > KNOWN
-        return self._at_the_edge(count) if known and chance > 1 - AT_THE_EDGE else empty()
+        events = self.fit.likelihood.events  # many show the trend's shape, and scouts would only narrow the runs' range
+        unplaced = events.up.evidence > KNOWN and events.count < 2 * ENOUGH_EVENTS
+        return self._at_the_edge(count) if unplaced and chance > 1 - AT_THE_EDGE else empty()
 
     def _share(self) -> float:
         """Of the batches that go into the open."""

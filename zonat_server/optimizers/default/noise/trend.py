@@ -110,7 +110,7 @@ class Trend:
         log_odds = (sums @ np.log(RAMPS).T - len(u) * np.log(means)) / dispersion + np.log(np.outer(priors, PRIORS))
         evidence = float(special.logsumexp(log_odds))
         events = np.count_nonzero(amounts)
-        doubt = np.log1p(rare * ((FEWEST_EVENTS / events) ** 5 + (events / MANY_EVENTS) ** 2))
+        doubt = np.log1p(rare * ((FEWEST_EVENTS / events) ** 5 + min(events / MANY_EVENTS, 4) ** 2))
         doubt += rare * max(doubt - evidence, 0)  # squares odds below 1: a share of a huge cost would still decide
         weights = np.exp(log_odds - np.logaddexp(doubt, evidence))
         curves = weights / means @ RAMPS - weights.sum(1, keepdims=True)

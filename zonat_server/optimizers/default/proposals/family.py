@@ -62,7 +62,7 @@ class Look(NamedTuple):
     @classmethod
     def of(cls, domain: Domain, budget: int) -> "Look":
         """Far runs spoil a young model. So it waits in a short study, and under limits, whose fits discount no run."""
-        if domain.terms or budget < min(10 * (domain.size + 1), NONE_TO_SPARE):
+        if budget < min(10 * (domain.size + 1), NONE_TO_SPARE):
             return cls()
         after = 1 if budget >= EARLY_LOOK else budget // (2 if domain.continuous else 4)
         return cls(max(after, budget // 8 * bool(domain.limits)), min(round(budget / 8), LONGEST_LOOK))
