@@ -6,8 +6,8 @@ import numpy as np
 
 from zonat_server.arrays import Array, Mask, distinct
 from zonat_server.optimizers.base import Progress, Recommendation, Summary
+from zonat_server.optimizers.default.cliffs import penalties
 from zonat_server.optimizers.default.compromise import nominate_trade
-from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
 from zonat_server.optimizers.default.models.kernel import FIRM, LOOSE, Process
@@ -59,11 +59,12 @@ class TradeFamily(CandidateFamily):
         return int(np.clip(spent // 14, 1 + self.size // 5, 100))
 
     def lost(self, runs: Observations) -> Mask:
-        """A penalty may be in any goal, and is judged within a scenario. Under a risk measure it is the very risk."""
+        """A penalty may be in any goal, and is judged within a scenario. Until it repeats, it may be the very risk."""
         lost, own = runs.failed, self.scenarios.of(runs.points)
-        for at in self.terms.riskless:
-            for scenario in np.unique(own):
-                lost[own == scenario] |= lost_runs(runs[own == scenario].channel(at))
+        for at, part in enumerate(self.terms.parts):
+            for scenario in np.unique(own) if part.term in self.terms.goals else ():
+                high = penalties(ran := runs[own == scenario].channel(at))
+                lost[own == scenario] |= high & (at in self.terms.riskless or ran.repeated[high].any())
         return lost
 
     def fit_channels(self, at: candidates.Position, fitting: Fitting) -> None:
