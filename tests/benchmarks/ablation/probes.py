@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tests.benchmarks import constrained, costly, flaky, lean
+from tests.benchmarks import constrained, costly, crossed, flaky, lean
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
@@ -169,6 +169,10 @@ def amid_spikes(seed):
     return trap.mean(trap.solve(seed).params) > trap.enough
 
 
+def crossings(kind, names, count):
+    return [crossed.wrong(kind, name, s) for name in names for s in seeds(count)]
+
+
 def stations():
     """Whole numbers of servers for 3 to 6 queues, with 12 runs for each. Regrets are shares of the start's."""
 
@@ -310,6 +314,10 @@ PROBES = {
     "risky start": partial(traps, risky_start=80),
     "costs": lambda: [costly.regret(number) > costly.WRONG for number in range(1000, 1200)],
     "steep risk": steep_risk,
+    "limited penalties": partial(crossings, "a limit", ("added-penalty", "added-penalty-long"), 12),
+    "spiky scenarios": partial(crossings, "scenarios", ("stray-spikes", "stray-costs", "risky-start"), 10),
+    "queues in scenarios": partial(crossings, "scenarios", ("queues", "whole-queues"), 20),
+    "risk on a plateau": partial(crossings, "a risk", ("noisy-plateau",), 12),
     "sudden risk": lambda: [sudden_regret(s) for s in seeds(48)],
     "costs amid spikes": lambda: [amid_spikes(s) for s in seeds(40)],
     "flaky": lambda: [bool(flaky.Flaky(number).fault()) for number in flaky.NUMBERS],

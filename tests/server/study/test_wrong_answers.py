@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.benchmarks import lean, random_traps
+from tests.benchmarks import crossed, lean, random_traps
 from tests.benchmarks.traps import TRAPS, knapsack
 from tests.server.study.support import SPACE, bowl, open_client, spend
 from zonat_client import Bool, Choice, Float, Int
@@ -18,6 +18,42 @@ LONG = "rare-cost", "risky-switch", "risky-switches", "win-or-lose"
 @pytest.mark.parametrize("name", TRAPS)
 def test_no_trap_is_sprung(name):
     assert not any(TRAPS[name].fault(seed) for seed in range(1 if name in LONG else 2))
+
+
+@pytest.mark.quality
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("a limit", "added-penalty"),
+        ("a limit on a risk", "penalty-at-start"),
+        ("scenarios", "queues"),
+        ("scenarios", "stray-spikes"),
+        ("a risk", "noisy-plateau"),
+    ],
+)
+def test_no_trap_is_sprung_inside_another_kind_of_problem(kind, name):
+    assert not any(crossed.wrong(kind, name, seed) for seed in range(2))
+
+
+@pytest.mark.quality
+def test_spikes_in_one_goal_and_a_rare_cost_in_another_leave_a_front_sharp_and_honest(client):
+    goals, rng = ["minimize a", "minimize b"], np.random.default_rng(0)
+    study = client.create_study("front", {"x": Float(0, 1), "y": Float(0, 1)}, budget=200, seed=0, goal=goals)
+
+    def means(x, y):
+        return np.array([x, 1 - x]) ** 2 + 3 * (y - 0.8) ** 2 + [0, 1]
+
+    def run(trial):
+        events = 30 * rng.choice([-1, 0, 1], p=[0.03, 0.94, 0.03]), 20 * (rng.random() < 0.05) - 1
+        return dict(zip("ab", means(**trial.params) + events + 0.02 * rng.normal(size=2), strict=True))
+
+    spend(study, run)
+    front = study.front()
+    assert np.ptp([each.params["x"] for each in front]) > 0.6
+    assert np.median([abs(each.params["y"] - 0.8) for each in front]) < 0.03
+    ends = np.array([[goal.interval for goal in each.goals] for each in front])
+    truths = np.array([means(**each.params) for each in front])
+    assert np.mean((ends[..., 0] <= truths) & (truths <= ends[..., 1])) > 0.9
 
 
 @pytest.mark.quality

@@ -21,6 +21,7 @@ from zonat_server.optimizers.domain import Domain
 RIVALS = 3
 LUCK = 3.0  # standard deviations of noise by which a run must beat the model to lead
 FAR_NOISE = 2.0  # times the variance at the answer: the luckiest runs come from where the noise is large
+TOLL = 0.5  # of the rare costs that a point has over the leader: their trend errs, however exact its runs are
 SHORTLIST = 64  # points that have run
 
 
@@ -124,6 +125,8 @@ def _table(modelled: np.ndarray, runs: Observations, fit: Fit, local: bool) -> T
     means, covariance = fit.posterior.joint(points)
     if local:  # the search has settled where it is, so a gain that the model sees elsewhere is its misfit
         means[known, 0] = np.maximum(means[:, 0], means[0, 0] + gap_variances(covariance) ** 0.5)[known]
+    costs = fit.likelihood.events.variation(points)
+    observed = observed + TOLL * (costs[known] - costs[0]).clip(0)
     own, then = (fit.likelihood.targets(each, ran)[:, 0] for each in (observed, expected))
     # Where repeats agree, a run is the truth, whatever noise a young model still allows for.
     noises = fit.noises(ran, (own - means[0, 0]).clip(0)) * (not _exact(runs, fit)) + 1e-60

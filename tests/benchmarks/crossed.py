@@ -1,0 +1,65 @@
+"""Each trap again, inside each other kind of problem. It prints the wrong studies, which are about as few as alone.
+
+Most kinds add a parameter `z`, which lowers the value a little and raises a second output, `load`.
+"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
+import numpy as np
+
+from tests.benchmarks.traps import TRAPS
+from zonat_client import Float, ZonatError
+from zonat_server import open_local
+
+KINDS = {
+    "a limit": {"constraints": ["load <= 0.7"]},
+    "a limit on a risk": {"constraints": ["cvar(load, 0.8) <= 0.75"]},
+    "a rule": {"constraints": ["z*z <= 0.49"]},
+    "scenarios": {"scenarios": ["a", "b"]},
+    "a front": {"goal": ["minimize value", "minimize load"]},
+    "a risk": {"goal": "minimize cvar(value, 0.6)"},
+}
+EVENTFUL = "risk", "stray", "spikes", "fine"  # traps whose tail has another optimum than their mean
+
+
+def wrong(kind, name, seed):
+    trap, rng, extra = TRAPS[name], np.random.default_rng([seed, 5]), kind not in ("scenarios", "a risk")
+    space, more = trap.space | ({"z": Float(0, 1, start=0.3)} if extra else {}), 1.5 if "goal" in KINDS[kind] else 1.2
+
+    def own(params):
+        return {key: params[key] for key in trap.space}
+
+    with open_local() as client:
+        study = client.create_study("s", space, budget=int(more * trap.budget), seed=seed, **KINDS[kind])
+        try:
+            while trials := study.ask(trap.batch):
+                for trial in trials:
+                    mean, z = trap.mean(own(trial.params)), trial.params.get("z", 0)
+                    if mean is None or (value := trap.noise(mean, own(trial.params), rng)) is None:
+                        study.fail(trial, "diverged")
+                    else:
+                        study.tell(trial, {"value": value - 0.2 * z, "load": z + 0.03 * rng.normal()})
+            mean = trap.mean(own(study.best().params))
+        except ZonatError:
+            return True
+    return mean is None or mean > trap.enough
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs=2, default=(0, 3), metavar=("FIRST", "END"))
+    seeds = range(*parser.parse_args().seeds)
+    with ProcessPoolExecutor(2) as pool:
+        for kind in KINDS:
+            names = [name for name, trap in TRAPS.items() if trap.budget <= 800]
+            names = [name for name in names if kind != "a risk" or not any(word in name for word in EVENTFUL)]
+            studies = list(product([kind], names, seeds))
+            verdicts = pool.map(wrong, *zip(*studies, strict=True))
+            found = [name for (_, name, _), verdict in zip(studies, verdicts, strict=True) if verdict]
+            print(f"{kind}: {len(found)} of {len(studies)}", *found, flush=True)
+
+
+if __name__ == "__main__":
+    main()
