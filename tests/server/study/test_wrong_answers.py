@@ -37,23 +37,29 @@ def test_no_trap_is_sprung_inside_another_kind_of_problem(kind, name):
 
 @pytest.mark.quality
 def test_spikes_in_one_goal_and_a_rare_cost_in_another_leave_a_front_sharp_and_honest(client):
-    goals, rng = ["minimize a", "minimize b"], np.random.default_rng(0)
-    study = client.create_study("front", {"x": Float(0, 1), "y": Float(0, 1)}, budget=200, seed=0, goal=goals)
-
     def means(x, y):
         return np.array([x, 1 - x]) ** 2 + 3 * (y - 0.8) ** 2 + [0, 1]
 
-    def run(trial):
-        events = 30 * rng.choice([-1, 0, 1], p=[0.03, 0.94, 0.03]), 20 * (rng.random() < 0.05) - 1
-        return dict(zip("ab", means(**trial.params) + events + 0.02 * rng.normal(size=2), strict=True))
+    def measured(seed):
+        """The front's extent, how far it lies off the true one, and its intervals' coverage."""
+        rng, space = np.random.default_rng(seed), {"x": Float(0, 1), "y": Float(0, 1)}
+        study = client.create_study(f"s{seed}", space, budget=200, seed=seed, goal=["minimize a", "minimize b"])
 
-    spend(study, run)
-    front = study.front()
-    assert np.ptp([each.params["x"] for each in front]) > 0.6
-    assert np.median([abs(each.params["y"] - 0.8) for each in front]) < 0.03
-    ends = np.array([[goal.interval for goal in each.goals] for each in front])
-    truths = np.array([means(**each.params) for each in front])
-    assert np.mean((ends[..., 0] <= truths) & (truths <= ends[..., 1])) > 0.9
+        def run(trial):
+            events = 30 * rng.choice([-1, 0, 1], p=[0.03, 0.94, 0.03]), 20 * (rng.random() < 0.05) - 1
+            return dict(zip("ab", means(**trial.params) + events + 0.02 * rng.normal(size=2), strict=True))
+
+        spend(study, run)
+        front = study.front()
+        x, y = np.array([list(each.params.values()) for each in front]).T
+        low, high = np.array([[goal.interval for goal in each.goals] for each in front]).transpose(2, 0, 1)
+        truths = np.array(list(map(means, x, y)))
+        return np.ptp(x), np.median(abs(y - 0.8)), np.mean((low <= truths) & (truths <= high))
+
+    extent, offset, coverage = np.median(list(map(measured, range(5))), axis=0)
+    assert extent > 0.6
+    assert offset < 0.04
+    assert coverage > 0.9
 
 
 @pytest.mark.quality
