@@ -97,10 +97,9 @@ def _prospects(scenarios: Scenarios, runs: Observations, fit: Fit, points: Array
             of_terms[:, channel.term] += (
                 own.zone.size * np.sqrt(own.zone.rate * own.zone.reaches(vectors)) / channel.tail
             )
-    # The models leave events out, but a mean is no surer than their rate.
-    doubts = np.hypot.reduce(np.c_[runs.event_sizes, runs.other_events] / len(runs), 0, initial=0)[:, None]
-    errors, noises = np.hypot(errors, doubts), np.hypot(noises, doubts * len(runs) ** 0.5)
-    np.hypot.at(outlook.errors.T, terms.owners, doubts)
+    doubts, sizes = _of_events(scenarios, runs)
+    errors, noises = np.hypot(errors, doubts), np.hypot(noises, sizes)
+    np.hypot.at(outlook.errors.T, terms.owners, np.hypot.reduce(doubts * shares, 2, initial=0).T)
     tables = [
         np.nan_to_num(np.stack([first, fit.posterior.optimism * second, third], 1) / VALUE_SCALE)
         for first, second, third in ((outlook.means, outlook.errors, of_terms), (means, errors, noises))
@@ -108,3 +107,13 @@ def _prospects(scenarios: Scenarios, runs: Observations, fit: Fit, points: Array
     hazards = fit.hazard.at(scenarios.each(vectors)).reshape(wanted.shape)
     rows = zip(*tables, wanted, hazards, strict=True)
     return [Prospect(Excesses(*ours), Excesses(*each), *rest) for ours, each, *rest in rows]
+
+
+def _of_events(scenarios: Scenarios, runs: Observations) -> tuple[Array, Array]:
+    """The models leave them out. For each channel and scenario: the error that they add to a mean, and to a run."""
+    events, own = np.c_[runs.event_sizes, runs.other_events], scenarios.of(runs.points)
+    counts = np.bincount(own, minlength=scenarios.count).clip(1)
+    sizes = np.zeros((scenarios.count, events.shape[1]))
+    np.hypot.at(sizes, own, events / np.sqrt(counts)[own, None])
+    sizes = np.maximum(sizes, np.hypot.reduce(events / len(runs) ** 0.5, 0, initial=0)).T  # a few runs may miss them
+    return sizes / np.sqrt(counts), sizes

@@ -48,7 +48,8 @@ class Fitting:
         if earlier := self.before(at):
             runs, earlier = earlier.foresee(runs, self.near, self.leader)
         calm = Verdict(runs, np.zeros(len(rows)))
-        verdict = judge_fines(runs, rows) or (judge(runs, rows, earlier.likelihood) if earlier else calm)
+        fined = judge_fines(runs, rows) if places else None  # a costly scenario would pass for a fine
+        verdict = fined or (judge(runs, rows, earlier.likelihood) if earlier else calm)
         runs, chosen = verdict.runs, self.chosen.unpriced() if at else self.chosen
         if places:
             likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, False, places=places)
