@@ -44,7 +44,7 @@ def wrong(kind, name, seed):
             mean = trap.mean(own(study.best().params))
         except ZonatError:
             return True
-    return mean is None or mean > trap.enough
+    return mean is None or bool(mean > trap.enough)
 
 
 def main():
