@@ -5,7 +5,9 @@ import numpy as np
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import Excesses
 from zonat_server.optimizers.terms import Measure, Part, Terms
+from zonat_server.optimizers.units import LARGEST
 
+SCALE = 2.0**-32  # so that sums of penalties as large as any float are finite
 DOUBT = 1.3  # standard errors of a threshold's level
 
 
@@ -24,11 +26,11 @@ def scores(terms: Terms, numbers: Array, scenarios: Integers, model: Excesses | 
     table, seen = np.zeros((count, terms.count)), counts > 0
     weights = 1 / (seen.sum() * counts[scenarios])
     for at, part in enumerate(terms.parts):
-        values = _of_runs(part, numbers[:, at], weights)
+        values = _of_runs(part, SCALE * numbers[:, at], weights)
         means = np.bincount(scenarios, values / counts[scenarios], terms.scenarios)
-        expected, trust = (model.means[at], _trust(model, at, counts)) if model else (np.zeros(len(means)), ~seen)
+        expected, trust = (SCALE * model.means[at], _trust(model, at, counts)) if model else (0 * means, ~seen)
         if model and part.tail < 1:
-            expected = expected + model.means[len(terms.parts) + terms.risks.index(at)]
+            expected = expected + SCALE * model.means[len(terms.parts) + terms.risks.index(at)]
         expected = expected + (means - expected)[seen].mean()
         means, shares = np.where(seen, means, expected), seen / seen.sum()
         estimate = means.mean()
@@ -39,7 +41,7 @@ def scores(terms: Terms, numbers: Array, scenarios: Integers, model: Excesses | 
         departures = values - np.where(counts > 1, means, expected)[scenarios]
         departures *= (shares * np.sqrt(count * (count - 1) / (counts * (counts - 1)).clip(1)))[scenarios]
         table[:, part.term] += estimate + departures - departures.mean()
-    return table
+    return np.clip(table, -SCALE * LARGEST, SCALE * LARGEST) / SCALE
 
 
 def _trust(model: Excesses, channel: int, counts: Integers) -> Array:

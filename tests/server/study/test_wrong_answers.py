@@ -36,6 +36,17 @@ def test_no_trap_is_sprung_inside_another_kind_of_problem(kind, name):
 
 
 @pytest.mark.quality
+@pytest.mark.parametrize("problem", [{"scenarios": ["a", "b"]}, {"goal": "minimize cvar(value, 0.6)"}])
+def test_a_start_on_the_largest_penalty_keeps_its_value_under_any_term(client, problem):
+    trap, rng = TRAPS["penalty-at-start"], np.random.default_rng(0)
+    study = client.create_study("demo", trap.space, budget=100, seed=0, **problem)
+    spend(study, lambda trial: trap.noise(trap.mean(trial.params), trial.params, rng))
+    best = study.best()
+    assert best.value < 1
+    assert best.start_value > 1e307
+
+
+@pytest.mark.quality
 def test_spikes_in_one_goal_and_a_rare_cost_in_another_leave_a_front_sharp_and_honest(client):
     def means(x, y):
         return np.array([x, 1 - x]) ** 2 + 3 * (y - 0.8) ** 2 + [0, 1]
