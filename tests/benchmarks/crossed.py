@@ -1,4 +1,4 @@
-"""Each trap again, inside each other kind of problem. It prints the wrong studies, which are about as few as alone.
+"""Each trap again, inside each other kind of problem. It prints the wrong studies.
 
 Most kinds add a parameter `z`, which lowers the value a little and raises a second output, `load`.
 """

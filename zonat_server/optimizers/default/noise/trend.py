@@ -22,6 +22,7 @@ PRIOR_OF_ONE, PRIOR_OF_SUMS, PRIOR_OF_BANDS, PRIOR_OF_SAVINGS, PRIOR_OF_RIDGES =
 HINT = 0.3  # the chance that noise alone makes it worth looking further
 FEWEST_EVENTS = 6  # fewer always seem to lie on one side, so they must make a far stronger case
 MANY_EVENTS = 15  # more would make a real trend plain, so a weak case is likelier to be chance
+MOST_EVENTS = 60  # that add to this doubt, or a long study would lose a real trend
 WIDEST_SMOOTH = 100  # coordinates
 ANCHORS = 32
 RIDGES = np.array([0.003, 0.03, 0.3, 3])
@@ -109,8 +110,8 @@ class Trend:
         means = runs @ RAMPS.T / len(u)
         log_odds = (sums @ np.log(RAMPS).T - len(u) * np.log(means)) / dispersion + np.log(np.outer(priors, PRIORS))
         evidence = float(special.logsumexp(log_odds))
-        events = np.count_nonzero(amounts)
-        doubt = np.log1p(rare * ((FEWEST_EVENTS / events) ** 5 + min(events / MANY_EVENTS, 4) ** 2))
+        events = int(np.count_nonzero(amounts))
+        doubt = np.log1p(rare * ((FEWEST_EVENTS / events) ** 5 + (min(events, MOST_EVENTS) / MANY_EVENTS) ** 2))
         doubt += rare * max(doubt - evidence, 0)  # squares odds below 1: a share of a huge cost would still decide
         weights = np.exp(log_odds - np.logaddexp(doubt, evidence))
         curves = weights / means @ RAMPS - weights.sum(1, keepdims=True)
