@@ -11,9 +11,10 @@ from itertools import islice
 from typing import Any
 
 from zonat_client import limits
+from zonat_client.conditions import typed_params
 from zonat_client.errors import InvalidInputError, NoAnswerError, NotFinishedError, UnavailableError, brief
 from zonat_client.numbers import as_number, as_result, as_time, missing_outputs
-from zonat_client.parameters import Parameter, Params, Scalar, plain, typed_params
+from zonat_client.parameters import Parameter, Params, Scalar, plain
 from zonat_client.records import (
     Attempt,
     Best,

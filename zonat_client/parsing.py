@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NoReturn
 
 from zonat_client import limits
+from zonat_client.conditions import check_conditions
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Choice, Parameter, check_conditions
+from zonat_client.parameters import Choice, Parameter
 from zonat_client.terms import VALUE, Constraint, Element, Goal, Output, Part, Problem, Product, Risk, Share, Sum
 
 DIRECTION = re.compile(r"\s*(min|max)imi[sz]e\b\s*", re.IGNORECASE)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from zonat_client import Bool, Choice, Float, Int, InvalidInputError
-from zonat_client.parameters import typed_params
+from zonat_client.conditions import typed_params
 from zonat_client.spec import StudySpec
 
 

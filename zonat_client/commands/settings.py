@@ -14,8 +14,9 @@ from zonat_client import limits
 from zonat_client.commands.options import PATH, Target, json_option, name_argument, with_target
 from zonat_client.commands.output import note, print_json
 from zonat_client.commands.steering import print_progress
+from zonat_client.conditions import typed_params
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Params, typed_params
+from zonat_client.parameters import Params
 
 FILE_BYTES = 2**24
 

@@ -9,12 +9,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from zonat_client import limits
+from zonat_client.conditions import active_params
 from zonat_client.errors import InvalidInputError, brief
 from zonat_client.exchange.cells import choice_cells, loose, unguarded
 from zonat_client.exchange.columns import OUTPUT, SCENARIO, Columns
 from zonat_client.exchange.decimals import Decimals, readings
 from zonat_client.exchange.sources import Objects, Row, Table
-from zonat_client.parameters import Bool, Choice, Int, Parameter, Scalar, active_params
+from zonat_client.parameters import Bool, Choice, Int, Parameter, Scalar
 from zonat_client.records import EarlierResult, Failure, Outputs, TrialState
 from zonat_client.terms import VALUE
 

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 from zonat_client import Best, EarlierResult, Failure, InvalidInputError, NoAnswerError, Study, Trial, connect, limits
 from zonat_client.adapters.results import returned
 from zonat_client.client import Client
+from zonat_client.conditions import typed_params
 from zonat_client.errors import ConflictError, NotFoundError
 from zonat_client.farm.leases import Leases, unique_name
 from zonat_client.objectives.base import Result
-from zonat_client.parameters import Params, plain, typed_params
+from zonat_client.parameters import Params, plain
 from zonat_client.parsing import quoted
 from zonat_client.records import Role, StudyState, TrialState
 from zonat_client.spec import RESERVED_NAMES, StudySpec, check_name

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from zonat_client import limits
+from zonat_client.conditions import typed_params
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Params, typed_params
+from zonat_client.parameters import Params
 from zonat_client.records import Role
 from zonat_client.spec import check_name
 from zonat_server.optimizers.base import Recommendation, draw_seeds

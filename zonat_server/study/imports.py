@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from zonat_client.conditions import typed_params
 from zonat_client.errors import InvalidInputError, brief
-from zonat_client.parameters import Params, Scalar, typed_params
+from zonat_client.parameters import Params, Scalar
 from zonat_client.records import EarlierResult, Role, TrialState
 from zonat_server.optimizers.base import LARGEST_SEED, draw_seeds
 from zonat_server.store.rows import DUE_ENQUEUED, TrialRow

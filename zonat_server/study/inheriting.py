@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from zonat_client.conditions import typed_params
 from zonat_client.errors import brief
-from zonat_client.parameters import Bool, Choice, Parameter, Params, typed_params
+from zonat_client.parameters import Bool, Choice, Parameter, Params
 from zonat_client.records import EarlierResult, Failure, Role
 from zonat_server.arrays import Array
 from zonat_server.store.database import Database

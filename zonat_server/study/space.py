@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zonat_client import limits
+from zonat_client.conditions import active_params
 from zonat_client.errors import brief
 from zonat_client.grids import grid_from
-from zonat_client.parameters import Bool, Choice, Parameter, Params, active_params, element_names
+from zonat_client.parameters import Bool, Choice, Parameter, Params, element_names
 from zonat_client.terms import Constraint, Problem
 from zonat_server.arrays import Array
 from zonat_server.optimizers.domain import Condition, Domain, Kind, Rules

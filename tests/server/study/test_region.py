@@ -9,7 +9,7 @@ from scipy.optimize import LinearConstraint, minimize
 
 from tests.server.study.rule_cases import CASES, FORGIVEN, keeps, named, params_at, space_of
 from zonat_client import Bool, Choice, Float, Int, InvalidInputError
-from zonat_client.parameters import typed_params
+from zonat_client.conditions import typed_params
 from zonat_server.optimizers.random_search import scatter
 
 
