@@ -52,9 +52,12 @@ def cover(domain: Domain, count: int, rng: np.random.Generator, reach: float, pr
 
 
 def latin_hypercube(domain: Domain, count: int, rng: np.random.Generator, reach: float) -> Array:
-    """As `scatter`, but with one point in each of `count` slices of every parameter."""
-    slices = rng.random((count, domain.size)).argsort(0)
-    return _at_shares(domain, (slices + rng.random(slices.shape)) / count, rng, reach)
+    """As `scatter`, but the first 3, 6, 12... points have one in each of as many slices of every parameter."""
+    shares = (rng.random((3, domain.size)).argsort(0) + rng.random((3, domain.size))) / 3
+    while len(shares) < count:
+        empty = rng.permuted((2 * len(shares) * shares).astype(int) ^ 1, axis=0)  # the other half of each slice
+        shares = np.r_[shares, (empty + rng.random(empty.shape)) / (2 * len(shares))]
+    return _at_shares(domain, shares[:count], rng, reach)
 
 
 def _at_shares(domain: Domain, shares: Array, rng: np.random.Generator, reach: float) -> Array:

@@ -15,6 +15,7 @@ from zonat_server.optimizers.default.limits import in_users_units, margins, mode
 from zonat_server.optimizers.default.models.posterior import gap_variances
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.family import Family
+from zonat_server.optimizers.default.repeats import far_below
 from zonat_server.optimizers.default.weighing import good_repeats
 from zonat_server.optimizers.domain import Domain
 
@@ -86,9 +87,16 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
 
     (best, *rivals), (noise, spikes) = named, deviates(runs, fit, points[leader], targets[leader], walls)
     basins = family.alternatives(position)
-    found = Recommendation(best.point, best.value, best.standard_error, (*basins, *rivals), noise, fit.hazard.chance)
+    rivals = [*_windfalls(family, runs), *basins, *rivals]
+    found = Recommendation(best.point, best.value, best.standard_error, tuple(rivals), noise, fit.hazard.chance)
     found = replace(found, excesses=best.excesses, alternatives=basins, unshared=fit.unshared)
     return replace(found, rare_cost=partial(_rare_cost, family, fit), spikes=tuple(spikes.tolist()))
+
+
+def _windfalls(family: Family, runs: Observations) -> list[Rival]:
+    """A point far below the rest that the model has not seen, or takes for a spike. Repeats may have come too late."""
+    lower = runs[far_below(runs)]
+    return [Rival(point, independent=False) for point in family.decode(lower.points[(lower.event_sizes < 0) | np.isnan(lower.expected)][:1])]
 
 
 def _rare_cost(family: Family, fit: Fit, point: Array) -> float:

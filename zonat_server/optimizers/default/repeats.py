@@ -12,6 +12,7 @@ from zonat_server.optimizers.default.observations import BY_CHANCE, Observations
 WEARINESS = 0.2  # each repeat that shows nothing new raises the logarithm of the surprise that the next one takes
 RECORD = 12  # results for which the lowest run may stand untested
 HOPELESS, BORNE_OUT = 6.0, 3  # times the range of the better half of the latest runs; runs, since events strike twice
+UNHEARD_OF = 3.0  # times the deepest spike that repeats have shown
 
 
 def surprising(verdict: Verdict, usable: Integers, first: int, checks: int) -> Integers:
@@ -22,16 +23,24 @@ def surprising(verdict: Verdict, usable: Integers, first: int, checks: int) -> I
 
 
 def far_below(runs: Observations) -> Integers:
-    """The runs of the lowest feasible point, if they agree, and the latest are too high and too alike to match them."""
+    """The runs of a feasible point, if they agree, and the latest are too high and too alike to match them.
+
+    Of several such points, it is the one that has run most often.
+    """
     ran = np.flatnonzero(~runs.failed & (runs.limits[..., 0] <= 0).all(1))
-    values, (_, places, counts) = runs.values[ran], np.unique(runs.sites[ran], return_inverse=True, return_counts=True)
-    worst = np.where(counts > 1, -np.inf, np.bincount(places, runs.ordinary[ran]))
-    np.maximum.at(worst, places, values)
-    own = places == (worst.argmin() if len(ran) else 0)
-    if len(latest := runs.ordinary[ran[~own][-LATEST:]]) < LATEST:
+    if len(ran) <= LATEST:
         return ran[:0]
-    spread = max(np.median(latest) - latest.min(), np.ptp(values[own]))
-    return ran[own & ((latest.min() - worst.min()) / HOPELESS > spread)]
+    values, (_, places, counts) = runs.values[ran], np.unique(runs.sites[ran], return_inverse=True, return_counts=True)
+    unheard_of = runs.event_sizes < UNHEARD_OF * runs.event_sizes[runs.repeated].min(initial=0)
+    worst = np.where(counts > 1, -np.inf, np.bincount(places, np.where(unheard_of, runs.values, runs.ordinary)[ran]))
+    np.maximum.at(worst, places, values)
+    scatters = np.zeros(len(counts))
+    np.maximum.at(scatters, places, worst[places] - values)
+
+    usual = np.median(latest := runs.ordinary[ran[-LATEST:]])
+    floor = latest[latest >= (usual + worst.min()) / 2].min(initial=usual)  # the others are far below too
+    low = (floor - worst) / HOPELESS > np.maximum(usual - floor, scatters)
+    return ran[low.any() & (places == np.lexsort((worst, -counts * low))[0])]
 
 
 def overdue(runs: Observations, usable: Integers, local: bool, limited: bool) -> Integers:

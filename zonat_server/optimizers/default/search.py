@@ -1,6 +1,7 @@
 """The one loop: observe, weigh, fit, move; propose; nominate. docs/default-method.md has the symbols and equations."""
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,19 @@ from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
 from zonat_server.optimizers.default.hazard import Hazard
 from zonat_server.optimizers.default.limits import above_floor, close_to_noisy
+from zonat_server.optimizers.default.look import sights, widely_spread
 from zonat_server.optimizers.default.nomination import nominate
-from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.observations import Observations, sites_of
 from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.repeats import BORNE_OUT, far_below, overdue, surprising
 from zonat_server.optimizers.default.scouting import Scouts
 from zonat_server.optimizers.default.weighing import Selection
 from zonat_server.optimizers.projection import FARTHEST
-from zonat_server.optimizers.random_search import cover, latin_hypercube
+from zonat_server.optimizers.random_search import cover
 
 FIRST_LOOK = 8  # results around the start, before a search that has found nothing looks across the space
 WANDERING = 0.5  # the share of batches that look across the space, at first, while values differ by noise alone
 ON_A_PLATEAU = 0.8  # the same for a global model, which learns from those runs too
-LOOK_REACH = 2.0  # steps, where no bounds say where the space ends
 PASSES_FOR_IMPORTS = 3
 SHARERS = 3  # runs of one seed, where they come singly
 
@@ -39,6 +40,7 @@ class State:
     outage: bool = False  # failures tell nothing until a run succeeds
     seen: int = 0  # results
     spent: int = 0  # of those, the search's own
+    spread: int = 0  # of the others, those that lie across the space
     checks: int = 0  # surprises that were run again
     walls: bool = False  # the outliers among the model's rows are its own fault, as repeats have shown
 
@@ -46,6 +48,7 @@ class State:
 class Search:
     def __init__(self, family: Family) -> None:
         self.family, self.domain = family, family.domain
+        self._sights = cache(partial(sights, self.domain))
 
     def start(self) -> State:
         nothing = self.family.encode(self.domain.start[None])[:0]
@@ -67,7 +70,9 @@ class Search:
             new = Observations.of_terms(points, results.numbers[within], new.seeds, state.seen, self.domain.terms)
         if len(new) > family.capacity:
             new = new[new.survivors(family.capacity, rng.random(len(new)))]
-        state = replace(state, seen=state.seen + len(results), spent=state.spent + own, suspects=points[:0])
+        spread = state.spread + widely_spread(self.domain, results.points[within & (results.groups == OUTSIDE)])
+        state = replace(state, seen=state.seen + len(results), spent=state.spent + own, spread=spread)
+        state = replace(state, suspects=points[:0])
         for first in range(0, len(new), family.intake):
             state = self._observe(state, new[first : first + family.intake], len(results) - own, rng)
         return state
@@ -124,6 +129,8 @@ class Search:
             # The reach grows, for parameters that have no bounds to say where the space ends.
             reach = 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))
             draws = Draws.of(cover(self.domain, 4, rng, reach, progress))
+        elif not progress.proposed and self._needs_an_opening(state):
+            draws = self.family.propose(self.family.start(), None, rng, progress)
         elif state.fit and (chance := rng.random()) < self._wandering(state, state.fit, finished):
             draws = Draws.of(cover(self.domain, self.due(state), rng, 1.0, progress))
         elif state.fit and len(scouts := self._scouts(state, state.fit, rng, chance)):
@@ -133,13 +140,29 @@ class Search:
         suspects = self.family.decode(state.suspects)
         if len(suspects) and not among(suspects, progress.unseen_points()).any():
             draws = Draws(suspects, np.zeros(1, np.int64), ("repeat",)).then(draws)
-        look, imported = self.family.look, state.seen - state.spent
-        if imported < look.runs and 0 < look.after - progress.proposed <= len(draws.points):
-            draws = draws.then(Draws.of(latin_hypercube(self.domain, look.runs, rng, LOOK_REACH)))
+        if len(owed := self._owed(state, draws, progress)):
+            draws = draws.then(Draws.of(owed))
         if not shared:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = self._seeds(state.runs, draws, rng, progress)
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
+
+    def _owed(self, state: State, draws: Draws, progress: Progress) -> Array:
+        """The start and the look's points, as far as they are due and neither have run nor are about to."""
+        look, points = self.family.look, self.domain.start[None]
+        if (progress.proposed and not state.fit) or state.seen > self.family.capacity:
+            return points[:0]  # the archive may not hold all that has run
+        if progress.proposed + len(draws.points) >= look.after:
+            points = np.r_[points, self._sights(progress.seed)[state.spread : look.runs]]
+        points = self._unrun(state, points)
+        return points[~among(points, np.r_[draws.points, progress.unseen_points()])] if len(points) else points
+
+    def _unrun(self, state: State, points: Array) -> Array:
+        return points[(sites_of(self.family.encode(points))[:, None] != state.runs.sites).all(1)]
+
+    def _needs_an_opening(self, state: State) -> bool:
+        """Imports that huddle far from the start would hold the search where they are."""
+        return state.spread < self.domain.size and bool(len(self._unrun(state, self.domain.start[None])))
 
     def _scouts(self, state: State, fit: Fit, rng: np.random.Generator, chance: float) -> Array:
         return Scouts(self.family, state.position, fit, state.runs, rng).sent(self.due(state), chance)

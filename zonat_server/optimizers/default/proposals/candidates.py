@@ -8,13 +8,14 @@ from zonat_server.arrays import Array, among, distinct
 from zonat_server.optimizers.base import Progress, Summary
 from zonat_server.optimizers.default.embedding import Embedding
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.look import Look
 from zonat_server.optimizers.default.models import kernel
 from zonat_server.optimizers.default.models.kernel import FIRM, LOOSE, Kernel, Process
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals import neighbourhood
 from zonat_server.optimizers.default.proposals.design import Design, leaders_of
-from zonat_server.optimizers.default.proposals.family import GROUP_SIZE, Draws, Family, Look, Turn
+from zonat_server.optimizers.default.proposals.family import GROUP_SIZE, Draws, Family, Turn
 from zonat_server.optimizers.default.proposals.neighbourhood import Neighbourhood
 from zonat_server.optimizers.domain import Domain
 from zonat_server.optimizers.random_search import scatter

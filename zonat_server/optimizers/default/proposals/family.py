@@ -14,6 +14,7 @@ from zonat_server.optimizers.default.cliffs import FIRST_RUNS, towering
 from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting, Modeller
+from zonat_server.optimizers.default.look import Look
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -21,7 +22,6 @@ from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.domain import Domain
 
 GROUP_SIZE = 4  # runs that share a seed: more would cost information where the seed also tilts the objective
-NONE_TO_SPARE, EARLY_LOOK, LONGEST_LOOK = 50, 100, 24  # budgets; runs
 
 Position = TypeVar("Position")
 
@@ -49,23 +49,6 @@ class Draws(NamedTuple):
     def then(self, later: "Draws") -> "Draws":
         groups = np.r_[self.groups, self.groups.max() + 1 + later.groups]
         return Draws(np.r_[self.points, later.points], groups, self.roles + later.roles)
-
-
-class Look(NamedTuple):
-    """Runs across the space, once. A penalty that is added to the cost leaves its slopes as they are, so no local
-    search can tell that it is inside one.
-    """
-
-    after: int = 0  # trials
-    runs: int = 0
-
-    @classmethod
-    def of(cls, domain: Domain, budget: int) -> "Look":
-        """Far runs spoil a young model. So it waits in a short study, and under limits, whose fits discount no run."""
-        if budget < min(10 * (domain.size + 1), NONE_TO_SPARE):
-            return cls()
-        after = 1 if budget >= EARLY_LOOK else budget // (2 if domain.continuous else 4)
-        return cls(max(after, budget // 8 * bool(domain.limits)), min(round(budget / 8), LONGEST_LOOK))
 
 
 @dataclass(frozen=True)

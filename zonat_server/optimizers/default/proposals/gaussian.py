@@ -8,6 +8,7 @@ from zonat_server.arrays import Array, Integers
 from zonat_server.families.gaussian import Gaussian, orthogonal_draws
 from zonat_server.optimizers.base import Progress, Summary
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.look import Look
 from zonat_server.optimizers.default.models import quadratic
 from zonat_server.optimizers.default.models.basis import squared_radii
 from zonat_server.optimizers.default.models.posterior import gap_variances
@@ -15,7 +16,7 @@ from zonat_server.optimizers.default.models.quadratic import Quadratic, error_va
 from zonat_server.optimizers.default.noise.sample import AT_CENTRE, Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals.chart import Chart
-from zonat_server.optimizers.default.proposals.family import Draws, Family, Look, Turn
+from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.proposals.lagrangian import AT_THE_END, Lagrangian
 from zonat_server.optimizers.default.proposals.newton import Move, smoothed_optimum
 from zonat_server.optimizers.default.proposals.width import (

@@ -11,12 +11,13 @@ import numpy as np
 from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import Progress, Rival, Summary
 from zonat_server.optimizers.default.fit import Fit
+from zonat_server.optimizers.default.look import Look
 from zonat_server.optimizers.default.models.kernel import Process
 from zonat_server.optimizers.default.models.quadratic import Quadratic
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 from zonat_server.optimizers.default.proposals import basins, candidates, gaussian, race
-from zonat_server.optimizers.default.proposals.family import Draws, Family, Look, Turn
+from zonat_server.optimizers.default.proposals.family import Draws, Family, Turn
 from zonat_server.optimizers.default.proposals.race import Descent
 from zonat_server.optimizers.default.proposals.survey import SurveyFamily
 from zonat_server.optimizers.default.proposals.width import ORDINARY_NOISE
