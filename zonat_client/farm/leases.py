@@ -97,10 +97,12 @@ class Leases:
     def status(self) -> Status:
         return patiently(self._study.status, self._wait)
 
-    def ask(self, count: int) -> Trials:
-        request_id = uuid.uuid4().hex if self._lease else ""
-        ask = partial(self._study.ask, count, lease=self._lease, worker=self._worker, request_id=request_id)
-        trials = patiently(ask, self._wait)
+    def ask(self, count: int, at_once: bool = False) -> Trials:
+        """During the search, only an ask that names a lease may be told to wait."""
+        request_id, lease = uuid.uuid4().hex if self._lease else "", None if at_once else self._lease
+        ask = partial(self._study.ask, count, lease=lease, worker=self._worker, request_id=request_id)
+        if (trials := patiently(ask, self._wait)) and at_once:
+            patiently(partial(self._study.renew, trials, self._lease), self._wait)
         self._held.update(((trial.id, trial.attempt), trial) for trial in trials)
         return trials
 

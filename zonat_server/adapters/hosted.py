@@ -222,11 +222,11 @@ class HostedStudy:
             return False
         return True
 
-    def ask(self, key: Hashable) -> Point | None:
+    def ask(self, key: Hashable, at_once: bool = False) -> Point | None:
         """None while the study waits for results, and once it is finished."""
         with self._lock:
             self.refuse_earlier_results()
-            if trials := self._leases.ask(1):
+            if trials := self._leases.ask(1, at_once):
                 self.out[key] = Point(self._to_host(trials[0].params), trials[0].seed, trials[0])
                 return self.out[key]
             if trials.finished and (status := self.study.status()).state == StudyState.STOPPED:
@@ -245,7 +245,7 @@ class HostedStudy:
 
     def _demanded(self, key: Hashable) -> Point | None:
         with self._lock:
-            point = self.ask(key)
+            point = self.ask(key) or self.ask(key, at_once=True)
             if not point and (status := self.study.status()).state == StudyState.PAUSED:
                 return None
             if not point and status.finished:

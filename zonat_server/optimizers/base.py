@@ -53,6 +53,7 @@ class Batch:
     groups: Integers  # numbered from 0 in each batch; a pair or a triple shares one
     roles: tuple[str, ...]  # "centre", "plus", "minus", "sample", ...
     memos: Array  # (n, k), k >= 0: stored with each trial and returned with its result
+    blind: bool = False  # no result has yet told one point from another
 
 
 @dataclass(frozen=True)

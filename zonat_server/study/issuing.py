@@ -9,6 +9,7 @@ from zonat_server.study.budget import can_confirm, search_room
 from zonat_server.study.learner import Learner
 from zonat_server.study.ledger import Ledger
 from zonat_server.study.planning import Plan
+from zonat_server.study.probation import awaits_slow_runs
 
 PLAIN_LEASE = 86_400.0  # for a caller that does not say, and so may not renew
 
@@ -40,11 +41,12 @@ class Issuer:
             self._waiting = tables.ready_trials(row.id, self._most)
         if row.stopped or row.paused:
             return Trials((), views.finished(row))
-        proposed = plan.adopt(ledger) if plan else []
+        held = bool(plan and plan.blind and ask.lease and awaits_slow_runs(tables, row, ledger.now))
+        proposed = plan.adopt(ledger) if plan and not held else []
         count = min(ask.count, learner.space.largest_reply)
         waiting = self._waiting[:count]
         ready = [*waiting, *proposed][:count]
-        searching = len(ready) < count and search_room(row) > 0
+        searching = len(ready) < count and search_room(row) > 0 and not held
         # While trials of the search are being handed out, the recommendation waits for the next ask.
         if answered := not (searching or (not ready and can_confirm(tables, row))):
             ledger.issue(waiting, ready[len(waiting) :], ask.lease or PLAIN_LEASE, ask.worker)

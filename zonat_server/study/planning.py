@@ -27,6 +27,7 @@ class Plan:
     basis: tuple[object, ...]
     batches: list[list[TrialRow]]
     freezes: bool
+    blind: bool = False
 
     def adopt(self, ledger: Ledger) -> list[TrialRow]:
         """The trials, for the caller to store, unless another call has planned or changed the budget meanwhile."""
@@ -41,16 +42,16 @@ class Plan:
 
 def plan(database: Database, learner: Learner, study: StudyRow, wanted: int) -> Plan:
     if search_room(study) > 0:
-        return Plan(_basis(study), _proposals(database, learner, study, wanted), freezes=False)
+        return _proposals(database, learner, study, wanted)
     stage = checks if len(learner.spec.goals) > 1 else next_stage
     return Plan(_basis(study), [stage(database, learner, study)], freezes=True)
 
 
-def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: int) -> list[list[TrialRow]]:
+def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: int) -> Plan:
     """Whole batches, until there are `wanted` trials or the search's budget is planned."""
     space, room = learner.space, search_room(study)
     batches: list[list[TrialRow]] = []
-    count = 0
+    count, blind = 0, False
 
     def unseen_points() -> Array:
         with database.read() as tables:
@@ -72,6 +73,6 @@ def _proposals(database: Database, learner: Learner, study: StudyRow, wanted: in
                 for group, role, seed, scenario, params, point, memo in zip(*columns, *blobs, strict=True)
             ]
             batches.append(trials[: room - count])
-            count += len(batches[-1])
+            count, blind = count + len(batches[-1]), batch.blind
     learner.save_checkpoint(database, study, now_if_behind=False)
-    return batches
+    return Plan(_basis(study), batches, freezes=False, blind=blind)

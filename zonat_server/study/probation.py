@@ -1,4 +1,4 @@
-"""When a study in which nothing has succeeded should stop.
+"""When a study that has found nothing should wait, and when it should stop.
 
 A failure is judged by its text, which is all that a client in any language gives.
 """
@@ -12,6 +12,8 @@ from zonat_server.study.budget import search_room
 from zonat_server.study.measuring import lacks_an_output
 
 FEWEST, FAIR_LOOK, MOST = 8, 32, 300  # trials; the second seldom all miss a tenth of the space
+HASTY_SHARE = 0.2  # of the search, which may go on blind runs without a wait
+LONGEST_WAIT = 3600.0  # seconds, since a slow run may have hung
 
 # Sought in a message's first and last lines: a traceback, or a command's error output, ends with the cause.
 BUG = re.compile(
@@ -43,6 +45,15 @@ def is_a_bug(trial: TrialRow) -> bool:
     message = trial.message.strip()
     first, last = message.partition("\n")[0][:500], message.rpartition("\n")[2][:500]
     return not GAVE_UP.search(message) if NO_NUMBER.search(first) else bool(BUG.search(first) or BUG.search(last))
+
+
+def awaits_slow_runs(tables: Tables, study: StudyRow, now: float) -> bool:
+    """Runs that fail or return a penalty often do so at once. A farm would spend the whole budget on those before the
+    first real run had ended, so it waits for one that as many later runs have overtaken as there are running.
+    """
+    running = tables.leased_trials(study.id) if study.planned > HASTY_SHARE * study.search_end else []
+    recent = [trial.id for trial in running if now - (trial.issued_at or 0) < LONGEST_WAIT]
+    return bool(recent) and study.last_trial - recent[0] - study.unfinished >= max(len(running), FEWEST)
 
 
 def reason_to_stop(tables: Tables, study: StudyRow) -> str:

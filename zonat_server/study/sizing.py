@@ -29,8 +29,11 @@ def runs_to_show(history: History, found: Recommendation, usual: int, most: int,
     ran, start_point = ~np.isnan(history.results), history.domain.start
     if found.noise is None or not len(found.noise) or not ran.any() or (found.point == start_point).all():
         return 0
+    from_start = history.distances(start_point)
+    if (from_start == 0).any() and not ran[from_start == 0].any():
+        return 0  # a start that fails leaves no gain to show
     unit = unit_of(history.values, found.noise)
-    to_start, to_answer = history.distances(start_point)[ran], history.distances(found.point)[ran]
+    to_start, to_answer = from_start[ran], history.distances(found.point)[ran]
     values, sites, noise = history.results[ran] / unit, history.sites[ran], float(np.var(found.noise / unit))
     if np.mean((values - values.mean()) ** 4) > RAREST * values.var() ** 2:
         return 0  # only the search can learn where rare events strike, and it needs every run for that

@@ -142,7 +142,9 @@ def _table(modelled: np.ndarray, runs: Observations, fit: Fit, local: bool) -> T
     # These are the luckiest of many runs, so they count only as far as they beat both luck and what was expected.
     own = np.maximum(own, np.minimum(own + np.sqrt(2 * np.log(len(runs)) * FAR_NOISE * noises / counts), then))
 
-    trust = np.r_[np.ones(len(modelled)), model_weight(covariance.diagonal()[known], noises, counts)]
+    # A model that discounts a wall as an outlier is sure of itself there, but the runs on the wall are right.
+    belied = (own - means[known, 0]).clip(0, 1e30) ** 2 - LUCK**2 * noises / counts
+    trust = np.r_[np.ones(len(modelled)), model_weight(np.fmax(covariance.diagonal()[known], belied), noises, counts)]
     targets = means[:, 0] + (1 - trust) * (np.r_[means[: len(modelled), 0], own] - means[:, 0])
     covariance = np.outer(trust, trust) * covariance + np.diag(trust * (1 - trust) * covariance.diagonal())
     return Table(points, targets, covariance, np.r_[np.zeros(len(modelled)), np.sqrt(noises / counts)])

@@ -8,6 +8,7 @@ import numpy as np
 
 from zonat_server.arrays import Array, Integers, among
 from zonat_server.optimizers.base import OUTSIDE, Batch, Progress, Recommendation, Results, Summary, draw_seeds
+from zonat_server.optimizers.default.cliffs import CLIFF
 from zonat_server.optimizers.default.failures import outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
@@ -125,13 +126,14 @@ class Search:
 
     def propose(self, state: State, rng: np.random.Generator, progress: Progress) -> Batch:
         finished, shared = progress.proposed - progress.running, self.family.shares_seeds
-        if self._has_found_nothing(state, finished):
+        wandering = self._wandering(state, state.fit, finished) if state.fit else 0.0
+        if nothing := self._has_found_nothing(state, finished):
             # The reach grows, for parameters that have no bounds to say where the space ends.
             reach = 2 ** rng.uniform(0, min(finished / FIRST_LOOK, 20))
             draws = Draws.of(cover(self.domain, 4, rng, reach, progress))
         elif not progress.proposed and self._needs_an_opening(state):
             draws = self.family.propose(self.family.start(), None, rng, progress)
-        elif state.fit and (chance := rng.random()) < self._wandering(state, state.fit, finished):
+        elif state.fit and (chance := rng.random()) < wandering:
             draws = Draws.of(cover(self.domain, self.due(state), rng, 1.0, progress))
         elif state.fit and len(scouts := self._scouts(state, state.fit, rng, chance)):
             draws, shared = Draws.of(scouts), False  # an event may strike all runs of a seed, which then count as one
@@ -145,7 +147,8 @@ class Search:
         if not shared:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = self._seeds(state.runs, draws, rng, progress)
-        return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)))
+        blind = nothing or bool(wandering and np.ptp(state.runs.values) < abs(state.runs.values[0]) / CLIFF)
+        return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)), blind)
 
     def _owed(self, state: State, draws: Draws, progress: Progress) -> Array:
         """The start and the look's points, as far as they are due and neither have run nor are about to."""
