@@ -7,6 +7,7 @@ from zonat_server.arrays import Integers, Mask
 from zonat_server.optimizers.default.observations import Observations
 
 CLIFF, LEDGE = 1000, 3  # a gap in the values, over the range of those on one side of it: of a penalty, and of a fine
+BLUFF = 15  # the same, of a graded or an added penalty
 TOWERING = 30  # times the range of the lowest points
 FEWEST = 5  # runs on one side
 WIDELY = 0.4  # the lowest points' mean squared distance from the very lowest, over the variance of the first runs
@@ -26,6 +27,9 @@ def penalties(runs: Observations) -> Mask:
     gaps, below, above = np.diff(ordered) / CLIFF, ordered[:-1] - ordered[0], ordered[-1] - ordered[1:]
     count = np.arange(1, len(ordered))
     lofty = (gaps > np.maximum(below, above / CLIFF / 10)) & (below > 0) & (count >= max(len(ordered) / 2, FEWEST))
+    if not runs.other_events.shape[1]:  # nothing else could make up for a lesser cliff, which a repeat must bear out
+        borne_out = (ordered[:-1] < runs.values[runs.repeated].max(initial=-np.inf)) & (count <= len(ordered) - FEWEST)
+        lofty |= (gaps * (CLIFF / BLUFF) > below) & (below > 0) & (count >= FEWEST) & borne_out
     # Where the values below are all one too, it is a game that is won or lost.
     level = (gaps > np.maximum(above, below / CLIFF)) & (count <= len(ordered) - 3) & ((below > 0) | (count < 3))
     high = runs.values > ordered[at := np.argmax(lofty | level)]

@@ -27,7 +27,7 @@ def far_below(runs: Observations) -> Integers:
 
     Of several such points, it is the one that has run most often.
     """
-    ran = np.flatnonzero(~runs.failed & (runs.limits[..., 0] <= 0).all(1))
+    ran = np.flatnonzero(~runs.failed & np.isin(runs.sites, runs.sites[(runs.limits[..., 0] <= 0).all(1)]))
     if len(ran) <= LATEST:
         return ran[:0]
     values, (_, places, counts) = runs.values[ran], np.unique(runs.sites[ran], return_inverse=True, return_counts=True)
