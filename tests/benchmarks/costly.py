@@ -10,6 +10,7 @@ from itertools import count
 import numpy as np
 
 from tests.benchmarks import random_traps
+from tests.benchmarks.ways import in_batches
 from zonat_server import open_local
 
 REGIONS = "past the start", "with the start", "round an island", "everywhere", "in a band", "in a band"
@@ -59,12 +60,13 @@ def drawn(number):
 
 def regret(number):
     problem, rng = drawn(number), np.random.default_rng([number, 1])
+
+    def run(trial):
+        return problem.run(problem.point(trial.params), np.random.default_rng(trial.seed) if problem.seeded else rng)
+
     with open_local() as client:
         study = client.create_study("s", problem.space(), budget=problem.budget, seed=number)
-        while trials := study.ask(problem.batch):
-            for trial in trials:
-                source = np.random.default_rng(trial.seed) if problem.seeded else rng
-                study.tell(trial, problem.run(problem.point(trial.params), source))
+        in_batches(study, run, problem.batch)
         return float(problem.mean(problem.point(study.best().params)) - problem.lowest)
 
 

@@ -1,4 +1,4 @@
-"""Each trap again, inside each other kind of problem. It prints the wrong studies.
+"""Each trap again, inside each other kind of problem, and run in each other way. It prints the wrong studies.
 
 Most kinds add a parameter `z`, which lowers the value a little and raises a second output, `load`.
 """
@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from tests.benchmarks.traps import TRAPS
+from tests.benchmarks.ways import WAYS, in_batches
 from zonat_client import Float, ZonatError
 from zonat_server import open_local
 
@@ -25,22 +26,22 @@ EVENTFUL = "risk", "stray", "spikes", "fine"  # traps whose tail has another opt
 
 
 def wrong(kind, name, seed):
+    if kind in WAYS:
+        return bool(TRAPS[name].fault(seed, WAYS[kind]))
     trap, rng, extra = TRAPS[name], np.random.default_rng([seed, 5]), kind not in ("scenarios", "a risk")
     space, more = trap.space | ({"z": Float(0, 1, start=0.3)} if extra else {}), 1.5 if "goal" in KINDS[kind] else 1.2
 
     def own(params):
         return {key: params[key] for key in trap.space}
 
+    def run(trial):
+        value, z = trap.run(own(trial.params), rng), trial.params.get("z", 0)
+        return None if value is None else {"value": value - 0.2 * z, "load": z + 0.03 * rng.normal()}
+
     with open_local() as client:
         study = client.create_study("s", space, budget=int(more * trap.budget), seed=seed, **KINDS[kind])
         try:
-            while trials := study.ask(trap.batch):
-                for trial in trials:
-                    mean, z = trap.mean(own(trial.params)), trial.params.get("z", 0)
-                    if mean is None or (value := trap.noise(mean, own(trial.params), rng)) is None:
-                        study.fail(trial, "diverged")
-                    else:
-                        study.tell(trial, {"value": value - 0.2 * z, "load": z + 0.03 * rng.normal()})
+            in_batches(study, run, trap.batch)
             mean = trap.mean(own(study.best().params))
         except ZonatError:
             return True
@@ -52,7 +53,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 3), metavar=("FIRST", "END"))
     seeds = range(*parser.parse_args().seeds)
     with ProcessPoolExecutor(2) as pool:
-        for kind in KINDS:
+        for kind in *KINDS, *WAYS:
             names = [name for name, trap in TRAPS.items() if trap.budget <= 800]
             names = [name for name in names if kind != "a risk" or not any(word in name for word in EVENTFUL)]
             studies = list(product([kind], names, seeds))

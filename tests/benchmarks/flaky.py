@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from tests.benchmarks.traps import bowl
+from tests.benchmarks.ways import in_batches
 from zonat_client import Choice, Float, Int
 from zonat_server import open_local
 
@@ -54,14 +55,15 @@ class Flaky:
 
     def best(self):
         rng = np.random.default_rng([self.number, 2])
+
+        def run(trial):
+            source = np.random.default_rng(trial.seed) if self.seeded else rng
+            fails, error = source.random() < self.base + self.hazard(trial.params), source.normal()
+            return None if fails else self.mean(trial.params) + self.noise * error
+
         with open_local() as client:
             study = client.create_study("s", self.space(), budget=self.budget, seed=self.number)
-            while trials := study.ask(self.batch):
-                for trial in trials:
-                    source = np.random.default_rng(trial.seed) if self.seeded else rng
-                    fails, error = source.random() < self.base + self.hazard(trial.params), source.normal()
-                    value = self.mean(trial.params) + self.noise * error
-                    study.fail(trial, "diverged") if fails else study.tell(trial, value)
+            in_batches(study, run, self.batch)
             return study.best()
 
     def fault(self):

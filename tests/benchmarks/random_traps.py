@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
+from tests.benchmarks.ways import in_batches
 from zonat_client import Bool, Choice, Float, Int, ZonatError
 from zonat_server import open_local
 
@@ -113,10 +114,7 @@ def faults(number):
     with open_local() as client:
         study = client.create_study("s", problem.space(), budget=problem.budget, seed=number)
         try:
-            while trials := study.ask(problem.batch):
-                for trial in trials:
-                    value = problem.run(problem.point(trial.params), rng)
-                    study.fail(trial, "diverged") if value is None else study.tell(trial, value)
+            in_batches(study, lambda trial: problem.run(problem.point(trial.params), rng), problem.batch)
             best = study.best()
         except ZonatError:
             return ["no answer"]

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from tests.benchmarks.ways import in_batches
 from zonat_client import Bool, Choice, Float, Int, ZonatError
 from zonat_server import open_local
 
@@ -39,22 +40,19 @@ class Trap:
     possible: tuple[float, float] = (-np.inf, np.inf)
     batch: int = 8
 
-    def solve(self, seed):
+    def run(self, params, rng):
+        return None if (mean := self.mean(params)) is None else self.noise(mean, params, rng)
+
+    def solve(self, seed, way=in_batches):
+        rng = np.random.default_rng([seed, 5])
         with open_local() as client:
-            study, rng = (
-                client.create_study("s", self.space, budget=self.budget, seed=seed),
-                np.random.default_rng([seed, 5]),
-            )
-            while trials := study.ask(self.batch):
-                for trial in trials:
-                    mean = self.mean(trial.params)
-                    value = None if mean is None else self.noise(mean, trial.params, rng)
-                    study.fail(trial, "diverged") if value is None else study.tell(trial, value)
+            study = client.create_study("s", self.space, budget=self.budget, seed=seed)
+            way(study, lambda trial: self.run(trial.params, rng), self.batch)
             return study.best()
 
-    def fault(self, seed):
+    def fault(self, seed, way=in_batches):
         try:
-            best = self.solve(seed)
+            best = self.solve(seed, way)
         except ZonatError:
             return "no answer"
         if (mean := self.mean(best.params)) is None:
@@ -136,6 +134,13 @@ TRAPS = {
     "noisy-penalty": Trap(PLANE | {"x": Float(-5, 5, start=4.5)}, walled(1e9), gaussian(0.1), 150, 0.3, widest=2),
     "noisy-plateau": Trap(
         {"x": Float(0, 1, size=5)}, lambda p: 1e8 if sum(p["x"]) > 1.5 else bowl(p["x"], 0.2), gaussian(0.01), 200, 0.3
+    ),
+    "exact-plateau": Trap(
+        {"x": Float(0, 1, size=5)},
+        lambda p: 1e8 if sum(p["x"]) > 1.5 else bowl(p["x"], 0.2),
+        lambda mean, p, rng: mean + 0.01 * rng.normal() * (mean < 1e8),
+        200,
+        0.1,
     ),
     "added-penalty": Trap(PLANE, lambda p: bowl([p["x"], p["y"]], 1) + 1000 * (p["x"] > -3), gaussian(0.1), 120, 25),
     "added-penalty-long": Trap(

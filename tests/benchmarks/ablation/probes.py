@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tests.benchmarks import constrained, costly, crossed, flaky, lean
+from tests.benchmarks import constrained, costly, crossed, flaky, lean, random_traps
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
@@ -173,6 +173,17 @@ def crossings(kind, names, count):
     return [crossed.wrong(kind, name, s) for name in names for s in seeds(count)]
 
 
+def graded_traps():
+    def regret(problem, seed):
+        rng = np.random.default_rng(seed)
+        trap = Trap(problem.space(), problem.point, lambda point, *_: problem.run(point, rng), problem.budget, 0)
+        return np.clip(problem.mean(problem.point(trap.solve(seed).params)) - random_traps.LOWEST, 0.003, 3)
+
+    problems = map(random_traps.Problem, itertools.count(10**4))
+    graded = (each for each in problems if each.harm == "graded penalty" and each.region != "none" and each.unit)
+    return list(map(regret, graded, seeds(100)))
+
+
 def stations():
     """Whole numbers of servers for 3 to 6 queues, with 12 runs for each. Regrets are shares of the start's."""
 
@@ -303,6 +314,12 @@ PROBES = {
     "added": partial(traps, added_penalty=24, added_penalty_long=24),
     "spiky": lambda: [bool(replace(TRAPS["penalty-amid-spikes"], budget=80).fault(s)) for s in seeds(30)],
     "graded": partial(regrets, TRAPS["graded-island"], 32),
+    "graded traps": graded_traps,
+    "raised": partial(crossings, "a raised budget", ("added-penalty-long", "penalty-amid-spikes"), 15),
+    "imports": partial(crossings, "imports", ("queues", "queues-fail", "whole-queues"), 40),
+    "spikes after imports": partial(crossings, "imports", ("penalty-amid-spikes",), 60),
+    "quick failures": partial(crossings, "quick failures", ("island", "mixed-island", "exact-plateau"), 10),
+    "slow good runs": partial(crossings, "slow good runs", ("penalty-amid-spikes",), 30),
     "fines": partial(traps, noisy_fine=30),
     "islands": partial(traps, small_island=100),
     "overloads": lambda: [0.01 + knapsack(s) for s in seeds(32)],

@@ -182,3 +182,11 @@ def test_a_pause_holds_the_host_up_and_spends_nothing(monkeypatch):
     drive(generator, hill, [2])
     status = generator.study.status()
     assert (status.state, status.succeeded, status.imported, status.budget) == ("searching", 2, 0, 20)
+
+
+def test_a_host_that_cannot_wait_gets_new_points_while_a_slow_run_is_out():
+    generator = ZonatGenerator(VOCS(**PLANE), 100, seed=1)
+    generator.suggest(1)
+    drive(generator, lambda point: 0.0, [1] * 40)
+    status = generator.study.status()
+    assert (status.succeeded, status.imported, status.running) == (40, 0, 1)

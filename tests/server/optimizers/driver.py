@@ -31,7 +31,7 @@ def drive(optimizer, objective, budget, seed=0, workers=1, reload=False):
     while len(log) < budget:
         while issued < budget and len(running) < workers:
             if not queue:
-                progress = Progress(issued, len(running), unseen_points)
+                progress = Progress(issued, len(running), unseen_points, seed)
                 batch = optimizer.propose(state, np.random.default_rng([seed, 0, batches]), progress)
                 columns = batch.points, batch.seeds, batch.groups + groups, batch.roles, batch.memos
                 queue.extend(zip(*columns, strict=True))

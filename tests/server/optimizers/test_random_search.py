@@ -6,7 +6,7 @@ from tests.server.optimizers.driver import drive
 from zonat_server.optimizers.base import Progress
 from zonat_server.optimizers.checkpoint import dump_state
 from zonat_server.optimizers.domain import Domain, Kind
-from zonat_server.optimizers.random_search import cover
+from zonat_server.optimizers.random_search import cover, latin_hypercube
 from zonat_server.optimizers.registry import build
 
 # A bounded, a half-open and a free real; an int in 1..5; a log-scaled int in 1..100; a switch; one of three choices.
@@ -36,6 +36,12 @@ def test_batches_that_cover_the_space_leave_no_wide_gap_and_differ_by_study():
     studies = np.array([covered(seed) for seed in range(20)])
     assert np.diff(studies, prepend=-3, append=3).max() < 0.1 * 6
     assert len(np.unique(studies[:, 0])) == 20
+
+
+@pytest.mark.parametrize("count", [3, 6, 12, 24])
+def test_the_first_points_of_a_latin_hypercube_are_one_too(count):
+    points = latin_hypercube(Domain.box(np.zeros(5), np.ones(5)), 24, np.random.default_rng(0), 1.0)[:count]
+    assert (np.arange(count) == np.sort((count * points).astype(int), 0).T).all()
 
 
 def test_every_kind_of_coordinate_has_its_distribution():

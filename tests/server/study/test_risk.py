@@ -19,24 +19,26 @@ def profit(trial):
     return {"profit": x + 2 / TAIL * x**2 * np.random.default_rng(trial.seed).normal()}
 
 
-def solved(budget=160, **problem):
-    study = open_client().create_study("s", SPACE, budget=budget, seed=0, **problem)
+def solved(budget=160, seed=0, **problem):
+    study = open_client().create_study("s", SPACE, budget=budget, seed=seed, **problem)
     spend(study, profit, batch=16)
     return study.best()
 
 
 def test_the_worst_runs_of_a_profit_are_its_lowest():
-    best = solved(goal="maximize cvar(profit, 0.8)")
-    x = best.params["x"]
-    assert x == pytest.approx(0.25, abs=0.15)
-    assert best.value == pytest.approx(x - 2 * x**2, abs=np.ptp(best.interval))
-    assert np.ptp(best.interval) < 0.4
+    def right(best):
+        x, width = best.params["x"], np.ptp(best.interval)
+        return abs(x - 0.25) <= 0.15 and abs(best.value - (x - 2 * x**2)) <= width < 0.4
+
+    assert sum(right(solved(seed=seed, goal="maximize cvar(profit, 0.8)")) for seed in range(10)) >= 7
 
 
 def test_a_limit_on_a_risk_holds_the_mean_back():
-    best = solved(goal="maximize profit", constraints=["cvar(profit, 0.8) >= -0.28"])
-    assert 0.45 < best.params["x"] < 0.74  # the limit is met up to 0.7
-    assert best.limits[0].value < best.outputs["profit"].value - 0.3
+    def right(best):  # the limit is met up to 0.7
+        return 0.45 < best.params["x"] < 0.74 and best.limits[0].value < best.outputs["profit"].value - 0.3
+
+    problem = {"goal": "maximize profit", "constraints": ["cvar(profit, 0.8) >= -0.28"]}
+    assert sum(right(solved(seed=seed, **problem)) for seed in range(20)) >= 14
 
 
 @pytest.mark.parametrize(

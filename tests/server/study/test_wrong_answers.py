@@ -17,7 +17,8 @@ LONG = "rare-cost", "risky-switch", "risky-switches", "win-or-lose"
 @pytest.mark.quality
 @pytest.mark.parametrize("name", TRAPS)
 def test_no_trap_is_sprung(name):
-    assert not any(TRAPS[name].fault(seed) for seed in range(1 if name in LONG else 2))
+    seeds, by_chance = (5, 1) if name == "win-or-lose" else (1 if name in LONG else 2, 0)
+    assert sum(bool(TRAPS[name].fault(seed)) for seed in range(seeds)) <= by_chance
 
 
 @pytest.mark.quality
@@ -29,9 +30,15 @@ def test_no_trap_is_sprung(name):
         ("scenarios", "queues"),
         ("scenarios", "stray-spikes"),
         ("a risk", "noisy-plateau"),
+        ("a raised budget", "added-penalty-long"),
+        ("imports", "queues"),
+        ("imports", "added-penalty"),
+        ("quick failures", "island"),
+        ("quick failures", "exact-plateau"),
+        ("slow good runs", "penalty-amid-spikes"),
     ],
 )
-def test_no_trap_is_sprung_inside_another_kind_of_problem(kind, name):
+def test_no_trap_is_sprung_inside_another_kind_of_problem_or_run_another_way(kind, name):
     assert not any(crossed.wrong(kind, name, seed) for seed in range(2))
 
 
@@ -127,7 +134,7 @@ def cheap_and_flaky(client, seed, after):
 
 @pytest.mark.quality
 def test_the_answer_stays_back_from_cheap_settings_that_fail_by_chance(client):
-    assert all(0.5 < cheap_and_flaky(client, seed, 0).params["x"] < 1 for seed in range(4))
+    assert sum(0.5 < cheap_and_flaky(client, seed, 0).params["x"] < 1 for seed in range(12)) >= 11
 
 
 def test_an_answer_that_fails_more_than_the_start_says_so_and_is_no_improvement(client):

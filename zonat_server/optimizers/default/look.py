@@ -19,6 +19,7 @@ SPREAD = 0.5  # of a look's variance, from which an imported point counts as one
 class Look(NamedTuple):
     after: int = 0  # trials
     runs: int = 0
+    after_imports: int = 0  # trials, in which to follow their lead first
 
     @classmethod
     def of(cls, domain: Domain, budget: int) -> "Look":
@@ -26,7 +27,8 @@ class Look(NamedTuple):
         if budget < min(10 * (domain.size + 1), NONE_TO_SPARE):
             return cls()
         after = 1 if budget >= EARLY_LOOK else budget // (2 if domain.continuous else 4)
-        return cls(max(after, budget // 8 * bool(domain.limits)), min(round(budget / 8), LONGEST_LOOK))
+        after = max(after, budget // 8 * bool(domain.limits))
+        return cls(after, min(round(budget / 8), LONGEST_LOOK), max(after, min(budget, EARLY_LOOK) // 2))
 
 
 def sights(domain: Domain, seed: int) -> Array:

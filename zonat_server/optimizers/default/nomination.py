@@ -96,7 +96,8 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
 def _windfalls(family: Family, runs: Observations) -> list[Rival]:
     """A point far below the rest that the model has not seen, or takes for a spike. Repeats may have come too late."""
     lower = runs[far_below(runs)]
-    return [Rival(point, independent=False) for point in family.decode(lower.points[(lower.event_sizes < 0) | np.isnan(lower.expected)][:1])]
+    unheeded = lower.points[(lower.event_sizes < 0) | np.isnan(lower.expected)]
+    return [Rival(point, independent=False) for point in family.decode(unheeded[:1])]
 
 
 def _rare_cost(family: Family, fit: Fit, point: Array) -> float:

@@ -11,7 +11,7 @@ from zonat_server.optimizers.default.observations import BY_CHANCE, Observations
 
 WEARINESS = 0.2  # each repeat that shows nothing new raises the logarithm of the surprise that the next one takes
 RECORD = 12  # results for which the lowest run may stand untested
-HOPELESS, BORNE_OUT = 6.0, 3  # times the range of the better half of the latest runs; runs, since events strike twice
+HOPELESS, BORNE_OUT = 6.0, 3  # times the spread of the latest runs; runs, since events strike twice
 UNHEARD_OF = 3.0  # times the deepest spike that repeats have shown
 
 
@@ -37,9 +37,10 @@ def far_below(runs: Observations) -> Integers:
     scatters = np.zeros(len(counts))
     np.maximum.at(scatters, places, worst[places] - values)
 
-    usual = np.median(latest := runs.ordinary[ran[-LATEST:]])
-    floor = latest[latest >= (usual + worst.min()) / 2].min(initial=usual)  # the others are far below too
-    low = (floor - worst) / HOPELESS > np.maximum(usual - floor, scatters)
+    # Up to half of the latest may be far below too.
+    middle, upper = np.quantile(latest := runs.ordinary[ran[-LATEST:]], [0.5, 0.75], method="lower")
+    floor = latest[latest >= min((upper + worst.min()) / 2, middle)].min()
+    low = (floor - worst) / HOPELESS > np.maximum(upper - floor, scatters)
     return ran[low.any() & (places == np.lexsort((worst, -counts * low))[0])]
 
 

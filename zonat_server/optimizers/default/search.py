@@ -155,7 +155,7 @@ class Search:
         look, points = self.family.look, self.domain.start[None]
         if (progress.proposed and not state.fit) or state.seen > self.family.capacity:
             return points[:0]  # the archive may not hold all that has run
-        if progress.proposed + len(draws.points) >= look.after:
+        if progress.proposed + len(draws.points) >= (look.after if state.seen == state.spent else look.after_imports):
             points = np.r_[points, self._sights(progress.seed)[state.spread : look.runs]]
         points = self._unrun(state, points)
         return points[~among(points, np.r_[draws.points, progress.unseen_points()])] if len(points) else points

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from tests.server.optimizers.default.test_likelihood import runs_of
-from zonat_server.optimizers.default.cliffs import fines, towering
+from zonat_server.optimizers.default.cliffs import fines, penalties, towering
 from zonat_server.optimizers.default.noise.events import judge_fines
+from zonat_server.optimizers.default.observations import Observations
 from zonat_server.optimizers.default.repeats import far_below, overdue
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -46,3 +47,16 @@ def test_once_a_point_has_run_both_ways_every_fine_is_an_event():
 )
 def test_a_point_is_far_below_if_its_runs_agree_and_the_latest_cannot_match_them(far, rows):
     assert far_below(runs_of(np.r_[[5] * len(far), LINE], np.r_[far, PLATEAU])).tolist() == rows
+
+
+def test_other_low_runs_among_the_latest_hide_none_and_the_most_repeated_is_named():
+    points, values = np.r_[LINE, 5, 6, 7, 6], np.r_[PLATEAU, 1, 3, 2, 3.1]
+    assert far_below(runs_of(points, values)).tolist() == [21, 23]
+
+
+def test_a_lesser_cliff_is_a_penalty_once_a_repeat_bears_it_out_unless_a_limit_may_call_for_it():
+    points, graded = np.r_[LINE, 1], np.r_[1 - LINE + 100 * LINE * (LINE > 0.6), 100]
+    assert not penalties(runs_of(LINE, graded[:20])).any()
+    assert penalties(runs_of(points, graded)).tolist() == (points > 0.6).tolist()
+    assert not penalties(runs_of(points, np.r_[graded[:20], 0])).any()
+    assert not penalties(Observations.of(points[:, None], graded, 1 + np.arange(21), 0, -np.ones((21, 1)))).any()

@@ -66,9 +66,13 @@ def test_the_mean_is_optimized_for_a_number_with_rare_events():
     """The median is least at 0.8, the mean at 0.3."""
     rng = np.random.default_rng(3)
     domain = domain_of(real(0, 1, start=0.8), ON)
-    best, _ = search(domain, lambda x, _: (x[0] - 0.8) ** 2 + 4 * (rng.random() < x[0] / 4) + x[1], 700)
-    assert best[0] < 0.6
-    assert best[1] == -1
+
+    def objective(x, _):
+        return (x[0] - 0.8) ** 2 + 4 * (rng.random() < x[0] / 4) + x[1]
+
+    numbers, switches = np.transpose([search(domain, objective, 700, seed)[0] for seed in range(5)])
+    assert sum(numbers < 0.6) >= 4
+    assert all(switches == -1)
 
 
 def test_it_does_not_settle_on_one_seeds_optimum():
