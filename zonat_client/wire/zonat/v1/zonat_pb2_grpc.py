@@ -257,7 +257,8 @@ class ZonatServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Ask(self, request, context):
-        """Leases trials to the caller. During the search it never waits for other trials' results.
+        """Leases trials to the caller. During the search, the reply is empty only if `lease_seconds` is set, no result has
+        told one point from another, and a slow trial is still out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
