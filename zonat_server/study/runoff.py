@@ -226,6 +226,8 @@ class RunOff:
         at_start = self.candidates[self.start]
         start *= bool(at_start.values or at_start.failures < 2)
         own = [(Role.CONFIRM, leader.point)]
+        if self._unlucky(leader, left):
+            return [own]
         if self.found.rivals is not None and not leader.tried and (racing := min(left, usual)) > 2:
             hopeful = self._hopeful(leader, racing)[: (racing - 2) // 3] if not self.planned else []
             group = own + [(Role.RUNOFF, rival.point) for rival in hopeful] + start * (not self.planned)
@@ -245,6 +247,10 @@ class RunOff:
             if not settled(at_start.values, leader.values, self.all_noise, left // 2, self.found.unshared):
                 paired = left // 2
         return [own + start] * paired + [own] * (left - 2 * paired)
+
+    def _unlucky(self, leader: Candidate, left: int) -> bool:
+        """Whether it has only failed, as often as chance explains, and runs are left for a rival after one more try."""
+        return bool(leader.failures and not leader.values and not leader.fails(self.found.failure_rate) and left > 2)
 
     def _hopeful(self, leader: Candidate, left: int) -> list[Candidate]:
         """The rivals that may win, if the race is long enough to tell, and any that the model takes for a tie."""
@@ -281,6 +287,8 @@ class RunOff:
         untried = [other for other in others if not other.tried and other.promise < np.inf]
         spare = min(untried, key=lambda other: other.promise, default=None)
         # One that has only failed may have been unlucky, but the next stage can be the last. So it yields to a rival.
+        if self._unlucky(leader, left):
+            return leader
         if (ruled_out := leader.fails(rate)) or not leader.values:
             ran = [other for other in others if other.values and (ruled_out or other.point != self.start)]
             return spare or min(ran, key=lambda other: other.mean, default=leader)

@@ -45,6 +45,7 @@ class Hazard:
     sign: float = 1.0
     least: float = 0.0  # variation
     chance: float = 0.0  # of a loss at the safest points
+    typical: float = 0.0  # its mean where runs were lost, if chance decides
 
     @classmethod
     def of(cls, runs: Observations, lost: Mask, near: Integers) -> "Hazard":
@@ -68,7 +69,10 @@ class Hazard:
         if trend.evidence < EVIDENCE and not repeatable:
             return cls(chance=max(float(lost.mean()), RAREST))
         least = float(np.quantile(sign * trend.variation(points[~lost]), min(0.25, SAFEST / (~lost).sum())))
-        return cls(trend, sign, least, 0.0 if repeatable else float(np.clip(lost.mean() + least, RAREST, 1)))
+        if repeatable:
+            return cls(trend, sign, least)
+        typical = sign * float(trend.variation(points[lost]).mean()) - least
+        return cls(trend, sign, least, float(np.clip(lost.mean() + least, RAREST, 1)), typical)
 
     def at(self, points: np.ndarray) -> Array:
         return np.clip(self.sign * self.rarer.variation(points) - self.least, 0, 1)
@@ -80,8 +84,9 @@ class Hazard:
 
     @property
     def tolerated(self) -> float:
-        """Where chance decides, no success proves a point safe. So the margin tightens as a trend grows surer."""
-        return (TOLERATED + self.chance) / np.clip(self.rarer.evidence / EVIDENCE, 1, 3) if self.chance else TOLERATED
+        """Where chance decides, no success proves a point safe. So the margin tightens if the hazard is high beyond it."""
+        usual = TOLERATED + self.chance
+        return usual / np.clip(2 * self.typical / usual, 1, 3)
 
     def safety(self, points: np.ndarray) -> Array:
         """1 where runs fail hardly more often than at the safest points, falling towards 0 where failures cluster."""

@@ -27,21 +27,23 @@ def far_below(runs: Observations) -> Integers:
 
     Of several such points, it is the one that has run most often.
     """
-    ran = np.flatnonzero(~runs.failed & np.isin(runs.sites, runs.sites[(runs.limits[..., 0] <= 0).all(1)]))
+    ran, broken = np.flatnonzero(~runs.failed), (runs.limits[..., 0] > 0).any(1)
+    if broken.any():
+        ran = ran[np.isin(runs.sites[ran], runs.sites[~broken & ~runs.failed])]
     if len(ran) <= LATEST:
         return ran[:0]
-    values, (_, places, counts) = runs.values[ran], np.unique(runs.sites[ran], return_inverse=True, return_counts=True)
+    values, latest = runs.values[ran], np.sort(runs.ordinary[ran[-LATEST:]])
+    middle, upper = latest[(LATEST - 1) // 2], latest[3 * (LATEST - 1) // 4]  # up to half may be far below too
+    _, places, counts = np.unique(runs.sites[ran], return_inverse=True, return_counts=True)
     unheard_of = runs.event_sizes < UNHEARD_OF * runs.event_sizes[runs.repeated].min(initial=0)
     worst = np.where(counts > 1, -np.inf, np.bincount(places, np.where(unheard_of, runs.values, runs.ordinary)[ran]))
     np.maximum.at(worst, places, values)
     scatters = np.zeros(len(counts))
     np.maximum.at(scatters, places, worst[places] - values)
 
-    # Up to half of the latest may be far below too.
-    middle, upper = np.quantile(latest := runs.ordinary[ran[-LATEST:]], [0.5, 0.75], method="lower")
     floor = latest[latest >= min((upper + worst.min()) / 2, middle)].min()
     low = (floor - worst) / HOPELESS > np.maximum(upper - floor, scatters)
-    return ran[low.any() & (places == np.lexsort((worst, -counts * low))[0])]
+    return ran[places == np.lexsort((worst, -counts * low))[0]] if low.any() else ran[:0]
 
 
 def overdue(runs: Observations, usable: Integers, local: bool, limited: bool) -> Integers:
