@@ -53,7 +53,7 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
     staged = [trial for trial in trials if not is_added(trial)] or trials
     done, to_come = sum(trial.due is None for trial in staged), (study.budget - study.planned) * study.frozen
     best, noise = None, np.empty(0)
-    if at_answer and 2 * done > len(staged) + to_come:
+    if at_answer and 2 * done > len(staged) + to_come and not _failed_by_chance(at_answer, history, found):
         noise = history.noise() if found.noise is None else found.noise
         past, (origin,) = scored(learner, confirming(earlier), found), pack(learner.space.domain.start[None])
         winner = standing(trials, past, found, noise, origin, learner.sign)
@@ -72,6 +72,14 @@ def answer(database: Database, learner: Learner, study: StudyRow) -> Best:
         best = _counted(best, own, [trial for trial in trials if trial.role == Role.CONFIRM_START])
     comparisons = {name: compared(best, row, earlier + ran, history, found, noise) for name, row in settings.items()}
     return dataclasses.replace(_with_alternatives(best, learner, found, history), comparisons=comparisons)
+
+
+def _failed_by_chance(at_answer: list[TrialRow], history: History, found: Recommendation) -> bool:
+    """Whether the last leader ran in the search, and has had no luck since. It then stands, though unconfirmed."""
+    last = results_by_point(at_answer, 1)[at_answer[-1].point]
+    if last.values or not last.failures or (last.failures > 1 and last.fails(found.failure_rate)):
+        return False
+    return bool(len(history.repeats(last.point)))
 
 
 def _with_alternatives(best: Best, learner: Learner, found: Recommendation, history: History) -> Best:

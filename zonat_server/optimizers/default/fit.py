@@ -8,7 +8,7 @@ from scipy import special
 
 from zonat_server.arrays import Array, Integers, first_of_each
 from zonat_server.optimizers.base import CONFIDENCE
-from zonat_server.optimizers.default.hazard import Hazard
+from zonat_server.optimizers.default.hazard import PROOF, Hazard
 from zonat_server.optimizers.default.models.posterior import Model, gap_variances
 from zonat_server.optimizers.default.noise.binary import Probit
 from zonat_server.optimizers.default.noise.disasters import Zone
@@ -71,7 +71,8 @@ class Fit(Generic[Model]):
 
     def tells_apart(self, runs: Observations, leader: np.ndarray) -> bool:
         """Whether any point that has run is plainly worse than the leader."""
-        if runs.failed.any() or runs.event_sizes.any() or runs.mostly_equal:
+        runs = runs[~runs.failed]
+        if self.hazard.rarer.evidence > PROOF or runs.event_sizes.any() or runs.mostly_equal:
             return True
         if np.ptp(self.likelihood.link(runs.values)) > NOISE_RANGE * self.noise:
             return True

@@ -1,10 +1,10 @@
 """Where runs are lost, and which losses their place accounts for.
 
 Most failures are the setting's doing. So they are taken to be, until one point has both failed and run. From then on
-the place is blamed only as far as the evidence goes.
+the place is blamed only as far as the evidence goes, and repeats tell whether it is a wall or lets some runs through.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,10 @@ from zonat_server.optimizers.default.observations import Observations
 
 EVIDENCE, PROOF = 1.5, 8.0  # log odds: below the first failures count as random, and up to the second they may be
 FOR_THE_PLACE = 1.0  # log odds against the time: leaving a place soon shows which is to blame
+WALL, SETTLED = 1.0, 3.0  # log odds of a wall: enough to act on, and to stop testing
+SHEER, FOR_A_WALL = 0.6, 3.0  # a hazard, and the prior log odds where it is reached
 MOST_TRIES = 16  # of one point
-TOLERATED, HOPELESS = 0.1, 0.75  # hazards
+SLIGHT, TOLERATED, HOPELESS = 0.07, 0.1, 0.75  # hazards
 RAREST = 1e-3  # chance of a failure, once chance has been seen to decide one
 SAFEST = 8  # runs: a share of all would move with a search that lingers where runs fail
 NUDGE = 0.25  # of the runs' spread, for the slope of a hazard that may rise in one step
@@ -46,6 +48,8 @@ class Hazard:
     least: float = 0.0  # variation
     chance: float = 0.0  # of a loss at the safest points
     typical: float = 0.0  # its mean where runs were lost, if chance decides
+    wall: float = np.inf  # log odds that each point either always fails, or no more often than the safest
+    spell_began: int = 0  # the arrival after which failures have been put down to their time, if they still are
 
     @classmethod
     def of(cls, runs: Observations, lost: Mask, near: Integers) -> "Hazard":
@@ -58,7 +62,8 @@ class Hazard:
             spell = Trend.of(times := runs.arrivals[:, None].astype(float), lost.astype(float), rare=True)
             calm = spell.variation(times) <= 0
             if spell.evidence > hazard.rarer.evidence + FOR_THE_PLACE and not lost[calm].all():
-                return cls._among(runs[calm], lost[calm], False)
+                began = 0 if calm[-1] else int(runs.arrivals[calm].max())
+                return replace(cls._among(runs[calm], lost[calm], False), spell_began=began)
         return hazard
 
     @classmethod
@@ -67,34 +72,45 @@ class Hazard:
         saving = None if repeatable or sign < 0 or not lost.any() else savings(points[~lost], runs.ordinary[~lost])
         trend = Trend.of(points, (lost if sign > 0 else ~lost).astype(float), saving=saving)
         if trend.evidence < EVIDENCE and not repeatable:
-            return cls(chance=max(float(lost.mean()), RAREST))
+            return cls(chance=max(float(lost.mean()), RAREST), wall=-np.inf)
         least = float(np.quantile(sign * trend.variation(points[~lost]), min(0.25, SAFEST / (~lost).sum())))
         if repeatable:
             return cls(trend, sign, least)
         typical = sign * float(trend.variation(points[lost]).mean()) - least
-        return cls(trend, sign, least, float(np.clip(lost.mean() + least, RAREST, 1)), typical)
+        hazard = cls(trend, sign, least, float(np.clip(lost.mean() + least, RAREST, 1)), typical)
+        return replace(hazard, wall=_evidence_of_a_wall(hazard.at(points), runs.sites, lost))
 
     def at(self, points: np.ndarray) -> Array:
         return np.clip(self.sign * self.rarer.variation(points) - self.least, 0, 1)
 
     @property
+    def repeatable(self) -> bool:
+        """Whether a point that has run is as safe as any."""
+        return self.wall > WALL
+
+    @property
     def patchy(self) -> bool:
         """Whether runs fail by chance, and more often in some places."""
-        return bool(self.chance and self.rarer.evidence >= EVIDENCE)
+        return bool(not self.repeatable and self.rarer.evidence >= EVIDENCE)
 
     @property
     def tolerated(self) -> float:
-        """Where chance decides, no success proves a point safe. So the margin tightens if the hazard is high beyond it."""
-        usual = TOLERATED + self.chance
-        return usual / np.clip(2 * self.typical / usual, 1, 3)
+        """Where chance decides, no success proves a point safe. So the margin tightens as a trend grows sure and high."""
+        tightening = min(self.rarer.evidence / EVIDENCE, self.typical / SLIGHT) if self.patchy else 1
+        return (TOLERATED + self.chance) / np.clip(tightening, 1, 3)
 
     def safety(self, points: np.ndarray) -> Array:
         """1 where runs fail hardly more often than at the safest points, falling towards 0 where failures cluster."""
         return np.exp(-(np.clip(self.at(points) / self.tolerated - 1, 0, 5) ** 2))
 
     def doubted(self, runs: Observations) -> Integers:
-        """The lowest run, if a trend that may be bad luck rules it out. No other run would go there to correct that."""
-        lowest = runs.ranked[: self.patchy and self.rarer.evidence < PROOF]
+        """At most one run to make again, since no other would go there to correct a verdict.
+
+        In a bad spell it is one from before. Or else the lowest, if a trend that may be bad luck rules it out.
+        """
+        if len(controls := np.flatnonzero((runs.arrivals < self.spell_began) & ~runs.failed & ~runs.repeated)):
+            return controls[:1]
+        lowest = runs.ranked[: (self.patchy and self.rarer.evidence < PROOF) or abs(self.wall) < SETTLED]
         tries = np.isin(runs.sites, runs.sites[lowest]).sum()
         return lowest[(self.safety(runs.points[lowest]) < 1) & (tries < MOST_TRIES)]
 
@@ -118,3 +134,18 @@ class Hazard:
         """
         hazards = self.at(runs.points[lost])
         return lost[((hazards >= self.chance) | ~runs.failed[lost]) & (everywhere | (hazards < HOPELESS))]
+
+
+def _evidence_of_a_wall(hazards: Array, sites: Integers, lost: Mask) -> float:
+    """Equation (6a). A point that has run once is as likely either way."""
+    safe = hazards < TOLERATED / 2
+    chance = (lost[safe].sum() + 0.5) / (safe.sum() + 1)
+    _, firsts, places, runs = np.unique(sites, return_index=True, return_inverse=True, return_counts=True)
+    losses, walled = np.bincount(places, lost), np.clip(hazards[firsts] / (1 - chance), 0.01, 0.95)
+
+    def log_chance(rate: Array | float) -> Array:
+        return losses * np.log(rate) + (runs - losses) * np.log1p(-rate)
+
+    sharp = np.logaddexp(np.log1p(-walled) + log_chance(chance), np.where(losses == runs, np.log(walled), -np.inf))
+    prior = FOR_A_WALL * (hazards[lost].max() > SHEER)
+    return float(prior + (sharp - log_chance(chance + (1 - chance) * walled)).sum())

@@ -59,7 +59,7 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     points, targets, _, luck = table = _table(np.r_[modelled, safer], runs, fit, local)
     first, errors = len(modelled) + len(safer), table.errors
     unsafe, short = np.round(-np.log(fit.hazard.safety(points)), 2), shortfalls(*margins(runs, fit, points))
-    unsafe[first:] *= bool(fit.hazard.chance)  # where failures repeat, so do successes
+    unsafe[first:] *= not fit.hazard.repeatable  # where failures repeat, so do successes
     proven = first + np.lexsort(np.array([targets + errors, short, unsafe.round()])[:, first:])[:2]
     # Amid spikes no race could catch the model's mistake, while a run that none struck is exact.
     leader, settled = 0, bool(runs.event_sizes.any() and not fit.likelihood.events.deviation and _exact(runs, fit))
@@ -165,7 +165,7 @@ def _shortlist(everything: Observations, fit: Fit) -> tuple[np.ndarray, ...]:
     if everything.event_sizes.any():  # a low value may be an event that no model could see yet, and so may two
         observed = np.where(counts < 3, np.maximum(observed, expected), observed)
 
-    unsafe = np.round(-np.log(fit.hazard.safety(points))) * bool(fit.hazard.chance)
+    unsafe = np.round(-np.log(fit.hazard.safety(points))) * (not fit.hazard.repeatable)
     heights = observed + expected + 2 * fit.likelihood.events.variation(points)
     best = np.lexsort((heights, shortfalls(*margins(everything, fit, points)), unsafe))[:SHORTLIST]
     return tuple(each[best] for each in (points, observed, expected, scatter, counts))

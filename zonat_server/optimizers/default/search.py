@@ -147,7 +147,7 @@ class Search:
         if not shared:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = self._seeds(state.runs, draws, rng, progress)
-        blind = nothing or bool(wandering and np.ptp(state.runs.values) < abs(state.runs.values[0]) / CLIFF)
+        blind = nothing or bool(wandering and np.ptp(values := state.runs.values[~state.runs.failed]) < abs(values[0]) / CLIFF)
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)), blind)
 
     def _owed(self, state: State, draws: Draws, progress: Progress) -> Array:
@@ -190,11 +190,11 @@ class Search:
         """Whether all runs have failed, which a study does not pass on, or tied, be it only on a broken limit."""
         if state.runs.failed.all():
             return finished >= max(FIRST_LOOK, 0 if state.seen else self.due(state))
-        if state.fit and not self.domain.limits:
+        if state.fit and not self.domain.limits and np.nanmax(state.runs.values) > np.nanmin(state.runs.values):
             return False
         runs = state.runs[~state.runs.failed]
         stuck = ((excesses := runs.limits[..., 0])[0] > 0) & (np.ptp(excesses, axis=0) == 0)
-        return bool(stuck.any() or not (state.fit or runs.differ)) and len(np.unique(runs.sites)) >= 4
+        return bool(stuck.any() or not runs.differ) and len(np.unique(runs.sites)) >= 4
 
     def recommend(self, state: State) -> Recommendation:
         position, fit = self.family.standing(state.position, state.fit)
