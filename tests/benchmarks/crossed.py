@@ -1,6 +1,7 @@
 """Each trap again, inside each other kind of problem, and run in each other way. It prints the wrong studies.
 
-Most kinds add a parameter `z`, which lowers the value a little and raises a second output, `load`.
+Most kinds add a parameter `z`, which lowers the value a little and raises a second output, `load`. Under `its own
+limit`, the trap is in that output.
 """
 
 import argparse
@@ -22,29 +23,52 @@ KINDS = {
     "a front": {"goal": ["minimize value", "minimize load"]},
     "a risk": {"goal": "minimize cvar(value, 0.6)"},
 }
+OWN_LIMIT = "its own limit"
 EVENTFUL = "risk", "stray", "spikes", "fine"  # traps whose tail has another optimum than their mean
 
 
+def breaks_its_own_limit(name, seed):
+    """The goal is to raise `z`, which uses up the room that the trap's output has left."""
+    trap, rng = TRAPS[name], np.random.default_rng([seed, 5])
+    room, space = max(abs(trap.enough), 0.4) / 4, trap.space | {"z": Float(0, 1, start=0.3)}
+
+    def run(trial):
+        load, z = trap.run(own(trap, trial.params), rng), trial.params["z"]
+        return None if load is None else {"value": 0.02 * rng.normal() - z, "load": load + 2 * room * z}
+
+    params = answer(space, run, trap, 1.2, seed, constraints=[f"load <= {trap.enough + room}"])
+    mean = params and trap.mean(own(trap, params))
+    return mean is None or bool(mean + 2 * room * params["z"] > trap.enough + 1.2 * room)
+
+
+def own(trap, params):
+    return {key: params[key] for key in trap.space}
+
+
+def answer(space, run, trap, more, seed, **terms):
+    with open_local() as client:
+        study = client.create_study("s", space, budget=int(more * trap.budget), seed=seed, **terms)
+        try:
+            in_batches(study, run, trap.batch)
+            return study.best().params
+        except ZonatError:
+            return None
+
+
 def wrong(kind, name, seed):
+    if kind == OWN_LIMIT:
+        return breaks_its_own_limit(name, seed)
     if kind in WAYS:
         return bool(TRAPS[name].fault(seed, WAYS[kind]))
     trap, rng, extra = TRAPS[name], np.random.default_rng([seed, 5]), kind not in ("scenarios", "a risk")
     space, more = trap.space | ({"z": Float(0, 1, start=0.3)} if extra else {}), 1.5 if "goal" in KINDS[kind] else 1.2
 
-    def own(params):
-        return {key: params[key] for key in trap.space}
-
     def run(trial):
-        value, z = trap.run(own(trial.params), rng), trial.params.get("z", 0)
+        value, z = trap.run(own(trap, trial.params), rng), trial.params.get("z", 0)
         return None if value is None else {"value": value - 0.2 * z, "load": z + 0.03 * rng.normal()}
 
-    with open_local() as client:
-        study = client.create_study("s", space, budget=int(more * trap.budget), seed=seed, **KINDS[kind])
-        try:
-            in_batches(study, run, trap.batch)
-            mean = trap.mean(own(study.best().params))
-        except ZonatError:
-            return True
+    params = answer(space, run, trap, more, seed, **KINDS[kind])
+    mean = params and trap.mean(own(trap, params))
     return mean is None or bool(mean > trap.enough)
 
 
@@ -53,7 +77,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, 3), metavar=("FIRST", "END"))
     seeds = range(*parser.parse_args().seeds)
     with ProcessPoolExecutor(2) as pool:
-        for kind in *KINDS, *WAYS:
+        for kind in *KINDS, OWN_LIMIT, *WAYS:
             names = [name for name, trap in TRAPS.items() if trap.budget <= 800]
             names = [name for name in names if kind != "a risk" or not any(word in name for word in EVENTFUL)]
             studies = list(product([kind], names, seeds))

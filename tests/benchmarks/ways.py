@@ -38,6 +38,12 @@ def after_imports(study, run, batch):
     in_batches(study, run, batch)
 
 
+def with_stray_failures(study, run, batch):
+    """One run in ten fails, wherever it is."""
+    rng = np.random.default_rng([(status := study.status()).spec.seed, status.budget])
+    in_batches(study, lambda trial: None if rng.random() < 0.1 else run(trial), batch)
+
+
 def on_a_farm(duration, study, run, batch):
     """With a worker for every six runs. A run takes `duration` of its result, times a log-normal factor."""
     status, running, now = study.status(), [], 0.0
@@ -55,6 +61,7 @@ def on_a_farm(duration, study, run, batch):
 WAYS = {
     "a raised budget": raised_three_times,
     "imports": after_imports,
+    "stray failures": with_stray_failures,
     "quick failures": partial(on_a_farm, lambda result: 0.01 if result is None or result > 1e5 else 1),
     "slow good runs": partial(on_a_farm, lambda result: 1 if result is None or result > 500 else 4),
 }

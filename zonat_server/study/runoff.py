@@ -72,6 +72,12 @@ class Candidate:
         return updated(prior, unpack(self.excesses, count))
 
     @property
+    def violations(self) -> Array:
+        """Of each limit, in the mean and in a typical run. Only the model adds rare excesses to a mean."""
+        means = self.limits.means
+        return np.r_[means, np.median(unpack(self.excesses, len(means)), 0) if self.excesses else means].clip(0)
+
+    @property
     def feasibility(self) -> float:
         return float(chances(self.limits).prod())
 
@@ -161,7 +167,7 @@ def fallback(leader: Candidate, others: Sequence[Candidate], noise: Array, start
             ran = [other for other in ran if other.point != start or other.mean < leader.mean]
         kept = [other for other in ran if other.feasibility >= LIKELY]
         likelier = [other for other in ran if other.feasibility > leader.feasibility + MARGIN]
-        nearer = [other for other in likelier if (other.limits.means <= leader.limits.means.clip(0)).all()]
+        nearer = [other for other in likelier if (other.violations <= leader.violations).all()]
         sure = [other for other in kept if other.feasibility >= SURE]
         better = sure if any(other.point != start for other in sure) else kept or nearer
     return min(better, key=lambda other: other.mean + other.unseen_beside(leader), default=leader)

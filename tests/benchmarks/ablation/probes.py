@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from tests.benchmarks import constrained, costly, crossed, flaky, lean, random_traps
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
@@ -224,6 +225,48 @@ def overnight(size, budget, count):
     return [loss(harness.zonat(space, lambda p: loss(p) + 0.05 * rng.gamma(2), budget, seed)) for seed in seeds(count)]
 
 
+def edges(width, rate):
+    """Runs fail beyond a plane that cuts off the optimum, by chance within its `width`, and anywhere at a `rate`.
+
+    Each study gives its regret, and the chance that the plane fails its answer.
+    """
+
+    def outcome(seed):
+        way = (way := np.random.default_rng(seed).normal(size=2 + seed % 3)) / np.linalg.norm(way)
+        space = {"x": Float(0, 1, size=len(way))} | ({"on": Bool()} if seed % 2 else {})
+
+        def hazard(params):
+            return special.expit((np.subtract(params["x"], 0.5) @ way - 0.2) / width)
+
+        def run(mean, params, rng):
+            return None if rng.random() < max(hazard(params), rate) else mean + 0.02 * rng.normal()
+
+        trap = Trap(space, lambda p: 8 * bowl(p["x"], 0.5 + 0.4 * way) - 0.32, run, 200, 0)
+        return trap.mean(params := trap.solve(seed).params), hazard(params)
+
+    return [outcome(seed) for seed in seeds(60)]
+
+
+def unlucky():
+    """A short study in which a quarter of the runs fail, wherever they are."""
+    space = {"x": Float(0, 1, size=4), "on": Bool()}
+    return regrets(Trap(space, lambda p: bowl(p["x"], 0.2), flaky_everywhere, 80, 0), 100, 1e-4)
+
+
+def flaky_everywhere(mean, params, rng):
+    return None if rng.random() < 0.25 else mean + 0.002 * rng.normal()
+
+
+def gradual():
+    """The cost is x, and runs fail with the chance (1 - x) / 2. Wrong is an answer that fails one time in four."""
+
+    def run(mean, params, rng):
+        return None if rng.random() < (1 - mean) / 2 else mean + 0.01 * rng.normal()
+
+    trap = Trap({"x": Float(0, 1, start=1)}, lambda p: p["x"], run, 300, 0)
+    return [trap.solve(seed).params["x"] < 0.5 for seed in seeds(60)]
+
+
 def twins():
     """Two mirrored bowls, under noise that a seed cancels."""
 
@@ -320,6 +363,13 @@ PROBES = {
     "spikes after imports": partial(crossings, "imports", ("penalty-amid-spikes",), 60),
     "quick failures": partial(crossings, "quick failures", ("island", "mixed-island", "exact-plateau"), 10),
     "slow good runs": partial(crossings, "slow good runs", ("penalty-amid-spikes",), 30),
+    "sheer edges": lambda: [0.01 + regret for regret, _ in edges(1e-9, 0.05)],
+    "soft edges": lambda: [bool(hazard > 0.2) for _, hazard in edges(0.03, 0)],
+    "unlucky": unlucky,
+    "gradual": gradual,
+    "pockets": partial(crossings, "stray failures", ("flaky-pocket",), 48),
+    "limited events": partial(crossings, crossed.OWN_LIMIT, ("mixed-risk", "risky-switches", "stray-spikes"), 10),
+    "limited cliffs": partial(crossings, crossed.OWN_LIMIT, ("added-penalty-long", "exact-plateau"), 10),
     "fines": partial(traps, noisy_fine=30),
     "islands": partial(traps, small_island=100),
     "overloads": lambda: [0.01 + knapsack(s) for s in seeds(32)],

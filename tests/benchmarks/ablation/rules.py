@@ -207,8 +207,8 @@ ANSWER = {
         "walls are not noise": ("np.clip(scores, -limit, limit)", "scores"),
         "errors until a repeat": ("not runs.repeated.any()", "False"),
         "suspected events": ("errors[suspects] * _stand_alone(runs, rows[suspects])", "0"),
-        "events at the answer's rate": ("1 + rate.variation(point[None]) / rate.level if rate.level else 1.0", "1.0"),
-        "even spikes shield nobody": ("min(up, down) > ALIKE * max(up, down)", "False"),
+        "events at the answer's rate": ("fit.likelihood.events.rates(point[None])", "1.0"),
+        "even spikes shield nobody": ("both_ways(runs.event_sizes)", "False"),
     },
     "../../study/runoff.py": {
         "no race that would miss a cost": ("_skewness(self.noise) > max(RARE_COST, RACE_SHARE * left / 3) ** 0.5",

@@ -205,6 +205,14 @@ def test_a_limit_in_doubt_does_not_cost_the_whole_gain(excess, rival, chosen):
     assert fallback(leader, [leader, start, *rivals], np.empty(0), b"start").point == chosen
 
 
+def test_the_start_is_no_lesser_violation_for_having_missed_the_rare_excesses():
+    modelled = Excesses(*np.array([[2.5], [1], [15]]))
+    leader = Candidate(b"leader", {0: 0.0}, prior=modelled, excesses=[np.float64(-0.2).tobytes()] * 4)
+    start = Candidate(b"start", {0: 9.0}, prior=unknown(modelled.noises), excesses=[np.float64(0.9).tobytes()] * 3)
+    assert leader.feasibility + 0.1 < start.feasibility < 0.5
+    assert fallback(leader, [leader, start], np.empty(0), b"start") is leader
+
+
 def test_a_fallback_has_the_bad_news_of_the_leader_and_leaves_the_candidates_as_they_were():
     def ran(point, expected, excess):
         prior = Excesses(*np.array([[expected], [0.5], [1]]))

@@ -151,3 +151,11 @@ def test_a_leader_that_has_only_failed_is_not_the_answer_although_runs_fail_by_c
 @pytest.mark.parametrize("left", range(1, 14))
 def test_any_budget_is_spent_exactly_and_the_leader_runs(left):
     assert stages(0, 1, levels(0, 1), left)[0][0][0] >= 1
+
+
+@pytest.mark.parametrize(("rate", "winner"), [(0.2, LEADER), (0, RIVAL)])
+def test_a_leader_whose_first_run_fails_has_another_if_chance_explains_that(rate, winner):
+    def values(point, group):
+        return None if (point, group) == (LEADER, 0) else levels(0, 5)(point, group)
+
+    assert stages(5, 1, values, 7, rate)[1] == winner

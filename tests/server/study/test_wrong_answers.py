@@ -33,6 +33,9 @@ def test_no_trap_is_sprung(name):
         ("a raised budget", "added-penalty-long"),
         ("imports", "queues"),
         ("imports", "added-penalty"),
+        ("stray failures", "exact-plateau"),
+        ("its own limit", "mixed-risk"),
+        ("its own limit", "added-penalty-long"),
         ("quick failures", "island"),
         ("quick failures", "exact-plateau"),
         ("slow good runs", "penalty-amid-spikes"),
@@ -117,6 +120,15 @@ def test_it_looks_across_the_space_when_nine_tenths_and_the_start_fail(client):
     best = study.best()
     assert list(best.params.values()) == pytest.approx([4.5, 0], abs=0.01)
     assert (best.confirmed, best.start_value, best.failed_runs) == (True, None, 0)
+
+
+def test_a_last_run_that_fails_does_not_give_up_a_point_that_ran_in_the_search(client):
+    study = client.create_study("demo", SPACE, budget=40, seed=0)
+    trials = spend(study, lambda trial: np.nan if trial.role == "confirm" else bowl(trial))
+    best = study.best()
+    assert best.params in [trial.params for trial in trials[:37]]
+    assert (best.confirmed, best.failed_runs) == (False, 1)
+    assert best.value < bowl(trials[0]) / 10
 
 
 def cheap_and_flaky(client, seed, after):

@@ -1,6 +1,6 @@
 """How runs enter the fit of a limit, equation (17), or of any channel of the terms.
 
-No run is discounted in a limit or a risk, since that would flatter the answer.
+No run is discounted in a limit or a risk, since that would flatter the answer. A limit's events move its threshold.
 """
 
 from dataclasses import replace
@@ -52,7 +52,8 @@ def weigh_channel(
         return likelihood, sample, 0.0, floor
     # A count may sit on its bound exactly, and no model can say so.
     allowed = levels[levels > 0][0] / 2 if runs.exact and 0 in levels[:-1] else 0.0
-    return likelihood, replace(sample, smooth=True), float(likelihood.link(np.array(allowed))), floor
+    threshold = float(likelihood.link(np.array(allowed - likelihood.events.level)))
+    return likelihood, replace(sample, smooth=True), threshold, floor
 
 
 def _scaled(sample: Sample, scales: Array) -> Sample:
@@ -74,7 +75,7 @@ def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | Non
     straight = good[-1] if nature.scored else good[-HIGHEST:][0] if nature.limit else good[int(UNBENT * len(good))]
     straight = np.max([straight, median, *[0] * nature.limit])
     if nature.lopsided is not None:
-        return weigh(runs, chosen, fit, nature.lopsided, False, straight)
+        return weigh(runs, chosen, fit, nature.lopsided, nature.limit, straight)
     if not nature.scored:
         return weigh(runs, chosen, fit, empty(), True, straight)
     # Neither the better half of the scores nor a few repeats show their noise.

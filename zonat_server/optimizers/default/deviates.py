@@ -6,12 +6,12 @@ from zonat_server.arrays import Array, Integers
 from zonat_server.optimizers.base import NOISE_SAMPLE
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.noise.events import SURPRISE
+from zonat_server.optimizers.default.noise.lopsided import both_ways
 from zonat_server.optimizers.default.observations import VALUE_SCALE, Observations
 
 FOR_EVENTS = 64  # runs, which seldom all miss an event that strikes one in twenty
 SUSPECT = 2.5  # standard deviations: a model of few runs bends to an event, so that it surprises little
 NEIGHBOURS = 5
-ALIKE = 0.25  # the largest event one way, over that the other way
 
 
 def deviates(runs: Observations, fit: Fit, point: np.ndarray, target: float, walls: bool) -> tuple[Array, Integers]:
@@ -32,16 +32,15 @@ def deviates(runs: Observations, fit: Fit, point: np.ndarray, target: float, wal
     if not runs.repeated.any():  # then nothing tells noise from misfit
         core = errors
 
-    events, rate = runs.event_sizes[rows], fit.likelihood.events.up
+    events = runs.event_sizes[rows]
     if count < FOR_EVENTS and runs.gaps.any():
         suspects = np.flatnonzero((scores > SUSPECT) & (events == 0) & ~runs.repeated[rows])
         events[suspects] = errors[suspects] * _stand_alone(runs, rows[suspects])
     kept = (np.arange(len(rows)) < count) | (events != 0)
-    share = (1 + rate.variation(point[None]) / rate.level if rate.level else 1.0) * kept.mean()
+    share = fit.likelihood.events.rates(point[None]) * kept.mean()
     sample = np.where(events != 0, events * np.sqrt(share), core)[kept]
     span = np.ptp(runs.values[~runs.failed])  # rescaled, a rare event may come out beyond all that has been seen
-    up, down = runs.event_sizes.max(), -runs.event_sizes.min()
-    alike = not fit.likelihood.events.deviation and min(up, down) > ALIKE * max(up, down)
+    alike = not fit.likelihood.events.deviation and both_ways(runs.event_sizes)
     return np.nan_to_num(np.clip(sample, -span, span) / VALUE_SCALE), np.flatnonzero(alike * events[kept])
 
 

@@ -10,7 +10,9 @@ OUTAGE = 8  # failures in a row
 
 
 def lost_runs(runs: Observations) -> Mask:
-    return runs.failed | penalties(runs)
+    """A penalty counts in a limit's output too, if it breaks the limit."""
+    limits = map(runs.of_limit, range(runs.limits.shape[1]))
+    return np.any([runs.failed, penalties(runs), *(penalties(own) & (own.values > 0) for own in limits)], 0)
 
 
 def worth_repeating(runs: Observations, lost: Mask) -> bool:

@@ -48,7 +48,7 @@ class Fit(Generic[Model]):
             means, slopes, _ = self.probit.figures(targets.ravel(), np.ones(targets.size)).T
             return means.reshape(targets.shape), slopes.reshape(targets.shape)
         link = self.likelihood.link
-        allowed = link.inverse(np.array(self.threshold)) if self.threshold else 0
+        allowed = self.likelihood.mean(np.array(self.threshold)) if self.threshold else 0
         return np.maximum(self.likelihood.mean(targets), self.floor) - allowed, link.slope(targets)
 
     def margins(self, points: np.ndarray) -> tuple[Array, Array]:
@@ -57,6 +57,8 @@ class Fit(Generic[Model]):
         for at, limit in enumerate(self.limits):
             means, variances[:, at] = limit.posterior.predict(points)
             excesses[:, at] = means[:, 0] - limit.threshold
+            if (likelihood := limit.likelihood).events.count:
+                variances[:, at] += np.minimum(likelihood.events.errors(points) / likelihood.link.unit, 1e100) ** 2
         return excesses, self.posterior.optimism * np.sqrt(variances + LEAST_DOUBT**2)
 
     @property

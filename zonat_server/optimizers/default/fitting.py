@@ -11,7 +11,7 @@ from zonat_server.optimizers.default.channels import Nature, weigh_channel
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.hazard import Hazard
 from zonat_server.optimizers.default.noise.binary import Probit
-from zonat_server.optimizers.default.noise.events import Verdict, judge, judge_fines
+from zonat_server.optimizers.default.noise.events import Verdict, judge, judge_fines, judge_limit
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.places import NoiseMap
 from zonat_server.optimizers.default.noise.sample import Checks, Sample
@@ -34,7 +34,7 @@ class Fitting:
     rng: np.random.Generator
     fits: dict[int, Fit] = field(default_factory=dict)
     checks: Checks = field(init=False)  # of the first channel
-    verdict: Verdict = field(init=False)  # of the goal with the greatest surprise
+    verdict: Verdict = field(init=False)  # of the channel with the greatest surprise
 
     def __post_init__(self) -> None:
         self.verdict = Verdict(self.runs, np.zeros(len(self.chosen.usable)))
@@ -49,7 +49,7 @@ class Fitting:
             runs, earlier = earlier.foresee(runs, self.near, self.leader)
         calm = Verdict(runs, np.zeros(len(rows)))
         fined = judge_fines(runs, rows) if places else None  # a costly scenario would pass for a fine
-        verdict = fined or (judge(runs, rows, earlier.likelihood) if earlier else calm)
+        verdict = self._heard(fined or (judge(runs, rows, earlier.likelihood) if earlier else calm))
         runs, chosen = verdict.runs, self.chosen.unpriced() if at else self.chosen
         if places:
             likelihood, sample = weigh(runs, chosen, earlier, verdict.lopsided, False, places=places)
@@ -57,10 +57,9 @@ class Fitting:
             likelihood, sample, _, floor = weigh_channel(runs, Nature(lopsided=verdict.lopsided), chosen, earlier, None)
         fit, checks = self._fitted(self.rng, earlier, likelihood, sample)
         self._keep(at, fit.review(runs, checks), replace(fit, floor=floor), checks)
-        self.verdict = max(verdict, self.verdict, key=lambda each: np.abs(each.surprises).max())
 
     def channel(self, at: int, nature: Nature) -> None:
-        """With every run in full."""
+        """With every run in full, but for a limit's events."""
         self._keep(at, *self.beside(self.runs.channel(at), nature, self.before(at), priced=not at))
 
     def beside(
@@ -72,6 +71,9 @@ class Fitting:
             runs, earlier = earlier.foresee(runs, self.chosen.usable, self.leader)
         elif earlier:
             runs, earlier = replace(runs, expected=runs.expected * np.nan, deviations=runs.deviations * np.nan), None
+        if earlier and nature.limit and nature.scales is None and not probit:
+            verdict = self._heard(judge_limit(runs, self.chosen.usable, earlier.likelihood))
+            runs, nature = verdict.runs, nature._replace(lopsided=verdict.lopsided)
         chosen = self.chosen if priced else self.chosen.unpriced()
         likelihood, sample, threshold, floor = weigh_channel(runs, nature, chosen, earlier, probit)
         # It has random numbers of its own, so that a slack limit changes nothing.
@@ -82,6 +84,10 @@ class Fitting:
         first, *others = (self.fits[at] for at in sorted(self.fits))
         count = self.runs.limits.shape[1]
         return replace(first, hazard=hazard, limits=tuple(others[:count]), sides=tuple(others[count:]))
+
+    def _heard(self, verdict: Verdict) -> Verdict:
+        self.verdict = max(verdict, self.verdict, key=lambda each: np.abs(each.surprises).max())
+        return verdict
 
     def _keep(self, at: int, own: Observations, fit: Fit, checks: Checks) -> None:
         self.runs, self.fits[at] = self.runs.with_channel(at, own), fit

@@ -95,7 +95,7 @@ class Hazard:
 
     @property
     def tolerated(self) -> float:
-        """Where chance decides, no success proves a point safe. So the margin tightens as a trend grows sure and high."""
+        """Where chance decides, no success proves a point safe. So a sure and high trend tightens the margin."""
         tightening = min(self.rarer.evidence / EVIDENCE, self.typical / SLIGHT) if self.patchy else 1
         return (TOLERATED + self.chance) / np.clip(tightening, 1, 3)
 
@@ -104,15 +104,19 @@ class Hazard:
         return np.exp(-(np.clip(self.at(points) / self.tolerated - 1, 0, 5) ** 2))
 
     def doubted(self, runs: Observations) -> Integers:
-        """At most one run to make again, since no other would go there to correct a verdict.
+        """At most one run to make again. The search keeps to the hazard's edge, where runs tell the least about it.
 
-        In a bad spell it is one from before. Or else the lowest, if a trend that may be bad luck rules it out.
+        In a bad spell it is one from before. Or else, in turn, the lowest that is ruled out and the first that is safe.
         """
-        if len(controls := np.flatnonzero((runs.arrivals < self.spell_began) & ~runs.failed & ~runs.repeated)):
-            return controls[:1]
-        lowest = runs.ranked[: (self.patchy and self.rarer.evidence < PROOF) or abs(self.wall) < SETTLED]
-        tries = np.isin(runs.sites, runs.sites[lowest]).sum()
-        return lowest[(self.safety(runs.points[lowest]) < 1) & (tries < MOST_TRIES)]
+        ran, unproven = np.flatnonzero(~runs.failed), self.rarer.evidence < PROOF
+        if len(before := ran[(runs.arrivals[ran] < self.spell_began) & ~runs.repeated[ran]]):
+            return before[:1]
+        if not ((self.patchy and unproven) or abs(self.wall) < SETTLED):
+            return ran[:0]
+        lowest, safe = runs.ranked[:1], ran[self.at(runs.points[ran]) <= self.tolerated / 2]
+        ends = np.r_[lowest[self.safety(runs.points[lowest]) < 1], safe[:unproven]]
+        tries = (runs.sites[ends, None] == runs.sites).sum(1)
+        return ends[np.argsort(tries, kind="stable")[: int((tries < MOST_TRIES).any())]]
 
     def fence(self, point: Array, ran: Array) -> Fence | None:
         """Where the hazard passes what is tolerated, between the nearest points on either side."""

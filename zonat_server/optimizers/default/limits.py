@@ -44,10 +44,10 @@ def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Ar
     ran, asked = places[: len(runs)], places[len(runs) :]
     counts = np.bincount(ran, minlength=len(sites))[asked]
     for at, limit in enumerate(fit.limits):
-        if limit.probit:
+        if limit.probit or limit.likelihood.events.count:  # a few runs mostly miss an event
             continue
         own = runs.of_limit(at)
-        observed = limit.likelihood.link(np.bincount(ran, own.values, len(sites))[asked] / counts.clip(1))
+        observed = limit.likelihood.link(np.bincount(ran, own.ordinary, len(sites))[asked] / counts.clip(1))
         noises = noise_variance(limit.posterior.variances, excesses[:, at].clip(0)) * (not own.exact) + 1e-60
         trust = model_weight(deviations[:, at] ** 2, noises, counts)
         excesses[:, at] = trust * excesses[:, at] + (1 - trust) * (observed - limit.threshold)
@@ -58,9 +58,10 @@ def margins(runs: Observations, fit: Fit, points: np.ndarray) -> tuple[Array, Ar
 def in_users_units(runs: Observations, fit: Fit, points: np.ndarray) -> list[Excesses]:
     table, (excesses, deviations) = np.zeros((len(points), 3, len(fit.limits))), margins(runs, fit, points)
     for at, limit in enumerate(fit.limits):
-        link, targets = limit.likelihood.link, excesses[:, at] + limit.threshold
-        slopes, noise = link.slope(targets), limit.noise * (not runs.of_limit(at).exact)
-        table[..., at] = np.c_[link.inverse(targets), slopes * deviations[:, at], slopes * noise]
+        likelihood, targets = limit.likelihood, excesses[:, at] + limit.threshold
+        slopes, noise = likelihood.link.slope(targets), limit.noise * (not runs.of_limit(at).exact)
+        noises = np.hypot(slopes * noise, likelihood.events.deviation * np.sqrt(likelihood.events.rates(points)))
+        table[..., at] = np.c_[likelihood.mean(targets), slopes * deviations[:, at], noises]
         if limit.probit:
             table[..., at] = limit.probit.figures(excesses[:, at], deviations[:, at])
     return [Excesses(*row) for row in np.nan_to_num(table / VALUE_SCALE)]

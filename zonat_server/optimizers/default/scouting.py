@@ -17,6 +17,7 @@ OVERSHOOT = 2.2  # the farthest scout, as a multiple of the way to a blind point
 CHOICE, TRIES = 3, 12  # candidates for each scout: in the open, and at the edge
 AT_THE_EDGE = 0.4  # the share of batches
 LURES, LATEST = 16, 32  # runs: the lowest, and those that scouts at the edge set out from
+BINDING = 3.0  # standard errors
 DARING = 0.1, 0.5  # of a lure's toll
 
 
@@ -27,6 +28,15 @@ class Scouts:
     fit: Fit
     runs: Observations
     rng: np.random.Generator
+
+    @classmethod
+    def of(cls, family: Family, position: Any, fit: Fit, runs: Observations, rng: np.random.Generator) -> "Scouts":
+        """For the channel whose events weigh the most: the goal, or a limit that may bind."""
+        stakes = np.array([each.likelihood.event_variance for each in (fit, *fit.limits)])
+        if stakes[1:].any():
+            (excesses,), (errors,) = fit.margins(position.leaders[:1])
+            stakes[1:] *= excesses + BINDING * errors > 0
+        return cls(family, position, fit.channels[at := int(stakes.argmax())], runs.channel(at), rng)
 
     def sent(self, count: int, chance: float) -> Array:
         """A batch, or none, as a uniform `chance` falls."""

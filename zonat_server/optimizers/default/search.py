@@ -147,7 +147,8 @@ class Search:
         if not shared:
             draws = draws._replace(groups=np.arange(len(draws.groups)))
         seeds = self._seeds(state.runs, draws, rng, progress)
-        blind = nothing or bool(wandering and np.ptp(values := state.runs.values[~state.runs.failed]) < abs(values[0]) / CLIFF)
+        values = state.runs.values[~state.runs.failed]
+        blind = nothing or bool(wandering and np.ptp(values) < abs(values[0]) / CLIFF)
         return Batch(draws.points, seeds, draws.groups, draws.roles, np.empty((len(seeds), 0)), blind)
 
     def _owed(self, state: State, draws: Draws, progress: Progress) -> Array:
@@ -168,7 +169,7 @@ class Search:
         return state.spread < self.domain.size and bool(len(self._unrun(state, self.domain.start[None])))
 
     def _scouts(self, state: State, fit: Fit, rng: np.random.Generator, chance: float) -> Array:
-        return Scouts(self.family, state.position, fit, state.runs, rng).sent(self.due(state), chance)
+        return Scouts.of(self.family, state.position, fit, state.runs, rng).sent(self.due(state), chance)
 
     def _seeds(self, runs: Observations, draws: Draws, rng: np.random.Generator, progress: Progress) -> Integers:
         """A run that is alone in its batch shares the seed of the runs before, so that they can be compared."""
@@ -190,7 +191,7 @@ class Search:
         """Whether all runs have failed, which a study does not pass on, or tied, be it only on a broken limit."""
         if state.runs.failed.all():
             return finished >= max(FIRST_LOOK, 0 if state.seen else self.due(state))
-        if state.fit and not self.domain.limits and np.nanmax(state.runs.values) > np.nanmin(state.runs.values):
+        if not self.domain.limits and np.nanmax(state.runs.values) > np.nanmin(state.runs.values):
             return False
         runs = state.runs[~state.runs.failed]
         stuck = ((excesses := runs.limits[..., 0])[0] > 0) & (np.ptp(excesses, axis=0) == 0)

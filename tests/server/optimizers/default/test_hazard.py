@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 from tests.server.optimizers.default.test_likelihood import runs_of
 from zonat_server.families.gaussian import Gaussian
@@ -53,9 +54,32 @@ def test_a_bad_spell_is_not_blamed_on_where_the_search_then_was(edge):
     assert safety == pytest.approx([1, float(edge > 1)], abs=0.01)
 
 
-@pytest.mark.parametrize(("count", "doubted"), [(24, True), (300, False)])
-def test_the_lowest_run_is_made_again_while_the_trend_against_it_may_be_luck(count, doubted):
+@pytest.mark.parametrize(("count", "doubted"), [(24, [1, 0, 1, 0]), (300, [])])
+def test_the_lowest_run_and_a_safe_one_are_made_again_while_the_trend_may_be_luck(count, doubted):
     points = np.linspace(0, 1, count)
     runs, hazard = flaky_beyond(points, points - 0.6)
     assert hazard.patchy
-    assert runs.points[hazard.doubted(runs), 0].tolist() == [1] * doubted
+    again = []
+    for _ in range(4):
+        runs += (repeat := runs[hazard.doubted(runs)])
+        again += repeat.points[:, 0].tolist()
+    assert again == doubted
+
+
+def test_while_a_spell_lasts_a_run_from_before_it_is_made_again():
+    rng, arrivals = np.random.default_rng(0), np.arange(300)
+    points = np.r_[rng.random(150), (0.4 * rng.random(75)).repeat(2)]
+    failed = rng.random(300) < np.where(arrivals >= 150, 0.7, 0.03)
+    runs = runs_of(points, np.where(failed, np.nan, 1))
+    (again,) = Hazard.of(runs, failed, arrivals).doubted(runs)
+    assert again < 150
+    assert not failed[again]
+
+
+@pytest.mark.parametrize(("width", "wall"), [(1e-9, True), (0.1, False)], ids=["sheer", "gradual"])
+def test_repeats_tell_a_wall_among_stray_failures_from_a_rising_chance(width, wall):
+    rng, points = np.random.default_rng(0), np.linspace(0, 1, 150).repeat(2)
+    failed = rng.random(300) < np.maximum(special.expit((points - 0.7) / width), 0.08)
+    hazard = Hazard.of(runs_of(points, np.where(failed, np.nan, 1)), failed, np.arange(300))
+    assert (hazard.repeatable, hazard.patchy) == (wall, not wall)
+    assert hazard.chance > 0

@@ -15,7 +15,7 @@ from zonat_server.optimizers.default.cliffs import by_chance, fines
 from zonat_server.optimizers.default.noise.costs import bear_a_cost, floors, frequent_cost
 from zonat_server.optimizers.default.noise.likelihood import Likelihood
 from zonat_server.optimizers.default.noise.link import Link
-from zonat_server.optimizers.default.noise.lopsided import MOST_RATE, believed, typical_size
+from zonat_server.optimizers.default.noise.lopsided import MOST_RATE, believed, both_ways, typical_size
 from zonat_server.optimizers.default.noise.sample import doubt_of
 from zonat_server.optimizers.default.observations import Observations
 
@@ -84,6 +84,14 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
     event_sizes, lopsided = believed(runs, rows, shown, errors, link.unit, bool(cost))
     runs = replace(runs, event_sizes=event_sizes, expected=np.where(event_sizes != 0, expected, runs.expected))
     return Verdict(runs, surprises, int(shown.sum()), lopsided)
+
+
+def judge_limit(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict:
+    """Leaving an event out of the mean would flatter the answer, so it takes spikes both ways to do that."""
+    verdict = judge(runs, rows, likelihood)
+    if verdict.lopsided.any() or both_ways(verdict.runs.event_sizes):
+        return verdict
+    return verdict._replace(lopsided=verdict.runs.event_sizes)
 
 
 def _shown_by_repeats(runs: Observations, spread: float, link: Link, cost: float) -> tuple[Mask, Array]:

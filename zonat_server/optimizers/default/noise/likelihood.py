@@ -51,6 +51,14 @@ class Tail:
     def variation(self, points: np.ndarray) -> Array:
         return self.up.variation(points) - self.down.variation(points)
 
+    def rates(self, points: np.ndarray) -> Array:
+        """Of its upward part at each point, over that in all runs."""
+        return (1 + self.up.variation(points) / (self.up.level or 1)).clip(0)
+
+    def errors(self, points: np.ndarray) -> Array:
+        """The standard error of what it adds to the mean there, which rests on a count."""
+        return self.up.level * np.sqrt(self.rates(points) / max(self.count, 1))
+
 
 SYMMETRIC = Tail()
 

@@ -10,10 +10,15 @@ MOST_RATE = 0.3  # what is commoner is ordinary noise; a cost may be twice as co
 LATEST = 16  # events shown by repeats, which give the size
 UPWARD = 0.9  # the share of the events that go up, among those of a cost's size
 STANDS_OUT = 3.0  # log odds
+ALIKE = 0.25  # the largest event one way, over that the other way
 
 
 def typical_size(amounts: Array) -> float:
     return float(np.median(np.abs(amounts[-LATEST:])))
+
+
+def both_ways(event_sizes: Array) -> bool:
+    return bool(min(event_sizes.max(), -event_sizes.min()) > ALIKE * np.abs(event_sizes).max())
 
 
 def believed(
