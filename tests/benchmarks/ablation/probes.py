@@ -367,7 +367,6 @@ PROBES = {
     "soft edges": lambda: [bool(hazard > 0.2) for _, hazard in edges(0.03, 0)],
     "unlucky": unlucky,
     "gradual": gradual,
-    "pockets": partial(crossings, "stray failures", ("flaky-pocket",), 48),
     "limited events": partial(crossings, crossed.OWN_LIMIT, ("mixed-risk", "risky-switches", "stray-spikes"), 10),
     "limited cliffs": partial(crossings, crossed.OWN_LIMIT, ("added-penalty-long", "exact-plateau"), 10),
     "fines": partial(traps, noisy_fine=30),

@@ -49,7 +49,6 @@ class Hazard:
     chance: float = 0.0  # of a loss at the safest points
     typical: float = 0.0  # its mean where runs were lost, if chance decides
     wall: float = np.inf  # log odds that each point either always fails, or no more often than the safest
-    spell_began: int = 0  # the arrival after which failures have been put down to their time, if they still are
 
     @classmethod
     def of(cls, runs: Observations, lost: Mask, near: Integers) -> "Hazard":
@@ -62,8 +61,7 @@ class Hazard:
             spell = Trend.of(times := runs.arrivals[:, None].astype(float), lost.astype(float), rare=True)
             calm = spell.variation(times) <= 0
             if spell.evidence > hazard.rarer.evidence + FOR_THE_PLACE and not lost[calm].all():
-                began = 0 if calm[-1] else int(runs.arrivals[calm].max())
-                return replace(cls._among(runs[calm], lost[calm], False), spell_began=began)
+                return cls._among(runs[calm], lost[calm], False)
         return hazard
 
     @classmethod
@@ -104,13 +102,11 @@ class Hazard:
         return np.exp(-(np.clip(self.at(points) / self.tolerated - 1, 0, 5) ** 2))
 
     def doubted(self, runs: Observations) -> Integers:
-        """At most one run to make again. The search keeps to the hazard's edge, where runs tell the least about it.
+        """At most one run to make again: in turn, the lowest that is ruled out and the first that is safe.
 
-        In a bad spell it is one from before. Or else, in turn, the lowest that is ruled out and the first that is safe.
+        The search itself keeps to the hazard's edge, where runs tell the least about it.
         """
         ran, unproven = np.flatnonzero(~runs.failed), self.rarer.evidence < PROOF
-        if len(before := ran[(runs.arrivals[ran] < self.spell_began) & ~runs.repeated[ran]]):
-            return before[:1]
         if not ((self.patchy and unproven) or abs(self.wall) < SETTLED):
             return ran[:0]
         lowest, safe = runs.ranked[:1], ran[self.at(runs.points[ran]) <= self.tolerated / 2]

@@ -12,7 +12,6 @@ from zonat_server.optimizers.default.observations import BY_CHANCE, Observations
 WEARINESS = 0.2  # each repeat that shows nothing new raises the logarithm of the surprise that the next one takes
 RECORD = 12  # results for which the lowest run may stand untested
 HOPELESS, BORNE_OUT = 6.0, 3  # times the spread of the latest runs; runs, since events strike twice
-STUCK = 0.75  # a share of the latest runs
 UNHEARD_OF = 3.0  # times the deepest spike that repeats have shown
 
 
@@ -26,14 +25,11 @@ def surprising(verdict: Verdict, usable: Integers, first: int, checks: int) -> I
 def far_below(runs: Observations) -> Integers:
     """The runs of a feasible point, if they agree, and the latest are too high and too alike to match them.
 
-    Of several such points, it is the one that has run most often. While the latest break a limit, its excess counts.
+    Of several such points, it is the one that has run most often.
     """
     ran = np.flatnonzero(~runs.failed)
-    broken = runs.limits[ran, :, 0] > 0
-    if len(stuck := np.flatnonzero(broken[-LATEST:].sum(0) >= STUCK * LATEST)):
-        runs = runs.of_limit(stuck[0])
-    elif broken.any():
-        ran = ran[np.isin(runs.sites[ran], runs.sites[ran[~broken.any(1)]])]
+    if (broken := (runs.limits[ran, :, 0] > 0).any(1)).any():
+        ran = ran[np.isin(runs.sites[ran], runs.sites[ran[~broken]])]
     if len(ran) <= LATEST:
         return ran[:0]
     values, latest = runs.values[ran], np.sort(runs.ordinary[ran[-LATEST:]])

@@ -66,16 +66,6 @@ def test_the_lowest_run_and_a_safe_one_are_made_again_while_the_trend_may_be_luc
     assert again == doubted
 
 
-def test_while_a_spell_lasts_a_run_from_before_it_is_made_again():
-    rng, arrivals = np.random.default_rng(0), np.arange(300)
-    points = np.r_[rng.random(150), (0.4 * rng.random(75)).repeat(2)]
-    failed = rng.random(300) < np.where(arrivals >= 150, 0.7, 0.03)
-    runs = runs_of(points, np.where(failed, np.nan, 1))
-    (again,) = Hazard.of(runs, failed, arrivals).doubted(runs)
-    assert again < 150
-    assert not failed[again]
-
-
 @pytest.mark.parametrize(("width", "wall"), [(1e-9, True), (0.1, False)], ids=["sheer", "gradual"])
 def test_repeats_tell_a_wall_among_stray_failures_from_a_rising_chance(width, wall):
     rng, points = np.random.default_rng(0), np.linspace(0, 1, 150).repeat(2)
