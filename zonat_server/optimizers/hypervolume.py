@@ -15,7 +15,9 @@ from zonat_server.arrays import Array, Integers
 RAYS = 512
 MARGIN = 0.15  # of the front's span, by which the reference point lies behind its worst end
 STEEPEST = 0.04  # the least gain in one goal, for a unit lost in the others, that extends the front
+A_TIE = 0.01  # the same, within it: a model sets equal costs a little apart
 RESOLVED = 1.5  # standard errors, below which a span is not believed
+FAR_BEHIND = 30.0  # standard errors in one goal, which less than one in the others does not make up for
 SWEEPS = 2
 
 
@@ -40,9 +42,13 @@ class Frame:
     def of(cls, costs: Array, errors: Array) -> tuple["Frame", Integers]:
         """Also the points at its ends. `errors` has a typical standard error for each goal."""
         proper = undominated(costs)
+        # Where a goal is flat, its model's errors would pass for a long trade-off, which would hide the real one.
+        gaps, least = costs[proper, None] - costs[proper], costs[proper] <= costs.min(0) + errors
+        beaten = (least @ least.T) & (gaps > -errors).all(2) & (gaps / FAR_BEHIND > errors).any(2)
+        proper = proper[~beaten.any(1)]
         for _ in range(2):
             scaled = costs[proper] / np.maximum(np.ptp(costs[proper], axis=0), RESOLVED * errors)
-            proper = proper[undominated(scaled + STEEPEST * scaled.sum(1, keepdims=True))]
+            proper = proper[_worthwhile(scaled, STEEPEST)]
         ends = proper[np.r_[costs[proper].argmin(0), costs[proper].argmax(0)]]
         return cls(costs[ends].min(0), np.maximum(np.ptp(costs[ends], axis=0), RESOLVED * errors)), ends
 
@@ -56,7 +62,7 @@ class Frame:
 
     def chosen(self, costs: Array, count: int, more: int = 0) -> Integers:
         """Up to `count` points that together dominate the most; then up to `more` that would add the most."""
-        kept = undominated(costs)
+        kept = _worthwhile(self.scaled(costs), A_TIE)
         volumes = (self.depths(costs[kept], rays(costs.shape[1])).clip(0) ** costs.shape[1]).astype(np.float32)
         picks = _extended(volumes, [int(volumes.sum(1).argmax())], count)
         for at in list(range(len(picks))) * SWEEPS:
@@ -67,6 +73,10 @@ class Frame:
     def knee(self, costs: Array) -> int:
         """Where a gain in one goal begins to cost more in the others: the point nearest to the ideal."""
         return int((self.scaled(costs).clip(0) ** 2).sum(1).argmin())
+
+
+def _worthwhile(scaled: Array, least_gain: float) -> Integers:
+    return undominated(scaled + least_gain * scaled.sum(1, keepdims=True))
 
 
 def _extended(volumes: Array, picks: list[int], count: int) -> list[int]:

@@ -12,6 +12,7 @@ from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, m
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
 from tests.benchmarks.terms import risk
+from tests.benchmarks.terms.common import solved
 from tests.benchmarks.traps import KINDS, TRAPS, Trap, bowl, gaussian, knapsack, rare, stray, three_kinds
 from zonat_client import Bool, Float, Int
 
@@ -267,6 +268,19 @@ def gradual():
     return [trap.solve(seed).params["x"] < 0.5 for seed in seeds(60)]
 
 
+def collapses(seed):
+    """Whether a front covers under half of its trade-off in z, where the other parameters bear on one goal only."""
+    rng, space = np.random.default_rng(seed), {"x": Float(0, 1, size=5, start=0.05), "z": Float(0, 1, start=0.3)}
+    centre = rng.uniform(0.15, 0.85, 5)
+
+    def run(trial, _):
+        x, z = trial.params.values()
+        return {"value": 4 * bowl(x, centre) - 0.2 * z + 0.02 * rng.normal(), "load": z + 0.03 * rng.normal()}
+
+    front = solved(space, run, seed, budget=150, **crossed.KINDS["a front"]).front()
+    return bool(np.ptp([answer.params["z"] for answer in front]) < 0.5)
+
+
 def twins():
     """Two mirrored bowls, under noise that a seed cancels."""
 
@@ -367,6 +381,7 @@ PROBES = {
     "soft edges": lambda: [bool(hazard > 0.2) for _, hazard in edges(0.03, 0)],
     "unlucky": unlucky,
     "gradual": gradual,
+    "flat goal": lambda: [collapses(s) for s in seeds(60)],
     "limited events": partial(crossings, crossed.OWN_LIMIT, ("mixed-risk", "risky-switches", "stray-spikes"), 10),
     "limited cliffs": partial(crossings, crossed.OWN_LIMIT, ("added-penalty-long", "exact-plateau"), 10),
     "fines": partial(traps, noisy_fine=30),

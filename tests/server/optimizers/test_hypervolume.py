@@ -42,6 +42,24 @@ def test_a_point_that_gains_next_to_nothing_at_a_great_cost_does_not_stretch_the
     assert frame.spans == pytest.approx([1, 1])
 
 
+def test_a_gain_within_the_error_at_a_great_cost_does_not_hide_a_short_trade_off():
+    along = np.linspace(0, 1, 11)
+    costs = np.r_[np.c_[0.2 * (1 - along), along], np.c_[1 + 5 * along, -0.001 - 0.008 * along]]
+    frame, _ = Frame.of(costs, np.full(2, 0.01))
+    assert frame.spans == pytest.approx([0.2, 1])
+
+
+def test_steps_that_each_gain_less_than_an_error_still_make_a_whole_front():
+    along = np.linspace(0, 1, 101)
+    frame, _ = Frame.of(np.c_[0.3 * (1 - along), along], np.array([0.01, 1e-6]))
+    assert frame.spans == pytest.approx([0.3, 1], rel=0.04)
+
+
+def test_of_points_whose_costs_all_but_tie_only_the_best_is_chosen():
+    costs = np.array([[1, 0], [0.4, 0.5], [0.7, 0.4999], [0, 1]])
+    assert sorted(Frame(np.zeros(2), np.ones(2)).chosen(costs, 4)) == [0, 1, 3]
+
+
 def test_the_knee_is_where_the_front_bends():
     costs = np.array([[0, 100], [0.1, 60], [0.2, 20], [0.6, 10], [1, 0]])
     assert Frame.of(costs, np.zeros(2))[0].knee(costs) == 2

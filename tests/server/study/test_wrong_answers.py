@@ -35,7 +35,7 @@ def test_no_trap_is_sprung(name):
         ("imports", "added-penalty"),
         ("stray failures", "exact-plateau"),
         ("its own limit", "mixed-risk"),
-        ("its own limit", "added-penalty-long"),
+        ("its own limit", "exact-plateau"),
         ("quick failures", "island"),
         ("quick failures", "exact-plateau"),
         ("slow good runs", "penalty-amid-spikes"),
