@@ -17,7 +17,7 @@ MARGIN = 0.15  # of the front's span, by which the reference point lies behind i
 STEEPEST = 0.04  # the least gain in one goal, for a unit lost in the others, that extends the front
 A_TIE = 0.01  # the same, within it: a model sets equal costs a little apart
 RESOLVED = 1.5  # standard errors, below which a span is not believed
-FAR_BEHIND = 30.0  # standard errors in one goal, which less than one in the others does not make up for
+FAR_BEHIND = 10.0  # standard errors in one goal, which less than one in the others does not make up for
 SWEEPS = 2
 
 

@@ -54,7 +54,7 @@ PARTS = [
     part("another try for the leader", "unlucky", ("../../study/runoff.py", "and left > 2)", "and False)")),
     part("a limit's events", "limited events", ("fitting.py", "if earlier and nature.limit", "if False and nature")),
     part("a limit's penalties", "limited cliffs", ("failures.py", "(own.values > 0)", "False")),
-    part("errors are no trade-off", "flat goal", ("../hypervolume.py", "FAR_BEHIND = 30.0", "FAR_BEHIND = np.inf")),
+    part("errors are no trade-off", "flat goal", ("../hypervolume.py", "FAR_BEHIND = 10.0", "FAR_BEHIND = np.inf")),
     part("a fence", "flaky", ("hazard.py", "if not self.patchy:", "if True:")),
     part("time as a rival cause", "spells", ("hazard.py", "FOR_THE_PLACE = 1.0", "FOR_THE_PLACE = 1e9")),
     part("the safest few runs", "flaky", ("hazard.py", "SAFEST = 8", "SAFEST = 1e9")),
