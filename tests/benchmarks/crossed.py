@@ -28,7 +28,7 @@ EVENTFUL = "risk", "stray", "spikes", "fine"  # traps whose tail has another opt
 
 
 def breaks_its_own_limit(name, seed):
-    """The goal is to raise `z`, which uses up the room that the trap's output has left."""
+    """Or gains nothing. The goal is to raise `z`, which uses up the room that the trap's output has left."""
     trap, rng = TRAPS[name], np.random.default_rng([seed, 5])
     room, space = max(abs(trap.enough), 0.4) / 4, trap.space | {"z": Float(0, 1, start=0.3)}
 
@@ -38,7 +38,7 @@ def breaks_its_own_limit(name, seed):
 
     params = answer(space, run, trap, 1.2, seed, constraints=[f"load <= {trap.enough + room}"])
     mean = params and trap.mean(own(trap, params))
-    return mean is None or bool(mean + 2 * room * params["z"] > trap.enough + 1.2 * room)
+    return mean is None or params["z"] <= 0.3 or bool(mean + 2 * room * params["z"] > trap.enough + 1.2 * room)
 
 
 def own(trap, params):
