@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+from tests.server.optimizers.default.spaces import domain_of, real
 from tests.server.optimizers.default.test_likelihood import runs_of
 from zonat_server.optimizers.default.cliffs import fines, penalties, towering
 from zonat_server.optimizers.default.noise.events import judge_fines
 from zonat_server.optimizers.default.observations import Observations
+from zonat_server.optimizers.default.proposals.family import Turn
+from zonat_server.optimizers.default.proposals.gaussian import GaussianFamily
 from zonat_server.optimizers.default.repeats import far_below, overdue
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -60,3 +63,11 @@ def test_a_lesser_cliff_is_a_penalty_once_a_repeat_bears_it_out_unless_a_limit_m
     assert penalties(runs_of(points, graded)).tolist() == (points > 0.6).tolist()
     assert not penalties(runs_of(points, np.r_[graded[:20], 0])).any()
     assert not penalties(Observations.of(points[:, None], graded, 1 + np.arange(21), 0, -np.ones((21, 1)))).any()
+
+
+@pytest.mark.parametrize(("scale", "moves"), [(1, True), (1e-6, False)], ids=["elsewhere", "converged"])
+def test_the_search_starts_afresh_at_a_far_lower_point_unless_it_is_there_already(scale, moves):
+    family = GaussianFamily(domain_of(real(-5, 5)), 1000)
+    runs = runs_of(scale * np.r_[LINE, [-1.5] * 3], np.r_[PLATEAU, [3] * 3])
+    turn = Turn(runs, runs.failed, 1, 0, len(runs), np.random.default_rng(0))
+    assert bool(family.relocated(family.around(np.zeros(1), scale), turn)) == moves

@@ -39,6 +39,7 @@ LOPSIDED = 0.7  # standard errors by which the smoothed optimum may be worse tha
 MOSTLY_LOST = 0.75
 ASTRAY = 2.0  # standard deviations beyond a fence, from where steps would take too long
 STALE = 4.0  # an average that is this many times worse than chance explains has fallen behind
+AT_HAND = 0.05  # steps: a lower point so near is the search's own progress, which a wide restart would undo
 RESOLUTION = 1e-14  # of floating point, for values and for coordinates
 
 
@@ -128,6 +129,7 @@ class GaussianFamily(Family[Position, Quadratic]):
             self.look.runs
             and len(lower := far_below(runs)) >= BORNE_OUT
             and (site := runs.sites[lower[0]]) != at.visited
+            and np.abs(runs.points[lower[0]] - gaussian.mean).max() > AT_HAND
         ):
             return replace(self.around(runs.points[lower[0]], FIRST_WIDTH / 2), since=at.since, visited=int(site))
 
