@@ -28,7 +28,7 @@ EVENTFUL = "risk", "stray", "spikes", "fine"  # traps whose tail has another opt
 
 
 def breaks_its_own_limit(name, seed):
-    """Or gains nothing. The goal is to raise `z`, which uses up the room that the trap's output has left."""
+    """The goal is to raise `z`, which uses up the room left in the trap's output. No gain counts as wrong too."""
     trap, rng = TRAPS[name], np.random.default_rng([seed, 5])
     room, space = max(abs(trap.enough), 0.4) / 4, trap.space | {"z": Float(0, 1, start=0.3)}
 

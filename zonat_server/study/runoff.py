@@ -292,9 +292,9 @@ class RunOff:
         others = [other for other in others if other.may_replace(leader)]
         untried = [other for other in others if not other.tried and other.promise < np.inf]
         spare = min(untried, key=lambda other: other.promise, default=None)
-        # One that has only failed may have been unlucky, but the next stage can be the last. So it yields to a rival.
         if self._unlucky(leader, left):
             return leader
+        # One that has only failed, and gets no further try, yields to a rival: the next stage can be the last.
         if (ruled_out := leader.fails(rate)) or not leader.values:
             ran = [other for other in others if other.values and (ruled_out or other.point != self.start)]
             return spare or min(ran, key=lambda other: other.mean, default=leader)
