@@ -122,7 +122,7 @@ def owed_runs(database: Database, learner: Learner, study: StudyRow, found: Reco
         groups += [group] * whole + [group[:1]] * (owed - whole * len(group))
 
     seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), len(groups)).tolist()
-    scenarios = next_scenarios(learner, found, earlier, len(groups))
+    scenarios = next_scenarios(learner, found, earlier, point, len(groups))
     return [
         TrialRow(0, 0, at, Role.COMPARE, seed, study.round, params=params, point=place, memo=memo, scenario=scenario)
         for at, (group, seed, scenario) in enumerate(zip(groups, seeds, scenarios, strict=True))

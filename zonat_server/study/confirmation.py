@@ -38,7 +38,7 @@ def next_stage(database: Database, learner: Learner, study: StudyRow) -> list[Tr
     params = dict(zip(points, pack(space.to_rows(unpack(points, space.domain.size))), strict=True))
     memos = {point: runoff.candidates[point].memo for point in points}
     seeds = draw_seeds(learner.random(CONFIRMATION, study.batches), len(groups)).tolist()
-    scenarios = next_scenarios(learner, found, earlier, len(groups))
+    scenarios = next_scenarios(learner, found, earlier, groups[0][0][1], len(groups))
     return [
         TrialRow(
             *(0, 0, at, role, seeds[at], study.round),

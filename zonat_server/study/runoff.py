@@ -47,6 +47,7 @@ class Candidate:
     prior: Excesses | None = None
     excesses: list[bytes] = field(default_factory=list)  # of its runs
     rare_cost: float = 0.0  # by the model
+    outcomes: dict[int, list[bool]] = field(default_factory=dict)  # whether each run failed, by its scenario
 
     def name(self, named: Recommendation | Rival) -> None:
         """A candidate that has run keeps the estimates that it first ran with."""
@@ -106,7 +107,8 @@ class Candidate:
 
     def fails(self, by_chance: float) -> bool:
         rate = min(max(by_chance, LEAST_FAILURE_RATE), 1)
-        return bool(self.failures and special.bdtrc(self.failures - 1, self.tried, rate) < UNLUCKY)
+        counts = (self.failures, self.tried), *((sum(each), len(each)) for each in self.outcomes.values())
+        return any(lost and special.bdtrc(lost - 1, tried, rate) < UNLUCKY for lost, tried in counts)
 
 
 def is_added(trial: TrialRow) -> bool:
@@ -128,6 +130,8 @@ def results_by_point(trials: Sequence[TrialRow], sign: float) -> dict[bytes, Can
         if trial.memo and not is_added(trial):
             value, error, *limits = np.frombuffer(trial.memo, "<f8").tolist()
             candidate.estimate, candidate.prior = (value, error), Excesses(*np.reshape(limits, (3, -1)))
+        if trial.value is not None or trial.failure is not None:
+            candidate.outcomes.setdefault(trial.scenario, []).append(trial.value is None)
         if trial.value is not None:
             candidate.excesses.append(trial.excesses)
             candidate.values[trial.grp] = sign * trial.value

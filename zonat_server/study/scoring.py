@@ -14,13 +14,15 @@ from zonat_server.store.rows import TrialRow
 from zonat_server.study.learner import Learner
 from zonat_server.study.space import pack, unpack
 
-HAZARDOUS = 0.05
+HAZARDOUS = 0.01
 FOR_START = 0.25  # of the choice of scenarios
 
 
-def next_scenarios(learner: Learner, found: Recommendation, earlier: Sequence[TrialRow], count: int) -> list[int]:
+def next_scenarios(
+    learner: Learner, found: Recommendation, earlier: Sequence[TrialRow], leader: bytes, count: int
+) -> list[int]:
     """For `count` new groups of runs, after the round's `earlier` ones: those that bear on the answer or the start."""
-    ran = list({trial.grp: trial.scenario for trial in earlier}.values())
+    ran = list({trial.grp: trial.scenario for trial in earlier if trial.point == leader}.values())
     if not found.prospects:
         return in_turn(np.ones(learner.parts.terms.scenarios), ran, count)
     best, start = found.prospects(np.array([found.point, learner.space.domain.start]))

@@ -194,6 +194,11 @@ RISKS = {
         lambda at: special.ndtr((at.bowl - 0.3) / 0.2),
         lambda at, rng: at.bowl + 0.2 * rng.normal(),
     ),
+    "failures": risky(
+        CVAR_GOAL,
+        lambda at: at.bowl + CVAR * scatter(at) + np.where(at.first > 0.6, np.inf, 0),
+        lambda at, rng: uneven(at, rng) if at.first <= 0.6 else None,
+    ),
     "mean and tail": risky("minimize value + cvar(value, 0.9)", lambda at: 2 * at.bowl + CVAR * scatter(at), uneven),
 }
 
@@ -226,10 +231,15 @@ SCENARIOS = {
     "levels": scenarios(5, lambda at, scenario: shifted(at, scenario) + 100 * scenario),
     "levels, mean": scenarios(5, lambda at, scenario: shifted(at, scenario) + 100 * scenario, worst=False),
     "scales": scenarios(
-        4, lambda at, scenario: shifted(at, scenario) * 10**scenario, noise=lambda at, scenario, rng: NOISE * 10**scenario
+        4,
+        lambda at, scenario: shifted(at, scenario) * 10**scenario,
+        noise=lambda at, scenario, rng: NOISE * 10**scenario,
     ),
     "scales, mean": scenarios(
-        4, lambda at, scenario: shifted(at, scenario) * 10**scenario, False, lambda at, scenario, rng: NOISE * 10**scenario
+        4,
+        lambda at, scenario: shifted(at, scenario) * 10**scenario,
+        False,
+        lambda at, scenario, rng: NOISE * 10**scenario,
     ),
     "one noisy": scenarios(5, shifted, noise=lambda at, scenario, rng: 0.02 + 0.3 * (scenario == 1)),
     "one penalized": scenarios(5, past_edge(1e6)),
@@ -241,12 +251,18 @@ SCENARIOS = {
         5, lambda at, scenario: shifted(at, scenario) + np.where((scenario == 2) & (at.first < 0.4), np.inf, 0)
     ),
     "two fail": scenarios(
-        6, lambda at, scenario: shifted(at, scenario) + np.where(at.z[..., scenario % 2] > 0.55 + scenario // 2, np.inf, 0)
+        6,
+        lambda at, scenario: (
+            shifted(at, scenario) + np.where(at.z[..., scenario % 2] > 0.55 + scenario // 2, np.inf, 0)
+        ),
     ),
     "all fail": scenarios(5, lambda at, scenario: shifted(at, scenario) + np.where(at.first > 0.6, np.inf, 0)),
     "each fails in turn": scenarios(
         5, lambda at, scenario: shifted(at, scenario) + np.where(at.mean > 0.55 + scenario / 20, np.inf, 0)
     ),
+    "one always fails": scenarios(
+        5, lambda at, scenario: shifted(at, scenario) + (np.inf if scenario == 2 else 0)
+    )._replace(truth=lambda at: np.max([shifted(at, scenario) for scenario in (0, 1, 3, 4)], 0)),
     "stray failures": scenarios(5, shifted, noise=lambda at, scenario, rng: NOISE if rng.random() > 0.1 else np.inf),
     "one steps up": scenarios(10, past_edge(2)),
     "one rises": scenarios(

@@ -16,6 +16,7 @@ from zonat_server.optimizers.influence import scores
 from zonat_server.optimizers.terms import Terms
 
 LATEST = 100  # settings that have run, among which a rival is sought
+SLIGHT = 0.02  # a hazard
 IN_TAIL = 12  # of the nearest runs, which tell the noise of a risk measure
 
 
@@ -29,9 +30,16 @@ def nominate_trade(scenarios: Scenarios, runs: Observations, leaders: Array, fit
 
     pool = np.r_[leaders[:1], distinct(scenarios.settings(runs.points)[::-1])[:LATEST]]
     outlook, optimism = Outlook.of(pool, fit, scenarios), fit.posterior.optimism
-    order, (excesses, errors) = outlook.ranked(outlook.costs[:, 0], optimism)[0], outlook.limits
-    safer = surer(order, (-excesses / errors / optimism).min(1, initial=np.inf), 0)
-    points = scenarios.points(pool[list(dict.fromkeys([0, *order[order > 0][:1], *safer]))])
+    costs, (excesses, errors) = outlook.costs[:, 0], outlook.limits
+    order, allowed, _ = outlook.ranked(costs, optimism)
+    # The search keeps to the edge of a wall. An answer there may lose all that was gained, so it stands back.
+    hazards, leader = fit.hazard.at(scenarios.each(pool)).reshape(len(pool), -1).max(1), 0
+    if hazards[0] and fit.hazard.repeatable:
+        leader = allowed[np.argmin((costs + hazards * np.ptp(costs))[allowed])]
+    others = order[order != leader]
+    rival = others[np.argsort(hazards[others] > 0, kind="stable")[:1]]
+    safer = surer(order, (-excesses / errors / optimism).min(1, initial=np.inf), leader)
+    points = scenarios.points(pool[list(dict.fromkeys([leader, *rival, *safer]))])
     if any(own.zone for own in fit.channels):  # or the run-off would take the start's noise to be the leader's
         points = distinct(np.r_[points, [start]])
     prospects = _prospects(scenarios, runs, fit, points)
@@ -39,11 +47,11 @@ def nominate_trade(scenarios: Scenarios, runs: Observations, leaders: Array, fit
     named = []
     for point, (own, *_) in zip(points, prospects, strict=True):
         value, error = own.means[0], own.standard_errors[0]
-        doubt = float(np.hypot(error, outlook.errors[0, 0] / VALUE_SCALE) / 2)  # they are close, and err alike
+        doubt = float(np.hypot(error, outlook.errors[leader, 0] / VALUE_SCALE) / 2)  # they are close, and err alike
         named.append(Rival(point, True, value, error, doubt, Excesses(*(each[terms.of_limits] for each in own))))
     best, *rivals = named
     if any(terms.parts[at].term == 0 for at in terms.risks):
-        noise = _noise_of_risk(scenarios, runs, fit, pool[:1], prospects[0])
+        noise = _noise_of_risk(scenarios, runs, fit, pool[[leader]], prospects[0])
     else:
         noise = _noise(terms, runs, fit, prospects[0].terms.noises[0])
     # Until there are runs enough, the model is of a milder tail.
@@ -104,7 +112,8 @@ def _prospects(scenarios: Scenarios, runs: Observations, fit: Fit, points: Array
         np.nan_to_num(np.stack([first, fit.posterior.optimism * second, third], 1) / VALUE_SCALE)
         for first, second, third in ((outlook.means, outlook.errors, of_terms), (means, errors, noises))
     ]
-    hazards = fit.hazard.at(scenarios.each(vectors)).reshape(wanted.shape)
+    each = scenarios.each(vectors)
+    hazards = (fit.hazard.at(each) + SLIGHT * fit.hazard.exposed(each)).reshape(wanted.shape)
     rows = zip(*tables, wanted, hazards, strict=True)
     return [Prospect(Excesses(*ours), Excesses(*each), *rest) for ours, each, *rest in rows]
 

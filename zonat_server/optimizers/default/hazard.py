@@ -81,10 +81,19 @@ class Hazard:
     def at(self, points: np.ndarray) -> Array:
         return np.clip(self.sign * self.rarer.variation(points) - self.least, 0, 1)
 
+    def exposed(self, points: np.ndarray) -> Mask:
+        """Whether each is in a scenario that has lost a run."""
+        return np.zeros(len(points), bool)
+
     @property
     def repeatable(self) -> bool:
         """Whether a point that has run is as safe as any."""
         return self.wall > WALL
+
+    @property
+    def walled(self) -> bool:
+        """Whether some places always fail."""
+        return bool(self.repeatable and self.rarer.evidence > 0)
 
     @property
     def patchy(self) -> bool:

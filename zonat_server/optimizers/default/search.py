@@ -12,7 +12,6 @@ from zonat_server.optimizers.default.cliffs import CLIFF
 from zonat_server.optimizers.default.failures import outage_begins, worth_repeating
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
-from zonat_server.optimizers.default.hazard import Hazard
 from zonat_server.optimizers.default.limits import above_floor, close_to_noisy
 from zonat_server.optimizers.default.look import sights, widely_spread
 from zonat_server.optimizers.default.nomination import nominate
@@ -106,7 +105,7 @@ class Search:
         if not len(usable) or not (turn.runs[usable].differ or len(lost)):
             return state
 
-        hazard, local = Hazard.of(turn.runs, turn.lost, near), family.local(position)
+        hazard, local = family.hazard(turn, near), family.local(position)
         chosen = Selection(usable, recent, hazard.blamed(turn.runs, lost, local or family.samples), fresh)
         earlier = state.fit.channels if state.fit and state.carried else ()
         fitting = Fitting(family.model(position, turn), turn.runs, near, chosen, earlier, position.leaders[0], turn.rng)

@@ -14,6 +14,7 @@ from zonat_server.optimizers.default.cliffs import FIRST_RUNS, towering
 from zonat_server.optimizers.default.failures import lost_runs
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting, Modeller
+from zonat_server.optimizers.default.hazard import Hazard
 from zonat_server.optimizers.default.look import Look
 from zonat_server.optimizers.default.models.posterior import Model
 from zonat_server.optimizers.default.noise.places import EVEN, NoiseMap
@@ -80,6 +81,9 @@ class Family(ABC, Generic[Position, Model]):
     def lost(self, runs: Observations) -> Mask:
         """The runs with no usable value."""
         return lost_runs(runs)
+
+    def hazard(self, turn: Turn, near: Integers) -> Hazard:
+        return Hazard.of(turn.runs, turn.lost, near)
 
     def local(self, at: Position) -> bool:
         """Whether the model holds only near the distribution."""

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from zonat_server.arrays import Array, Mask, distinct
+from zonat_server.arrays import Array, Integers, Mask, distinct
 from zonat_server.optimizers.base import Progress, Recommendation, Summary
 from zonat_server.optimizers.default.cliffs import penalties
-from zonat_server.optimizers.default.compromise import nominate_trade
+from zonat_server.optimizers.default.compromise import SLIGHT, nominate_trade
+from zonat_server.optimizers.default.exposure import Exposure
 from zonat_server.optimizers.default.fit import Fit
 from zonat_server.optimizers.default.fitting import Fitting
 from zonat_server.optimizers.default.models.kernel import FIRM, LOOSE, Process
@@ -30,6 +31,8 @@ GENERATIONS = 2  # of the search on the models, at each fit
 BROOD, PARENTS = 160, 4  # settings in a generation, with one scenario; leaders that they are drawn around
 ROWS, PICKS, MOST_PENDING = 360, 8, 64  # of an inquiry
 LEAST_OPTIMISM, MOST_OPTIMISM = 1.6, 4.0
+AT_THE_WALL = 0.3  # the share of batches that test whether a good setting runs in all scenarios
+DARING, ELSEWHERE = 0.6, 0.33  # the most hazard of such a setting; the share of those tests in any scenario
 PROBING = 0.6  # the share of batches that test where disasters end
 
 
@@ -66,6 +69,9 @@ class TradeFamily(CandidateFamily):
                 high = penalties(ran := runs[own == scenario].channel(at))
                 lost[own == scenario] |= high & (at in self.terms.riskless or ran.repeated[high].any())
         return lost
+
+    def hazard(self, turn: Turn, near: Integers) -> Exposure:
+        return Exposure.in_scenarios(turn.runs, turn.lost, self.scenarios)
 
     def fit_channels(self, at: candidates.Position, fitting: Fitting) -> None:
         fit_terms(fitting, self.scenarios)
@@ -107,6 +113,8 @@ class TradeFamily(CandidateFamily):
         outlook = Outlook.of(pool, fit, scenarios)
         costs, weights = -frame.depths(outlook.means[:, goals], direction)[:, 0], np.zeros(self.terms.count)
         weights[goals] = direction[0] / frame.spans
+        if scenarios.count > 1 and fit.hazard.walled and rng.random() < AT_THE_WALL:
+            return Draws.of(self.decode(self._at_the_wall(pool, costs, fit, rng)))
         # Half of those that are asked about may gain the most. The others lend their leverage.
         order = np.r_[0, 1 + np.argsort((costs - 2 * outlook.errors @ weights)[1:], kind="stable")]
         half = max(ROWS // scenarios.count // 2, 3)
@@ -138,6 +146,14 @@ class TradeFamily(CandidateFamily):
             chosen = np.r_[frame.chosen(costs[allowed], self.terms.answers, SPARE), ends]
             return Position(distinct(pool[allowed[chosen]]), frame=frame)
         return Position(pool[order[:8]], frame=frame)
+
+    def _at_the_wall(self, pool: Array, costs: Array, fit: Fit[Process], rng: np.random.Generator) -> Array:
+        """The goal may have no need of runs in the scenario that fails, and then they would never move the wall."""
+        rows = self.scenarios.each(pool)
+        hazards = fit.hazard.at(rows).reshape(len(pool), -1)
+        own = hazards[best := np.lexsort((costs, hazards.max(1) > DARING))[0]]
+        scenario = own.argmax() if own.max() > SLIGHT and rng.random() > ELSEWHERE else rng.integers(len(own))
+        return rows[[best * len(own) + scenario]]
 
     def _probes(self, at: Position, fit: Fit[Process], zone: Zone, rng: np.random.Generator) -> Array:
         """Only runs can clear a place of disasters. First come those that are best if the zone is as small as drawn."""
