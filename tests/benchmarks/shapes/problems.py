@@ -3,7 +3,8 @@
 A shape's functions take a `Place`: points in the unit cube, with the height of a bowl that is 1 at the start.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ class Place(NamedTuple):
 class Shape(NamedTuple):
     truth: Callable  # the goal's value, less being better
     run: Callable  # of a place, a generator and the trial
-    terms: dict = {}
+    terms: Mapping = MappingProxyType({})
     excess: Callable = lambda at: 0 * at.first  # over the limit, in units of its range
     parameter: Callable = lambda size: Float(0, 1, size=size, start=START)
     to_cube: Callable = lambda x: x

@@ -12,9 +12,9 @@ from zonat_server.optimizers.default.outlook import Scenarios
 
 @dataclass(frozen=True)
 class Exposure(Hazard):
-    columns: Mask = field(default_factory=empty)  # of a vector, which name its scenario
+    columns: Mask = field(default_factory=lambda: np.empty(0, bool))  # of a vector, which name its scenario
     losers: Array = field(default_factory=empty)  # those of the scenarios that have lost a run
-    proven: Integers = field(default_factory=empty)  # the sites that have run, if that makes them safe
+    proven: Integers = field(default_factory=lambda: np.empty(0, np.int64))  # sites that are safe as they have run
 
     @classmethod
     def in_scenarios(cls, runs: Observations, lost: Mask, scenarios: Scenarios) -> "Exposure":

@@ -25,6 +25,7 @@ FEW = 20  # runs for each parameter, and one more, with which a mixed space too 
 STRIDE = 0.4  # steps in each fine number, by which a run may leave the one nearest to the leader
 LEAST_OPTIMISM, MOST_OPTIMISM, MOST_IF_WARY = 0.7, 5.6, 4.0
 TRAVELLED = 2.0  # steps from the start, past which the step was evidently too short and strides grow
+MOST_GROWTH = 5.0  # for each step that the best run lies from the start
 WIDE_SHARE, WIDE_UNTIL, WIDE_SCALES = 0.25, 0.65, (0.9, 2.2)  # of a batch; of the budget; of the widest candidates
 CHANGING = 0.2, 0.85  # shares of the budget, between which each batch changes one of the leader's choices
 
@@ -38,6 +39,14 @@ class Position:
 def _haste(progress: Progress) -> float:
     """A factor on the stride, since many workers leave few rounds in which to travel."""
     return float(np.sqrt(1 + progress.running / 4))
+
+
+def _growth(centre: Array, fit: Fit) -> float:
+    """Another, for a leader far from the start. Runs must bear it out, or each overshoot would lengthen the next."""
+    if (growth := (np.abs(centre).max() / TRAVELLED) ** 2) <= MOST_GROWTH:
+        return max(growth, 1)
+    best = fit.posterior.points[fit.posterior.mean(fit.posterior.points).argmin()]
+    return min(growth, MOST_GROWTH * max(np.abs(best).max(), 1))
 
 
 class CandidateFamily(Family[Position, Process]):
@@ -164,7 +173,7 @@ class CandidateFamily(Family[Position, Process]):
             return pool
         ran = fit.posterior.points[((fit.posterior.points - centre) ** 2).sum(1).argmin()]
         offsets = (pool - ran)[:, self.striding]
-        stride = STRIDE * haste * max(np.abs(centre).max() / TRAVELLED, 1) ** 2
+        stride = STRIDE * haste * _growth(centre, fit)
         lengths = np.sqrt((offsets**2).mean(1, keepdims=True)) / stride
         shrinkage = np.where(lengths > 1, lengths / rng.uniform(0.85, 1, lengths.shape), 1)  # so that none coincide
         pool[:, self.striding] = ran[self.striding] + offsets / shrinkage
