@@ -281,18 +281,21 @@ class RunOff:
         unit = unit_of(self.noise)
         return unit * float(np.std(self.noise / unit)) * self.found.unshared**0.5 if len(self.noise) else 0.0
 
+    def _safer(self, rivals: list[Candidate]) -> Candidate | None:
+        """The best that surely keeps the limits, or else the likeliest. A mere doubt is not worth half the gain."""
+        leader, start = self.leader, self.candidates[self.start]
+        rivals = [each for each in rivals if each.feasibility > max(leader.feasibility + MARGIN, LIKELY)]
+        if leader.feasibility >= LIKELY and leader.values and start.values:
+            rivals = [each for each in rivals if not 0 < (start.mean - leader.mean) / 2 < each.gap]
+        if sure := [each for each in rivals if each.feasibility >= CONFIDENCE]:
+            return min(sure, key=lambda each: each.gap)
+        return max(rivals, key=lambda each: each.feasibility, default=None)
+
     def _winner(self, left: int, ample: bool) -> Candidate:
         leader, rate = self.leader, self.found.failure_rate
         others = [other for other in self.candidates.values() if other is not leader and not other.fails(rate)]
-        if leader.feasibility < SURE:
-            rivals = [
-                other for other in others if other in self.rivals and other.feasibility > leader.feasibility + MARGIN
-            ]
-            sure = [other for other in rivals if other.feasibility >= CONFIDENCE]
-            if sure or (rivals := [other for other in rivals if other.feasibility >= LIKELY]):
-                return (
-                    min(sure, key=lambda other: other.gap) if sure else max(rivals, key=lambda other: other.feasibility)
-                )
+        if leader.feasibility < SURE and (safer := self._safer([other for other in others if other in self.rivals])):
+            return safer
         others = [other for other in others if other.may_replace(leader)]
         untried = [other for other in others if not other.tried and other.promise < np.inf]
         spare = min(untried, key=lambda other: other.promise, default=None)

@@ -45,11 +45,13 @@ def weigh_channel(
         sample = _scaled(sample, np.sqrt(np.clip(1 - np.nan_to_num(runs.expected) / floor, *HEIGHTS)))
         if runs.gaps.any():  # then ties on the floor must not hide it: it is the height times a typical run's, or more
             low, limit, typical = likelihood.link(np.array([floor, 0, np.median(levels)]))
-            sample = replace(sample, noise_limit=np.inf, least_noise=float((limit - low) * (typical - limit)))
+            sample = replace(sample, least_noise=float((limit - low) * (typical - limit)))
     if not nature.limit and len(levels) == 2:  # a chance may be noisy on its slope alone, where few runs have been
         sample = replace(sample, allowances=sample.allowances + LEAST_TOSS * np.ptp(likelihood.link(levels)) ** 2)
     if not nature.limit or probit:
         return likelihood, sample, 0.0, floor
+    if runs.gaps.any():  # repeats far inside a limit put no cap on the noise at it
+        sample = replace(sample, noise_limit=np.inf)
     # A count may sit on its bound exactly, and no model can say so.
     allowed = levels[levels > 0][0] / 2 if runs.exact and 0 in levels[:-1] else 0.0
     threshold = float(likelihood.link(np.array(allowed - likelihood.events.level)))
@@ -75,7 +77,9 @@ def _weigh(runs: Observations, nature: Nature, chosen: Selection, fit: Fit | Non
     straight = good[-1] if nature.scored else good[-HIGHEST:][0] if nature.limit else good[int(UNBENT * len(good))]
     straight = np.max([straight, median, *[0] * nature.limit])
     if nature.lopsided is not None:
-        return weigh(runs, chosen, fit, nature.lopsided, nature.limit, straight)
+        # Quiet runs far inside a limit would set a unit in which its own noise looks like a wall.
+        least_unit = nature.limit * (min(values.max(), 0) - values.min()) / 4
+        return weigh(runs, chosen, fit, nature.lopsided, nature.limit, straight, least_unit)
     if not nature.scored:
         return weigh(runs, chosen, fit, empty(), True, straight)
     # Neither the better half of the scores nor a few repeats show their noise.

@@ -29,8 +29,9 @@ def close_to_noisy(runs: Observations, fit: Fit, point: np.ndarray) -> bool:
 def above_floor(runs: Observations) -> Integers:
     """At most one run to make again, if a limit has been repeated only on its lowest value, where any runs agree."""
     for own in map(runs.of_limit, range(runs.limits.shape[1])):
-        above = own.values > np.fmin.reduce(own.values)
-        if own.mostly_equal and not own.gaps.any() and (above & own.repeated).sum() < 4:
+        floor = np.fmin.reduce(own.values)
+        above, shared = own.values > floor, len(np.unique(own.sites[own.values == floor])) > 1
+        if shared and not own.gaps.any() and (above & own.repeated).sum() < 4:
             return np.flatnonzero(above & ~own.repeated)[-1:]
     return np.empty(0, np.int64)
 

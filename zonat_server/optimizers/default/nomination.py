@@ -17,6 +17,7 @@ from zonat_server.optimizers.default.observations import VALUE_SCALE, Observatio
 from zonat_server.optimizers.default.proposals.family import Family
 from zonat_server.optimizers.default.repeats import far_below
 from zonat_server.optimizers.default.weighing import good_repeats
+from zonat_server.optimizers.default.witnesses import testimony, witnesses_of_a_spare
 from zonat_server.optimizers.domain import Domain
 
 RIVALS = 3
@@ -56,6 +57,8 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
 
     local = family.local(position)
     modelled, safer = _modelled(family.answers(position, fit), 1 if local else RIVALS, runs, fit)
+    witnesses = witnesses_of_a_spare(runs, fit, modelled[0])
+    safer = distinct(np.r_[safer, witnesses.points[:1]])
     points, targets, _, luck = table = _table(np.r_[modelled, safer], runs, fit, local)
     first, errors = len(modelled) + len(safer), table.errors
     unsafe, short = np.round(-np.log(fit.hazard.safety(points)), 2), shortfalls(*margins(runs, fit, points))
@@ -81,7 +84,9 @@ def nominate(family: Family, runs: Observations, position: Any, fit: Fit | None,
     errors = np.hypot(slope * errors, tilt)
     figures = np.c_[values, errors, slope * table.doubts(leader)][order] / VALUE_SCALE
     columns = family.decode(chosen), among(chosen, points[first:]) | bool(leader), *np.nan_to_num(figures).T.tolist()
-    named = list(map(Rival, *columns, in_users_units(runs, fit, chosen)))
+    named = list(map(Rival, *columns, excesses := in_users_units(runs, fit, chosen)))
+    for at in 1 + np.flatnonzero(among(chosen[1:], witnesses.points[:1])):
+        named[at] = replace(named[at], excesses=testimony(witnesses, runs, excesses[at]))
     if not settled:
         named = _without_idle(named, idle_parameters(family, runs, fit, points[leader]), family.domain)
 

@@ -88,10 +88,13 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
 
 def judge_limit(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict:
     """Leaving an event out of the mean would flatter the answer, so it takes spikes both ways to do that."""
-    verdict = judge(runs, rows, likelihood)
-    if verdict.lopsided.any() or both_ways(verdict.runs.event_sizes):
+    verdict, link = judge(runs, rows, likelihood), likelihood.link
+    sizes = verdict.runs.event_sizes
+    if not (sizes := verdict.lopsided if verdict.lopsided.any() or both_ways(sizes) else sizes).any():
         return verdict
-    return verdict._replace(lopsided=verdict.runs.event_sizes)
+    # Far past the bound, even ordinary noise is huge beside all that happens at it.
+    heights = np.nan_to_num(verdict.runs.expected - link.level) / max(-link.level, link.unit)
+    return verdict._replace(lopsided=sizes / np.maximum(heights, 1))
 
 
 def _shown_by_repeats(runs: Observations, spread: float, link: Link, cost: float) -> tuple[Mask, Array]:

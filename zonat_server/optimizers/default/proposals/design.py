@@ -12,6 +12,7 @@ from zonat_server.optimizers.default.outlook import CAUTION
 
 CONTENDERS = 24
 MOST_PENDING = 128
+MARGIN = 1.5  # standard errors
 
 
 def expected_gain(gaps: Array, deviations: Array) -> Array:
@@ -73,6 +74,11 @@ class Belief:
     def variances(self) -> Array:
         return np.maximum(self.covariance.diagonal(), self.floor)
 
+    def chance_to_keep(self, optimism: float) -> Array:
+        """Of a limit. The answer must keep it by a margin, and so must a contender, the more as the runs give out."""
+        errors = np.sqrt(self.variances)
+        return kept_by(self.gaps + MARGIN * errors / optimism, max(optimism, 1) ** 0.5 * errors)
+
     def shares(self, covariances: Array, doubts: Array) -> Array:
         """Of each of these doubts, the part that each run would remove."""
         return np.minimum(covariances**2 / doubts[:, None] / (self.variances + self.noises), 1)
@@ -115,7 +121,7 @@ class Design:
         doubts = np.maximum(variances + variances[0] - 2 * covariance[0], goal.floor)
         gains = expected_gain(goal.gaps + negligible, optimism * np.sqrt(doubts))
         gains[0] = 0
-        chances = np.array([kept_by(each.gaps, np.sqrt(max(optimism, 1) * each.variances)) for each in self.limits])
+        chances = np.array([each.chance_to_keep(optimism) for each in self.limits])
         gains, chances = (gains + self.unsure) * self.safety, chances.reshape(-1, len(gains)).T
         top, stakes = contenders(gains, goal.gaps / np.sqrt(doubts), chances, self.unsure)
         worth = stakes[:, 0] @ goal.shares(covariance[top] - covariance[0], doubts[top])
