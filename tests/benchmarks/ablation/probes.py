@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from tests.benchmarks import constrained, costly, crossed, flaky, lean, random_traps
+from tests.benchmarks import constrained, costly, crossed, flaky, lean, noisy_limits, random_traps
 from tests.benchmarks.discrete import binary, binary_problems, harness, mixed, mixed_problems
 from tests.benchmarks.quality import solvers
 from tests.benchmarks.quality.problems import FUNCTIONS, bbob
+from tests.benchmarks.shapes import solving
 from tests.benchmarks.terms import risk
 from tests.benchmarks.terms.common import solved
 from tests.benchmarks.traps import KINDS, TRAPS, Trap, bowl, gaussian, knapsack, rare, stray, three_kinds
@@ -173,6 +174,15 @@ def amid_spikes(seed):
 
 def crossings(kind, names, count):
     return [crossed.wrong(kind, name, s) for name in names for s in seeds(count)]
+
+
+def shapes(names, count):
+    return [solving.regret(name, s) > solving.WRONG for name in names for s in seeds(count)]
+
+
+def swelling():
+    cases = itertools.product(("exp", "steep", "queue", "hinge"), ("count", "swell"), seeds(15))
+    return [noisy_limits.regret(*case) > solving.WRONG for case in cases]
 
 
 def graded_traps():
@@ -411,6 +421,9 @@ PROBES = {
     "spells": spells,
     "travel": partial(traps, short_step=20),
     "two risks": partial(traps, risky_switches=40),
+    "swelling": swelling,
+    "overshoot": partial(shapes, ["goal: far and unbounded"], 40),
+    "exposed": partial(shapes, [f"scenarios: {each}" for each in ("one fails", "one of eight fails", "two fail")], 14),
     "far": far,
     "twins": twins,
     "curved": curved,

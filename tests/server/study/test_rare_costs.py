@@ -71,5 +71,6 @@ def test_repeats_that_agree_on_a_floor_do_not_pass_for_a_limit_without_noise():
 
     points, excesses = [0.0] * 60 + [1, 2], [-1.0] * 60 + [3, 4]
     assert above_floor(archive(points, excesses)).tolist() == [61]
+    assert above_floor(archive([0, 0, 1, 2, 3, 4, 5], [-1, -1, -1, 1, 2, 3, 4])).tolist() == [6]  # a few ties will do
     assert not len(above_floor(archive([*points, 2], [*excesses, 1])))  # noise has shown
     assert not len(above_floor(archive([*points, 1, 2], [*excesses, 3, 4])))  # there is none

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from zonat_client.records import Role
-from zonat_server.optimizers.base import Recommendation, Rival
+from zonat_server.optimizers.base import Excesses, Recommendation, Rival
 from zonat_server.store.rows import TrialRow
 from zonat_server.study.runoff import Candidate, RunOff, fallback
 from zonat_server.study.space import pack
@@ -159,3 +159,36 @@ def test_a_leader_whose_first_run_fails_has_another_if_chance_explains_that(rate
         return None if (point, group) == (LEADER, 0) else levels(0, 5)(point, group)
 
     assert stages(5, 1, values, 7, rate)[1] == winner
+
+
+def after_one_run(excess, *rivals):
+    """Who goes on, after the leader, which gains 10 over the start, has run once with this excess."""
+    found = Recommendation(np.ones(1), 0.0, 0.1, rivals, NOISE, excesses=estimate(-0.2, 0.1))
+    runs = (Role.CONFIRM, LEADER, 0.0, excess), (Role.CONFIRM_START, START, 10.0, -5.0)
+    trials = [
+        TrialRow(0, 0, 0, role, 1, value=value, point=point, excesses=pack(np.array([[each]]))[0])
+        for role, point, value, each in runs
+    ]
+    return RunOff(trials, found, START, 1.0).next_runs(4, 4)[0][0][1]
+
+
+def estimate(excess, error):
+    return Excesses(np.array([excess]), np.array([error]), np.array([0.2]))
+
+
+@pytest.mark.parametrize(("excess", "gap", "expected"), [(0.5, 2, RIVAL), (0.5, 8, LEADER), (1.5, 8, RIVAL)])
+def test_a_leader_in_doubt_of_its_limit_yields_most_of_its_gain_only_if_it_likely_breaks_it(excess, gap, expected):
+    assert after_one_run(excess, Rival(np.array([2.0]), True, gap, 0.1, 0.1, estimate(-3, 0.1))) == expected
+
+
+@pytest.mark.parametrize(("error", "expected"), [(0.1, START), (np.inf, RIVAL)], ids=["the model", "runs"])
+def test_a_misjudged_limit_discredits_a_spare_only_if_it_rests_on_the_same_model(error, expected):
+    assert after_one_run(5, Rival(np.array([2.0]), True, 2, 0.1, 0.1, estimate(-1, error))) == expected
+
+
+def test_a_setting_that_always_fails_in_one_scenario_is_not_excused_by_the_others():
+    values = dict.fromkeys(range(20), 0.0)
+    assert Candidate(LEADER, values, 3, outcomes={0: [False] * 20, 1: [True] * 3}).fails(0.1)
+    assert not Candidate(LEADER, values, 3, outcomes={0: [False] * 10 + [True], 1: [False] * 10 + [True] * 2}).fails(
+        0.1
+    )

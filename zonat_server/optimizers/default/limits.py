@@ -30,8 +30,8 @@ def above_floor(runs: Observations) -> Integers:
     """At most one run to make again, if a limit has been repeated only on its lowest value, where any runs agree."""
     for own in map(runs.of_limit, range(runs.limits.shape[1])):
         floor = np.fmin.reduce(own.values)
-        above, shared = own.values > floor, len(np.unique(own.sites[own.values == floor])) > 1
-        if shared and not own.gaps.any() and (above & own.repeated).sum() < 4:
+        above, ties = own.values > floor, (own.values == floor).sum()
+        if ties > 2 and not own.gaps.any() and (above & own.repeated).sum() < 4:
             return np.flatnonzero(above & ~own.repeated)[-1:]
     return np.empty(0, np.int64)
 
