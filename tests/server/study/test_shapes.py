@@ -14,7 +14,7 @@ pytestmark = pytest.mark.quality
         ("scenarios: one fails", 4),
         ("scenarios: one penalized", 3),
         ("limit: step", 11),
-        ("goal: far and unbounded", 21),
+        ("goal: far and unbounded", 31),
     ],
 )
 def test_a_shape(name, number):
