@@ -105,6 +105,10 @@ class Candidate:
     def as_safe_as(self, leader: "Candidate") -> bool:
         return self.failures * leader.tried <= leader.failures * self.tried
 
+    def scenarios_where(self, failed: bool) -> set[int]:
+        """Those in which all of its runs failed, or none did."""
+        return {scenario for scenario, each in self.outcomes.items() if set(each) == {failed}}
+
     def fails(self, by_chance: float) -> bool:
         rate = min(max(by_chance, LEAST_FAILURE_RATE), 1)
         counts = (self.failures, self.tried), *((sum(each), len(each)) for each in self.outcomes.values())
@@ -188,8 +192,14 @@ def standing(
     candidates = results_by_point([*recent, *trials], sign)
     note_rare_costs(found, *candidates.values())
     last = candidates[[trial.point for trial in trials if trial.role == Role.CONFIRM][-1]]
-    noise = np.delete(noise, found.spikes)
-    return last if found.rivals is None else fallback(last, list(candidates.values()), noise, start)
+    if found.rivals is None:
+        return last
+    # The last stage may have been the first to run it in some scenario.
+    if last.values and last.fails(found.failure_rate) and (barred := last.scenarios_where(failed=True)):
+        sound = [each for each in candidates.values() if barred <= each.scenarios_where(failed=False)]
+        last = min((each for each in sound if each.may_replace(last)), key=lambda each: each.mean, default=last)
+        candidates = {each.point: each for each in sound}
+    return fallback(last, list(candidates.values()), np.delete(noise, found.spikes), start)
 
 
 def _skewness(noise: Array) -> float:

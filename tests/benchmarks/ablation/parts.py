@@ -144,7 +144,7 @@ PARTS = [
     part("a spare from runs alone", "swelling", ("witnesses.py", "kept.sum() < WITNESSES", "True")),
     part("doubt is not worth half the gain", "swelling",
          ("../../study/runoff.py", "leader.mean) / 2 <", "leader.mean) * 0 <")),
-    part("a hazard for each scenario", "exposed", ("exposure.py", "rows |= lost[rows].all()", "rows |= True"),
+    part("a hazard for each scenario", "exposure", ("exposure.py", "rows |= lost[rows].all()", "rows |= True"),
          ("exposure.py", "if self.columns.any() else", "if False else")),
     part("tests at its wall", "exposed", ("proposals/trade.py", "AT_THE_WALL = 0.3", "AT_THE_WALL = 0")),
     part("an answer that stands back", "exposed", ("compromise.py", "if hazards[0] and", "if False and")),

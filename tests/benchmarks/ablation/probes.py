@@ -180,6 +180,12 @@ def shapes(names, count):
     return [solving.regret(name, s) > solving.WRONG for name in names for s in seeds(count)]
 
 
+def exposure():
+    kinds = "one fails", "one of eight", "two fail", "one penalized", "each fails"
+    names = [name for name in solving.SHAPES if name.removeprefix("scenarios: ").startswith(kinds)]
+    return [max(solving.regret(name, number), 0.01) for name in names for number in range(70, 82)]
+
+
 def swelling():
     cases = itertools.product(("exp", "steep", "queue", "hinge"), ("count", "swell"), seeds(15))
     return [noisy_limits.regret(*case) > solving.WRONG for case in cases]
@@ -422,6 +428,7 @@ PROBES = {
     "travel": partial(traps, short_step=20),
     "two risks": partial(traps, risky_switches=40),
     "swelling": swelling,
+    "exposure": exposure,
     "overshoot": partial(shapes, ["goal: far and unbounded"], 40),
     "exposed": partial(shapes, [f"scenarios: {each}" for each in ("one fails", "one of eight fails", "two fail")], 14),
     "far": far,

@@ -8,7 +8,7 @@ import pytest
 from zonat_client.records import Role
 from zonat_server.optimizers.base import Excesses, Recommendation, Rival
 from zonat_server.store.rows import TrialRow
-from zonat_server.study.runoff import Candidate, RunOff, fallback
+from zonat_server.study.runoff import Candidate, RunOff, fallback, standing
 from zonat_server.study.space import pack
 
 START, LEADER, RIVAL = pack(np.array([[0.0], [1], [2]]))
@@ -192,3 +192,14 @@ def test_a_setting_that_always_fails_in_one_scenario_is_not_excused_by_the_other
     assert not Candidate(LEADER, values, 3, outcomes={0: [False] * 10 + [True], 1: [False] * 10 + [True] * 2}).fails(
         0.1
     )
+
+
+@pytest.mark.parametrize(("failure_rate", "expected"), [(0, START), (0.1, LEADER)])
+def test_an_answer_that_fails_in_the_last_scenario_that_it_meets_falls_back_unless_by_chance(failure_rate, expected):
+    runs = [(Role.CONFIRM, LEADER, at, 0.0 if at < 4 else None) for at in range(5)]
+    trials = [
+        TrialRow(0, 0, at, role, 1, value=value, failure="error" if value is None else None, point=point, scenario=at)
+        for role, point, at, value in [*runs, (Role.CONFIRM_START, START, 4, 10.0)]
+    ]
+    found = Recommendation(np.ones(1), 0.0, 0.1, (), NOISE, failure_rate)
+    assert standing(trials, [], found, NOISE, START, 1.0).point == expected

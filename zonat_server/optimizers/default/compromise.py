@@ -113,7 +113,8 @@ def _prospects(scenarios: Scenarios, runs: Observations, fit: Fit, points: Array
         for first, second, third in ((outlook.means, outlook.errors, of_terms), (means, errors, noises))
     ]
     each = scenarios.each(vectors)
-    hazards = (fit.hazard.at(each) + SLIGHT * fit.hazard.exposed(each)).reshape(wanted.shape)
+    suspect = fit.hazard.exposed(each) + float(fit.hazard.walled)  # a wall in one scenario may have its like in any
+    hazards = (fit.hazard.at(each) + SLIGHT * suspect).reshape(wanted.shape)
     rows = zip(*tables, wanted, hazards, strict=True)
     return [Prospect(Excesses(*ours), Excesses(*each), *rest) for ours, each, *rest in rows]
 
