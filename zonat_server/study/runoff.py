@@ -194,12 +194,12 @@ def standing(
     last = candidates[[trial.point for trial in trials if trial.role == Role.CONFIRM][-1]]
     if found.rivals is None:
         return last
+    others = list(candidates.values())
     # The last stage may have been the first to run it in some scenario.
     if last.values and last.fails(found.failure_rate) and (barred := last.scenarios_where(failed=True)):
-        sound = [each for each in candidates.values() if barred <= each.scenarios_where(failed=False)]
-        last = min((each for each in sound if each.may_replace(last)), key=lambda each: each.mean, default=last)
-        candidates = {each.point: each for each in sound}
-    return fallback(last, list(candidates.values()), np.delete(noise, found.spikes), start)
+        others = [each for each in others if barred <= each.scenarios_where(failed=False)]
+        last = min((each for each in others if each.may_replace(last)), key=lambda each: each.mean, default=last)
+    return fallback(last, others, np.delete(noise, found.spikes), start)
 
 
 def _skewness(noise: Array) -> float:

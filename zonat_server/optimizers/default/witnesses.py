@@ -12,7 +12,7 @@ MOST_ASKED = 256  # runs whose neighbours are sought
 
 
 def witnesses_of_a_spare(runs: Observations, fit: Fit, leader: np.ndarray) -> Observations:
-    """The best run whose nearest ones all kept the limits clearly, and then those. None if no limit was broken."""
+    """The best run whose nearest ones all kept the limits clearly, and then those. Empty if no limit was broken."""
     excesses, values = runs.limits[..., 0], np.fmax(runs.expected, runs.ordinary)
     if (kept := (excesses <= 0).all(1)).all() or kept.sum() < WITNESSES:
         return runs[:0]

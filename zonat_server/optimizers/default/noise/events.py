@@ -89,8 +89,9 @@ def judge(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict
 def judge_limit(runs: Observations, rows: Integers, likelihood: Likelihood) -> Verdict:
     """Leaving an event out of the mean would flatter the answer, so it takes spikes both ways to do that."""
     verdict, link = judge(runs, rows, likelihood), likelihood.link
-    sizes = verdict.runs.event_sizes
-    if not (sizes := verdict.lopsided if verdict.lopsided.any() or both_ways(sizes) else sizes).any():
+    sorted_out = verdict.lopsided.any() or both_ways(verdict.runs.event_sizes)
+    sizes = verdict.lopsided if sorted_out else verdict.runs.event_sizes
+    if not sizes.any():
         return verdict
     # Far past the bound, even ordinary noise is huge beside all that happens at it.
     heights = np.nan_to_num(verdict.runs.expected - link.level) / max(-link.level, link.unit)
